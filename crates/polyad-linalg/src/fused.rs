@@ -1,0 +1,194 @@
+//! Loops over slices that do several things in one sweep, compiled for the widest vectors at hand.
+//!
+//! NaN marks a hole. Sums run over a fixed number of lanes, so they do not depend on the vector width.
+
+use std::array;
+
+use crate::Real;
+
+const LANES: usize = 16;
+
+/// Runs `work` compiled for this processor. Mark the closure, and all that it calls, `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
+    pulp::Arch::new().dispatch(work)
+}
+
+#[inline(always)]
+fn total<T: Real>(lanes: [T; LANES]) -> f64 {
+    lanes.iter().map(|lane| lane.wide()).sum()
+}
+
+/// `value` within ±`limit`. NaN stays NaN.
+#[inline(always)]
+pub fn clip<T: Real>(value: T, limit: T) -> T {
+    let value = if value > limit { limit } else { value };
+    if value < -limit { -limit } else { value }
+}
+
+/// `value`, or zero for a hole.
+#[inline(always)]
+pub fn or_zero<T: Real>(value: T) -> T {
+    if value.is_nan() { T::zero() } else { value }
+}
+
+/// The inner product of two slices.
+#[inline(always)]
+pub fn dot<T: Real>(a: &[T], b: &[T]) -> f64 {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    let mut sums = [T::zero(); LANES];
+    for (a, b) in a.iter().zip(b) {
+        sums = array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
+    }
+    total(sums) + a_rest.iter().zip(b_rest).map(|(&a, &b)| (a * b).wide()).sum::<f64>()
+}
+
+/// Adds `factor` · `from` to `to`.
+#[inline(always)]
+pub fn add_scaled<T: Real>(to: &mut [T], factor: T, from: &[T]) {
+    for (to, &from) in to.iter_mut().zip(from) {
+        *to += factor * from;
+    }
+}
+
+/// What one sweep learns about the size of some values.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Magnitude {
+    /// The largest absolute value.
+    pub largest: f64,
+    /// The Euclidean norm, free of overflow and underflow on the way.
+    pub norm: f64,
+    /// The number of holes.
+    pub holes: usize,
+}
+
+/// Measures the values that are not holes.
+pub fn magnitude<T: Real>(values: &[T]) -> Magnitude {
+    let sweep = |scale: f64| {
+        vectorized(
+            #[inline(always)]
+            || {
+                let (mut largest, mut squares, mut holes) = ([0.0; LANES], [0.0; LANES], [0.0; LANES]);
+                let (runs, rest) = values.as_chunks::<LANES>();
+                let rest = array::from_fn(|lane| rest.get(lane).copied().unwrap_or_default());
+                for runs in [runs, &[rest]] {
+                    for run in runs {
+                        let sizes: [f64; LANES] = array::from_fn(|lane| or_zero(run[lane].wide()).abs() * scale);
+                        holes = array::from_fn(|lane| holes[lane] + if run[lane].is_nan() { 1.0 } else { 0.0 });
+                        largest = array::from_fn(
+                            |lane| if sizes[lane] > largest[lane] { sizes[lane] } else { largest[lane] },
+                        );
+                        squares = array::from_fn(|lane| squares[lane] + sizes[lane] * sizes[lane]);
+                    }
+                }
+                let largest = largest.into_iter().fold(0.0, f64::max);
+                Magnitude {
+                    largest: largest / scale,
+                    norm: total(squares).sqrt() / scale,
+                    holes: total(holes) as usize,
+                }
+            },
+        )
+    };
+    let plain = sweep(1.0);
+    match plain.largest {
+        largest if largest > 1e120 => sweep((-600.0f64).exp2()),
+        largest if largest > 0.0 && largest < 1e-120 => sweep(600.0f64.exp2()),
+        _ => plain,
+    }
+}
+
+/// Replaces `fitted` by `values` − `fitted`, zero at holes, and returns the sum of its squares.
+pub fn residual<T: Real>(values: &[T], fitted: &mut [T]) -> f64 {
+    vectorized(
+        #[inline(always)]
+        || {
+            let mut sum = 0.0;
+            // Short runs keep the second loop in cache and single-precision sums exact enough.
+            for (values, fitted) in values.chunks(1024).zip(fitted.chunks_mut(1024)) {
+                for (&value, fitted) in values.iter().zip(fitted.iter_mut()) {
+                    *fitted = or_zero(value - *fitted);
+                }
+                sum += dot(fitted, fitted);
+            }
+            sum
+        },
+    )
+}
+
+/// The settings of one [`absorb_outliers`] sweep.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Absorb {
+    /// The shrinkage threshold τ = 1/β.
+    pub threshold: f64,
+    /// Residuals count towards [`Absorbed::capped`] up to this size.
+    pub cap: f64,
+}
+
+/// The sums that one [`absorb_outliers`] sweep gathers.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Absorbed {
+    /// Σ (Y′ − Y)².
+    pub change: f64,
+    /// Σ min(|X − L|, cap).
+    pub capped: f64,
+}
+
+/// The elementwise half of an ADMM iteration for min ‖W ⊙ (X − L)‖₁.
+///
+/// Sets the multipliers to Y′ = clip(Y + (X − L)/τ, ±W) and replaces `fitted`, which holds L, by
+/// 2Y′ − Y. The next low-rank step aims at L + τ(2Y′ − Y). Y stays zero on holes.
+pub fn absorb_outliers<T: Real>(
+    values: &[T],
+    weights: Option<&[T]>,
+    multipliers: &mut [f32],
+    fitted: &mut [T],
+    settings: Absorb,
+) -> Absorbed {
+    const RUN: usize = 512;
+    let (penalty, cap) = (T::of(settings.threshold.recip()), T::of(settings.cap));
+    let ones = [T::one(); RUN];
+    vectorized(
+        #[inline(always)]
+        || {
+            let mut sums = Absorbed::default();
+            let (mut changes, mut capped) = ([T::zero(); RUN], [T::zero(); RUN]);
+            let runs = values.chunks(RUN).zip(multipliers.chunks_mut(RUN)).zip(fitted.chunks_mut(RUN));
+            for (run, ((values, multipliers), fitted)) in runs.enumerate() {
+                let length = values.len();
+                let weights = weights.map_or(&ones[..length], |weights| &weights[run * RUN..][..length]);
+                let (multipliers, fitted) = (&mut multipliers[..length], &mut fitted[..length]);
+                let (changes, capped) = (&mut changes[..length], &mut capped[..length]);
+                for k in 0..length {
+                    let residual = or_zero(values[k] - fitted[k]);
+                    let multiplier = T::of(multipliers[k].into());
+                    multipliers[k] = clip(multiplier + residual * penalty, weights[k]).wide() as f32;
+                    let next = T::of(multipliers[k].into());
+                    changes[k] = next - multiplier;
+                    capped[k] = if residual.abs() < cap { residual.abs() } else { cap };
+                    fitted[k] = next + changes[k];
+                }
+                sums.change += dot(changes, changes);
+                sums.capped += dot(capped, &ones[..length]);
+            }
+            sums
+        },
+    )
+}
+
+/// The inner product of two slices of any length, on all threads.
+pub fn inner<T: Real>(a: &[T], b: &[T]) -> f64 {
+    let piece = |(a, b): (&[T], &[T])| {
+        vectorized(
+            #[inline(always)]
+            || {
+                let mut sum = 0.0;
+                for (a, b) in a.chunks(1024).zip(b.chunks(1024)) {
+                    sum += dot(a, b);
+                }
+                sum
+            },
+        )
+    };
+    crate::threads::collect(a.chunks(1 << 17).zip(b.chunks(1 << 17)), piece).into_iter().sum()
+}

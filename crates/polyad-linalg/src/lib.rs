@@ -1,0 +1,22 @@
+//! Dense kernels and factorisations for polyad.
+//!
+//! This is the only crate that names faer, pulp or rayon. Products run in the precision of their
+//! arguments. Factorisations run in `f64` alone, because faer's `f32` QR drops long columns that are
+//! merely correlated. Vector instructions are chosen when the program runs.
+
+mod cholesky;
+mod factor;
+pub mod fused;
+mod memory;
+mod product;
+mod real;
+mod sparse;
+pub mod threads;
+mod view;
+
+pub use cholesky::Cholesky;
+pub use factor::{NoConvergence, Spectrum, eigh, left_singular, orthonormalize, triangle};
+pub use memory::zeros;
+pub use product::{Write, gram, multiply, multiply_into};
+pub use real::{Real, cast};
+pub use sparse::SparsePattern;

@@ -1,0 +1,172 @@
+//! Least-squares Tucker with holes: limited-memory BFGS among the tensors of one multilinear rank.
+//!
+//! Holes are never imputed. One iteration is one pass, and costs O(observed entries · rank).
+
+use std::collections::VecDeque;
+
+use ndarray::{Array1, Axis};
+use polyad_linalg::{Real, fused};
+use serde::Serialize;
+
+use super::finish::Solved;
+use super::rank::Ranks;
+use super::tangent::{Correction, Point, Shrink, Tangent};
+use crate::solve::{Observer, Report, Step, Stopping};
+use crate::tensor::runner::Runner;
+use crate::tensor::tile::Tile;
+use crate::{Observed, Result};
+
+/// Pairs of steps and changes of gradient that are remembered.
+const MEMORY: usize = 6;
+
+/// The correction of the squared loss is the residual.
+#[derive(Serialize)]
+struct Squares;
+
+impl<T: Real> Correction<T> for Squares {
+    type Sums = f64;
+
+    fn correct(&self, tile: &Tile<T>, _: &mut Vec<f32>, fitted: &mut [T]) -> f64 {
+        fused::residual(&tile.values, fitted)
+    }
+}
+
+/// The opening phase, in which components enter one by one from the largest down. A component that is set free
+/// while larger ones are still unsettled fits a few entries, and goes wild in the holes.
+struct Caution {
+    threshold: f64,
+    /// Holes weaken the gradient; this factor makes up for them, as far as stays stable.
+    boost: f64,
+}
+
+struct Descent<'a, T> {
+    runner: Runner<'a, T>,
+    point: Point,
+    /// The direction of steepest descent, and the sum of squared residuals.
+    downhill: Tangent,
+    squares: f64,
+    history: VecDeque<(Tangent, Tangent)>,
+}
+
+impl<T: Real> Descent<'_, T> {
+    /// `direction` with each slice's part divided by the share of that slice that is observed.
+    fn preconditioned(&self, direction: Tangent) -> Tangent {
+        let data = self.runner.data;
+        let mut direction = direction.scaled(data.fraction().recip());
+        for (mode, part) in direction.factors.iter_mut().enumerate() {
+            let Some(part) = part else { continue };
+            let weights: Array1<f64> =
+                data.slice_fractions(mode).map(|share| (data.fraction() / share).min(10.0)).collect();
+            *part *= &weights.insert_axis(Axis(1));
+        }
+        self.point.tangential(direction)
+    }
+
+    /// The two-loop recursion.
+    fn direction(&self) -> Tangent {
+        let mut direction = self.downhill.clone();
+        let mut weights = Vec::new();
+        for (step, change) in self.history.iter().rev() {
+            weights.push(step.dot(&direction) / step.dot(change));
+            direction.add_scaled(-weights[weights.len() - 1], change);
+        }
+        let scale = self
+            .history
+            .back()
+            .map_or(1.0, |(step, change)| step.dot(change) / change.dot(&self.preconditioned(change.clone())));
+        direction = self.preconditioned(direction).scaled(scale);
+        for ((step, change), weight) in self.history.iter().zip(weights.into_iter().rev()) {
+            let back = change.dot(&direction) / step.dot(change);
+            direction.add_scaled(weight - back, step);
+        }
+        self.point.tangential(direction)
+    }
+
+    /// Takes `step` if it lowers the error. Returns the squared error that it leads to.
+    fn attempt(&mut self, step: &Tangent, shrink: Shrink, observer: &mut dyn Observer) -> Result<f64> {
+        let moved = self.point.moved(step, shrink)?;
+        let (downhill, squares) = moved.to.sweep(&mut self.runner, &Squares, observer)?;
+        if squares < self.squares {
+            self.history
+                .iter_mut()
+                .for_each(|(step, change)| (*step, *change) = (step.carried(&moved), change.carried(&moved)));
+            let mut change = self.downhill.carried(&moved);
+            change.add_scaled(-1.0, &downhill);
+            self.history.push_back((step.carried(&moved), change));
+            self.history.retain(|(step, change)| step.dot(change) > 1e-8 * step.norm() * change.norm());
+            self.history.drain(..self.history.len().saturating_sub(MEMORY));
+            (self.point, self.downhill, self.squares) = (moved.to, downhill, squares);
+        }
+        Ok(squares)
+    }
+
+    /// A gradient step that holds back the components below a threshold. Returns whether that is still of use.
+    fn step_cautiously(&mut self, caution: &mut Caution, observer: &mut dyn Observer) -> Result<bool> {
+        let moved =
+            self.point.moved(&self.downhill.clone().scaled(caution.boost), Shrink::Garrote(caution.threshold))?;
+        let (downhill, squares) = moved.to.sweep(&mut self.runner, &Squares, observer)?;
+        if squares > 1.1 * self.squares && caution.boost > 1.0 {
+            *caution = Caution { threshold: 0.5 * caution.threshold, boost: (0.5 * caution.boost).max(1.0) };
+            return Ok(true);
+        }
+        let data = self.runner.data;
+        let unsettled = 3.0 * moved.displacement(&self.point).norm();
+        let feigned = caution.boost * self.point.noise_gain(data.fraction()) * (squares / data.count() as f64).sqrt();
+        let lower = unsettled.clamp(0.5 * caution.threshold, 0.95 * caution.threshold);
+        let stalled = lower < feigned && squares > 0.97 * self.squares;
+        caution.threshold = lower.max(feigned).min(caution.threshold);
+        (self.point, self.downhill, self.squares) = (moved.to, downhill, squares);
+        Ok(!stalled && self.point.weakest() < 3.0 * caution.threshold)
+    }
+
+    /// A quasi-Newton step, shortened until it lowers the error.
+    fn step(&mut self, observer: &mut dyn Observer) -> Result<()> {
+        let (before, mut step) = (self.squares, self.direction());
+        for _ in 0..8 {
+            let (slope, reached) = (step.dot(&self.downhill), self.attempt(&step, Shrink::Not, observer)?);
+            if reached < before {
+                break;
+            }
+            // The lowest point of the parabola through what is known.
+            step = step.scaled((slope / (reached - before + 2.0 * slope).max(f64::MIN_POSITIVE)).clamp(0.1, 0.5));
+            self.history.clear();
+        }
+        Ok(())
+    }
+}
+
+/// Stops when three iterations in a row lower the error by less than the tolerance times itself, or it is exact to rounding.
+pub fn solve<T: Real>(
+    data: &Observed<T>,
+    ranks: &Ranks,
+    stopping: &Stopping,
+    seed: u64,
+    observer: &mut dyn Observer,
+) -> Result<(Solved, Report)> {
+    let mut runner = Runner::new(data);
+    let (norm, scale) = (runner.norm(), runner.reading.scale);
+    let tolerance = stopping.tolerance.unwrap_or(1e-6);
+    let exact = (norm * (1e-3 * tolerance).max(4.0 * T::EPSILON)).powi(2);
+
+    let start = Point::start(&runner, ranks, f64::INFINITY, seed, observer)?;
+    let mut caution = Caution { threshold: 0.5 * start.strongest(), boost: (0.8 / data.densest_slice()).max(1.0) };
+    let point = start.shrunk(Shrink::Garrote(caution.threshold))?;
+    let (downhill, squares) = point.sweep(&mut runner, &Squares, observer)?;
+    let mut descent = Descent { runner, point, downhill, squares, history: VecDeque::new() };
+
+    let (mut cautious, mut idle) = (true, 0);
+    let report = stopping.iterate(1000, observer, |observer| {
+        let before = descent.squares;
+        if cautious {
+            cautious = descent.step_cautiously(&mut caution, observer)?;
+        } else {
+            descent.step(observer)?;
+            idle = if before - descent.squares <= 2.0 * tolerance * before { idle + 1 } else { 0 };
+        }
+        Ok(Step {
+            error: descent.squares.sqrt() / norm.max(f64::MIN_POSITIVE),
+            converged: idle >= 3 || descent.squares <= exact,
+        })
+    })?;
+    Ok((Solved { model: descent.point.model, scale, projected_from: None, threshold: None }, report))
+}

@@ -1,0 +1,184 @@
+//! The higher-order singular value decomposition.
+
+use ndarray::{Array2, ArrayD};
+use polyad_linalg::{Real, cast, multiply};
+use serde::{Deserialize, Serialize};
+
+use super::finish::{Fit, Solved};
+use super::hooi::Hooi;
+use super::passes::{project, residual};
+use super::rank::{Rank, Ranks, clamped, truncating};
+use super::spectrum::{Keep, mode_basis};
+use super::tucker_search::{Search, settle};
+use crate::error::ensure;
+use crate::solve::{Observer, Progress, Report};
+use crate::tensor::Tucker;
+use crate::tensor::runner::Runner;
+use crate::{Observed, Result};
+
+/// How [`hosvd`] finds its factors.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HosvdMethod {
+    /// Each factor from an unfolding of the data (De Lathauwer, De Moor and Vandewalle 2000).
+    Classical,
+    /// Each factor from the data as the earlier modes have cut it (Vannieuwenhoven, Vandebril and Meerbergen 2012).
+    #[default]
+    Sequential,
+    /// A random sketch and a few passes compress the data, and the result is cut sequentially. Fastest on large modes.
+    Randomized,
+}
+
+/// Options of [`hosvd`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HosvdOptions {
+    /// The ranks, or a target error.
+    pub rank: Rank,
+    /// How the factors are found.
+    pub method: HosvdMethod,
+    /// The ceiling of the search for a rank that is left out; 64 if unset.
+    pub max_rank: Option<usize>,
+    /// Seeds the sketch and the choice of held-out entries.
+    pub seed: u64,
+}
+
+/// The truncated higher-order SVD of complete data.
+///
+/// The report's `error_bound` is √(Σₙ Σᵢ σₙᵢ²)/‖X‖, summed over the singular values that each mode discards. The
+/// error is within √N of the best for these ranks; [`tucker`](super::tucker) closes that gap.
+///
+/// # Errors
+/// If an entry is missing, or the ranks or the target cannot be used.
+pub fn hosvd<T: Real>(
+    data: &Observed<T>,
+    options: &HosvdOptions,
+    observer: &mut dyn Observer,
+) -> Result<Fit<Tucker<T>>> {
+    data.ensure_complete("hosvd", "tucker or hosvd_l1")?;
+    let (mut runner, mut report) = (Runner::new(data), Report::default());
+    let goal = match options.rank {
+        Rank::Error(target) => Goal::error(target, &runner)?,
+        _ => {
+            let search = Search { robust: false, ceiling: options.max_rank, seed: options.seed };
+            Goal::Ranks(settle(&options.rank, data, &search, &mut report, observer)?)
+        }
+    };
+    let (model, discarded) = match options.method {
+        HosvdMethod::Classical => classical(&mut runner, &goal, observer)?,
+        HosvdMethod::Sequential => sequential(&mut runner, &goal, observer)?,
+        HosvdMethod::Randomized => randomized(&mut runner, &goal, options.seed, observer)?,
+    };
+    let bound = if discarded > 0.0 { discarded.sqrt() / runner.norm() } else { 0.0 };
+    let mut fit = Solved::projection(model, &runner).finish(data, report, observer)?;
+    // Rounding hides discarded values below √ε of the largest, but not the error that they cause.
+    fit.report.error_bound = Some(bound.max(fit.report.relative_error));
+    Ok(fit)
+}
+
+/// What a truncation aims at.
+pub enum Goal {
+    Ranks(Ranks),
+    /// The sum of squares that all modes together may discard.
+    Budget(f64),
+}
+
+impl Goal {
+    pub fn error<T: Real>(target: f64, runner: &Runner<T>) -> Result<Self> {
+        ensure!((0.0..1.0).contains(&target), "the target error must be at least 0 and below 1, not {target}");
+        Ok(Self::Budget((target * runner.norm()).powi(2)))
+    }
+
+    /// What to keep of `mode`, when the modes before it have discarded `spent`: the rest is shared evenly.
+    fn keep(&self, mode: usize, shape: &[usize], spent: f64) -> Option<Keep> {
+        let sharing = shape[mode..].iter().filter(|&&size| size > 1).count().max(1);
+        match self {
+            Self::Ranks(ranks) => ranks[mode].map(Keep::Rank),
+            Self::Budget(budget) => Some(Keep::AllBut((budget - spent).max(0.0) / sharing as f64)),
+        }
+    }
+}
+
+fn classical<T: Real>(runner: &mut Runner<T>, goal: &Goal, observer: &mut dyn Observer) -> Result<(Tucker<f64>, f64)> {
+    let (shape, mut discarded) = (runner.shape(), 0.0);
+    let mut factors = vec![None; shape.len()];
+    for (mode, factor) in factors.iter_mut().enumerate() {
+        if let Some(keep) = goal.keep(mode, shape, discarded) {
+            let (basis, lost) = mode_basis(runner, mode, keep, observer)?;
+            (*factor, discarded) = (Some(basis), discarded + lost);
+        }
+        observer.progress(Progress { stage: "fitting", done: mode + 1, total: Some(shape.len()) });
+    }
+    let core = project(runner, |mode| factors[mode].as_ref(), observer)?;
+    Ok((Tucker { core: cast(&core), factors }, discarded))
+}
+
+/// The sequentially truncated HOSVD in the runner's units, and the sum of squares that it discards.
+pub fn sequential<T: Real>(
+    runner: &mut Runner<T>,
+    goal: &Goal,
+    observer: &mut dyn Observer,
+) -> Result<(Tucker<f64>, f64)> {
+    let (shape, mut discarded) = (runner.shape(), 0.0);
+    let (mut factors, mut core) = (vec![None; shape.len()], None::<ArrayD<T>>);
+    for (mode, factor) in factors.iter_mut().enumerate() {
+        let Some(keep) = goal.keep(mode, shape, discarded) else { continue };
+        let mut cut = |runner: &mut Runner<T>| -> Result<_> {
+            let (basis, lost) = mode_basis(runner, mode, keep, observer)?;
+            let smaller = project(runner, |other| (other == mode).then_some(&basis), observer)?;
+            (*factor, discarded) = (Some(basis), discarded + lost);
+            Ok(smaller)
+        };
+        core = Some(match &core {
+            Some(core) => cut(&mut Runner::around(&Observed::new(core.view())?, 1.0))?,
+            None => cut(runner)?,
+        });
+        observer.progress(Progress { stage: "fitting", done: mode + 1, total: Some(shape.len()) });
+    }
+    let core = core.map_or_else(|| project(runner, |_| None, observer), Ok)?;
+    Ok((Tucker { core: cast(&core), factors }, discarded))
+}
+
+fn randomized<T: Real>(
+    runner: &mut Runner<T>,
+    goal: &Goal,
+    seed: u64,
+    observer: &mut dyn Observer,
+) -> Result<(Tucker<f64>, f64)> {
+    const SPARE: usize = 5;
+    let (data, shape) = (runner.data, runner.shape());
+    let mut widths = match goal {
+        Goal::Ranks(ranks) => ranks.iter().map(|rank| rank.map(|rank| rank + SPARE)).collect(),
+        Goal::Budget(_) => vec![Some(16); shape.len()],
+    };
+    loop {
+        let ranks = truncating(&clamped(&widths, data, &mut Vec::new())?, shape);
+        let outer = Hooi::compress(runner, &ranks, seed, observer)?;
+        let solved = Solved::projection(outer.clone(), runner);
+        let error = match solved.error::<T>() {
+            Some(error) => error,
+            None => residual(data, &solved.in_data_units::<T>()?, None, observer)?.0,
+        };
+        let lost = (error * runner.norm()).powi(2);
+        let rest = match goal {
+            Goal::Ranks(ranks) => Goal::Ranks(ranks.clone()),
+            Goal::Budget(budget)
+                if lost <= *budget || widths.iter().zip(shape).all(|(width, &size)| *width >= Some(size)) =>
+            {
+                Goal::Budget(budget - lost)
+            }
+            Goal::Budget(_) => {
+                widths.iter_mut().flatten().for_each(|width| *width *= 2);
+                continue;
+            }
+        };
+        let (inner, discarded) =
+            sequential(&mut Runner::around(&Observed::new(outer.core.view())?, 1.0), &rest, observer)?;
+        let compose = |factors: (Option<Array2<f64>>, Option<Array2<f64>>)| match factors {
+            (Some(outer), Some(inner)) => Some(multiply(&outer, &inner)),
+            (outer, inner) => outer.or(inner),
+        };
+        let factors = outer.factors.into_iter().zip(inner.factors).map(compose).collect();
+        return Ok((Tucker { core: inner.core, factors }, lost + discarded));
+    }
+}

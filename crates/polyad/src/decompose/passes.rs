@@ -1,0 +1,142 @@
+//! The passes that read blocks as they lie.
+
+use std::collections::BTreeMap;
+
+use ndarray::{Array2, ArrayD, Ix2, Zip, s};
+use polyad_linalg::{Real, cast, fused};
+use serde::Serialize;
+
+use crate::solve::Observer;
+use crate::tensor::pass::{Block, Cut, Merge, Pass, Patch, State};
+use crate::tensor::product::times_each;
+use crate::tensor::runner::Runner;
+use crate::tensor::{Factored, in_memory_order};
+use crate::{Observed, Result};
+
+/// The data times the transpose of each given factor. Modes without one stay as they are.
+#[derive(Serialize)]
+struct Project<T> {
+    factors: Vec<Option<Array2<T>>>,
+}
+
+impl<T: Real> Pass<T> for Project<T> {
+    type Summary = Patch<T>;
+
+    fn cut(&self) -> Cut {
+        Cut::Long((0..self.factors.len()).filter(|&mode| self.factors[mode].is_some()).collect())
+    }
+
+    fn map(&self, block: &Block<T>, _: &mut State<T>) -> Patch<T> {
+        let rows =
+            |mode: usize| Some(self.factors[mode].as_ref()?.slice(s![block.ranges[mode].clone(), ..]).reversed_axes());
+        let projected = times_each(block.values().view(), rows).into_owned();
+        Patch::new(block, projected, |mode| self.factors[mode].is_none().then_some(mode))
+    }
+}
+
+/// The data times the transpose of `factor(mode)` in each mode that has one.
+pub fn project<'f, T: Real>(
+    runner: &mut Runner<T>,
+    factor: impl Fn(usize) -> Option<&'f Array2<f64>>,
+    observer: &mut dyn Observer,
+) -> Result<ArrayD<T>> {
+    let factors = (0..runner.shape().len()).map(|mode| factor(mode).map(|factor| cast(factor))).collect();
+    Ok(runner.run(&Project { factors }, observer)?.into_array())
+}
+
+/// A summary of two modes as a matrix in double precision.
+pub fn matrix<T: Real>(patch: Patch<T>) -> Array2<f64> {
+    cast(&patch.into_array().into_dimensionality::<Ix2>().expect("the summary is a matrix"))
+}
+
+/// The norm of what a model leaves of the observed values, and where that exceeds a threshold.
+#[derive(Serialize)]
+struct Residual<'a, M> {
+    model: &'a M,
+    threshold: Option<f64>,
+}
+
+struct Norm(f64);
+
+impl Merge for Norm {
+    fn merge(&mut self, other: Self) {
+        self.0 = self.0.hypot(other.0);
+    }
+}
+
+impl<T: Real, M: Factored<T>> Pass<T> for Residual<'_, M> {
+    type Summary = (Norm, Option<Patch<u8>>);
+
+    fn cut(&self) -> Cut {
+        Cut::Long(Vec::new())
+    }
+
+    fn map(&self, block: &Block<T>, _: &mut State<T>) -> Self::Summary {
+        let mut residual = self.model.block(&block.ranges);
+        Zip::from(&mut residual).and(&block.values()).for_each(|fitted, &value| *fitted = value - *fitted);
+        let flags = self
+            .threshold
+            .map(|limit| Patch::new(block, residual.mapv(|value| u8::from(value.wide().abs() > limit)), Some));
+        (Norm(fused::magnitude(&in_memory_order(residual.view())).norm), flags)
+    }
+}
+
+/// The relative error of `model` on the observed entries, and the entries that it misses by more than `threshold`.
+pub fn residual<T: Real>(
+    data: &Observed<T>,
+    model: &impl Factored<T>,
+    threshold: Option<f64>,
+    observer: &mut dyn Observer,
+) -> Result<(f64, Option<ArrayD<bool>>)> {
+    let (Norm(norm), flags) = Runner::around(data, 1.0).run(&Residual { model, threshold }, observer)?;
+    Ok((if norm > 0.0 { norm / data.norm() } else { 0.0 }, flags.map(|flags| flags.into_array().mapv(|flag| flag > 0))))
+}
+
+/// Counts the non-zero observed values by size, four bins to a factor of two.
+#[derive(Serialize)]
+struct Sizes {
+    unit: f64,
+}
+
+struct Histogram(BTreeMap<usize, usize>);
+
+/// The bits of an `f64` below its exponent and first two binary places.
+const BIN_SHIFT: u32 = 50;
+
+impl Merge for Histogram {
+    fn merge(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(bin, count)| *self.0.entry(bin).or_default() += count);
+    }
+}
+
+impl<T: Real> Pass<T> for Sizes {
+    type Summary = Histogram;
+
+    fn cut(&self) -> Cut {
+        Cut::Long(Vec::new())
+    }
+
+    fn map(&self, block: &Block<T>, _: &mut State<T>) -> Histogram {
+        let mut counts = vec![0; 1 << (63 - BIN_SHIFT)];
+        for &value in in_memory_order(block.values().view()).iter() {
+            counts[((fused::or_zero(value).wide() / self.unit).abs().to_bits() >> BIN_SHIFT) as usize] += 1;
+        }
+        Histogram(counts.into_iter().enumerate().skip(1).filter(|&(_, count)| count > 0).collect())
+    }
+}
+
+/// About the median size of the non-zero observed values; zero if there are none.
+pub fn typical_size<T: Real>(data: &Observed<T>, observer: &mut dyn Observer) -> Result<f64> {
+    if data.largest() == 0.0 {
+        return Ok(0.0);
+    }
+    // Bins that move with the data, and whose edges miss round numbers, make the answer scale with the data.
+    let unit = data.largest() * std::f64::consts::LN_2;
+    let Histogram(counts) = Runner::around(data, 1.0).run(&Sizes { unit }, observer)?;
+    let (total, mut seen) = (counts.values().sum::<usize>(), 0);
+    let middle = counts.into_iter().find(|&(_, count)| {
+        seen += count;
+        2 * seen >= total
+    });
+    Ok(middle.map_or(0.0, |(bin, _)| f64::from_bits((bin as u64) << BIN_SHIFT) * unit))
+}

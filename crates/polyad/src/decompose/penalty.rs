@@ -1,0 +1,82 @@
+//! How the ADMM's penalty β grows. Everything here speaks of the threshold τ = 1/β.
+
+use serde::{Deserialize, Serialize};
+
+use super::tangent::{Move, Shrink, Tangent};
+
+/// Ratios of move to gap above which τ stops falling, and starts to rise. An iterate that circles its goal has ratio 1.
+const WAITING: f64 = 1.2;
+const RISING: f64 = 5.0;
+/// The fall of the objective in one iteration, relative to its share from the inliers, that is worth waiting for.
+const LEAST_GAIN: f64 = 1e-4;
+
+/// How the ADMM of the robust fits is steered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Schedule {
+    /// β starts from the median size of the data, and grows only while the model is not still travelling.
+    /// Components that outliers alone could explain are held back, so they cannot learn the outliers.
+    #[default]
+    Adaptive,
+    /// As Luu (2013), §4.2.2: β starts at 1/max|X| and grows by 1.2, with a nuclear-norm penalty of 0.001.
+    Thesis,
+}
+
+pub struct Penalty {
+    schedule: Schedule,
+    pub threshold: f64,
+    /// A robust estimate of the size of a residual: s = 1.5 · mean(min(|X − L|, s)), about 0.9σ for normal noise.
+    pub spread: f64,
+    /// Holes weaken a correction; this factor makes up for them, as far as stays stable.
+    pub boost: f64,
+    /// The singular value that a full set of saturated multipliers could feign.
+    feigned: f64,
+    previous: Option<Tangent>,
+}
+
+impl Penalty {
+    /// `densest` is the largest share that is observed of any slice.
+    pub fn new(schedule: Schedule, typical: f64, largest: f64, densest: f64, feigned: f64) -> Self {
+        let (threshold, boost) = match schedule {
+            Schedule::Adaptive => (typical, (0.8 / densest).max(1.0)),
+            Schedule::Thesis => (largest, 1.0),
+        };
+        Self { schedule, threshold, spread: 3.0 * typical, boost, feigned, previous: None }
+    }
+
+    /// What to do to the singular values after this iteration's step.
+    pub fn shrink(&self) -> Shrink {
+        match self.schedule {
+            // Once τ is far below the residuals, the outliers are settled and even weak components may enter.
+            Schedule::Adaptive => {
+                let fading = (self.threshold / (0.1 * self.spread)).min(1.0);
+                Shrink::Garrote(fading * self.feigned * self.threshold * self.boost)
+            }
+            Schedule::Thesis => Shrink::Soft(1e-3 * self.threshold),
+        }
+    }
+
+    /// Sets the next threshold, from how far the model moved and how far the constraint E = L is from holding.
+    ///
+    /// A model can move only about τ an entry in one iteration, so a falling τ freezes it wherever it is. τ
+    /// therefore waits while successive moves point the same way and outweigh the gap, and rises if they do so
+    /// by far. Travel that gains next to nothing, as along the flat floor of a noisy problem, is not waited for.
+    pub fn adapt(&mut self, displacement: Tangent, moved: &Move, gap: f64, observed: f64) {
+        let (length, previous) = (displacement.norm(), self.previous.as_ref().map(|previous| previous.carried(moved)));
+        let cosine =
+            |previous: Tangent| displacement.dot(&previous) / (length * previous.norm()).max(f64::MIN_POSITIVE);
+        let persistence = previous.map_or(1.0, cosine);
+        let relative_gain = length * length / (self.boost * self.threshold * self.spread * observed);
+        let worth = persistence.max(0.0) * (relative_gain / LEAST_GAIN).min(1.0);
+        let travel = worth * length / (self.boost.sqrt() * gap).max(f64::MIN_POSITIVE);
+        self.threshold *= match self.schedule {
+            Schedule::Adaptive if travel > RISING => (travel / RISING).sqrt().min(1.5),
+            Schedule::Adaptive => (travel / WAITING).sqrt().clamp(0.7, 1.0),
+            Schedule::Thesis => 1.0 / 1.2,
+        };
+        if persistence < -0.7 {
+            self.boost = (0.7 * self.boost).max(1.0);
+        }
+        self.previous = Some(displacement);
+    }
+}

@@ -1,0 +1,141 @@
+//! Choosing a multilinear rank by the error on held-out entries.
+//!
+//! A model with room to spare is fitted to the other entries, and each mode keeps the fewest components that
+//! predict as well as any number does. Modes that use up their room get twice as much, until none does. The
+//! path does not depend on the ceiling, so neither does the answer, unless the ceiling is reached.
+
+use ndarray::{Array1, Array2, Axis, s};
+use polyad_linalg::{Real, multiply, threads};
+
+use super::rank::{Rank, Ranks, clamped, unknowns};
+use super::tucker::solve;
+use crate::error::ensure;
+use crate::score::{HeldOut, Loss};
+use crate::solve::{Observer, RankChoice, RankTrial, Report, Staged, Stopping, Warning};
+use crate::tensor::{Tucker, unfolded};
+use crate::{Error, Observed, Result};
+
+/// The default ceiling of every search for a rank.
+pub const CEILING: usize = 64;
+/// Components that a mode must leave unused for its rank to count as found.
+const SPARE: usize = 2;
+
+pub struct Search {
+    pub robust: bool,
+    pub ceiling: Option<usize>,
+    pub seed: u64,
+}
+
+/// The ranks to fit: those given, as far as the shape allows, or those that a search finds.
+pub fn settle<T: Real>(
+    rank: &Rank,
+    data: &Observed<T>,
+    search: &Search,
+    notes: &mut Report,
+    observer: &mut dyn Observer,
+) -> Result<Ranks> {
+    match rank {
+        Rank::All(rank) => clamped(&vec![Some(*rank); data.shape().len()], data, &mut notes.warnings),
+        Rank::Each(ranks) => clamped(ranks, data, &mut notes.warnings),
+        Rank::Error(_) => Err(Error::Invalid(
+            "a target error needs complete data and a least-squares fit; give a rank, or leave it out".into(),
+        )),
+        Rank::Auto => {
+            let choice = choose(data, search, &mut notes.warnings, &mut Staged::new(observer, "choosing the rank"))?;
+            Ok(notes.rank_choice.insert(choice).rank.iter().map(|&rank| Some(rank)).collect())
+        }
+    }
+}
+
+fn choose<T: Real>(
+    data: &Observed<T>,
+    search: &Search,
+    warnings: &mut Vec<Warning>,
+    observer: &mut dyn Observer,
+) -> Result<RankChoice> {
+    let (ceiling, shape) = (search.ceiling.unwrap_or(CEILING), data.shape());
+    ensure!(ceiling > 0, "the ceiling of the rank must be at least 1");
+    let mut choice = RankChoice { rank: vec![1; shape.len()], trials: Vec::new() };
+    let Some(held_out) = HeldOut::new(data, if search.robust { Loss::Absolute } else { Loss::Squared }, search.seed)
+    else {
+        return Ok(choice);
+    };
+    let training = held_out.training(data)?;
+    let allowed = |ranks: &[usize]| -> Result<Vec<usize>> {
+        let asked: Ranks = ranks.iter().map(|&rank| Some(rank.min(ceiling))).collect();
+        Ok(clamped(&asked, &training, &mut Vec::new())?.into_iter().flatten().collect())
+    };
+    let as_ranks = |ranks: &[usize]| -> Ranks { ranks.iter().map(|&rank| Some(rank)).collect() };
+    let stopping = Stopping { tolerance: Some(if search.robust { 1e-5 } else { 1e-3 }), max_iterations: Some(100) };
+    let resolution = 1e-4f64.max(100.0 * T::EPSILON);
+
+    let mut room = allowed(&vec![1 + SPARE; shape.len()])?;
+    let mut best: Option<Array1<f64>> = None;
+    loop {
+        // More unknowns than half the values cannot be judged; small tensors get less room than asked for.
+        while unknowns(&as_ranks(&room), shape) * 2 > training.count() && room.iter().any(|&rank| rank > 1) {
+            let widest = (0..room.len()).max_by_key(|&mode| room[mode]).expect("a tensor has a mode");
+            room[widest] -= 1;
+            room = allowed(&room)?;
+        }
+        let (solved, _) = solve(&training, &as_ranks(&room), search.robust, &stopping, search.seed, observer)?;
+        let mut model = solved.model;
+        model.core /= solved.scale;
+        let needed =
+            |mode: usize| 1 + held_out.simplest(&predictions_by_rank(&model, mode, &held_out.indices), resolution);
+        let used = allowed(&(0..shape.len()).map(needed).collect::<Vec<_>>())?;
+        let predicted =
+            predictions_by_rank(&truncated(&model, &used), 0, &held_out.indices).pop().expect("a rank is at least 1");
+        choice.trials.push(RankTrial { rank: used.clone(), held_out_error: held_out.error(&predicted) });
+        if best.as_ref().is_some_and(|best| !held_out.beats(&predicted, best, resolution)) {
+            break;
+        }
+        (best, choice.rank) = (Some(predicted), used);
+        let wanted = |(&used, &room): (&usize, &usize)| if used + SPARE > room { 2 * room } else { room };
+        let next = allowed(&choice.rank.iter().zip(&room).map(wanted).collect::<Vec<_>>())?;
+        if next == room {
+            break;
+        }
+        room = next;
+    }
+    if choice.rank.iter().zip(shape).any(|(&rank, &size)| rank == ceiling && rank < size) {
+        warnings.push(Warning::RankCeiling { ceiling });
+    }
+    Ok(choice)
+}
+
+/// The leading components of each mode.
+fn truncated(model: &Tucker<f64>, ranks: &[usize]) -> Tucker<f64> {
+    let core = model.core.slice_each_axis(|axis| (..ranks[axis.axis.index()]).into()).to_owned();
+    let factors =
+        model.factors.iter().zip(ranks).map(|(factor, &rank)| Some(factor.as_ref()?.slice(s![.., ..rank]).to_owned()));
+    Tucker { core, factors: factors.collect() }
+}
+
+/// The model's values at `indices` when `mode` keeps 1, 2, … of its components.
+fn predictions_by_rank(model: &Tucker<f64>, mode: usize, indices: &Array2<usize>) -> Vec<Array1<f64>> {
+    let (core, order) = (unfolded(model.core.view(), mode), model.factors.len());
+    let factor = |mode: usize| model.factor(mode).expect("every mode of a candidate has a factor");
+    let batches =
+        threads::collect(indices.axis_chunks_iter(Axis(0), (1usize << 16).div_ceil(core.ncols())), |indices| {
+            let mut others = Array2::zeros((indices.nrows(), core.ncols()));
+            for (index, mut product) in indices.rows().into_iter().zip(others.rows_mut()) {
+                // The Kronecker product of the other modes' rows, grown in place from the last mode to the first.
+                let (product, mut length) = (product.as_slice_mut().expect("rows are contiguous"), 1);
+                product[0] = 1.0;
+                for other in (0..order).rev().filter(|&other| other != mode) {
+                    let (row, (done, rest)) =
+                        (factor(other).index_axis_move(Axis(0), index[other]), product.split_at_mut(length));
+                    for (copy, &weight) in rest.chunks_exact_mut(length).zip(row.iter().skip(1)) {
+                        copy.iter_mut().zip(&*done).for_each(|(to, from)| *to = weight * from);
+                    }
+                    done.iter_mut().for_each(|value| *value *= row[0]);
+                    length *= row.len();
+                }
+            }
+            let mut terms = multiply(&others, &core.t()) * factor(mode).select(Axis(0), &indices.column(mode).to_vec());
+            terms.accumulate_axis_inplace(Axis(1), |before, sum| *sum += before);
+            terms
+        });
+    (0..core.nrows()).map(|rank| batches.iter().flat_map(|terms| terms.column(rank)).copied().collect()).collect()
+}

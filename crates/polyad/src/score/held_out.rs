@@ -1,0 +1,109 @@
+//! Entries that are hidden from a fit, to compare models on.
+
+use ndarray::{Array1, Array2, ArrayD};
+use polyad_linalg::Real;
+use rand::RngExt;
+
+use crate::solve::random::{Stream, seeded};
+use crate::tensor::unravel;
+use crate::{Observed, Result};
+
+/// The share of the observed entries that is hidden, unless that is more than [`MOST`].
+const SHARE: f64 = 0.1;
+/// More entries than this would cost time and settle nothing.
+const MOST: f64 = 20_000.0;
+
+/// How a prediction's miss is counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loss {
+    Squared,
+    /// A wild entry adds the same to every model's absolute loss, so it cannot sway a comparison.
+    Absolute,
+}
+
+pub struct HeldOut {
+    /// True at the observed entries that a fit may see.
+    training: ArrayD<bool>,
+    /// One row for each hidden entry.
+    pub indices: Array2<usize>,
+    pub values: Array1<f64>,
+    loss: Loss,
+    /// A typical size of the values, by which misses are divided.
+    unit: f64,
+}
+
+impl HeldOut {
+    /// Hides random observed entries, never the last of a slice. `None` if too few can be spared.
+    pub fn new<T: Real>(data: &Observed<T>, loss: Loss, seed: u64) -> Option<Self> {
+        let (shape, mut random) = (data.shape(), seeded(seed, Stream::HeldOut));
+        let mut training = data.observed();
+        let (mut left, mut indices, mut values) = (data.counts().to_vec(), Vec::new(), Vec::new());
+        let draws = (SHARE * data.count() as f64).min(MOST) / data.fraction();
+        for _ in 0..draws.ceil() as usize {
+            let index = unravel(random.random_range(0..training.len() as u64) as usize, shape);
+            if training[&index[..]] && index.iter().zip(&left).all(|(&index, left)| left[index] > 1) {
+                training[&index[..]] = false;
+                index.iter().zip(&mut left).for_each(|(&index, left)| left[index] -= 1);
+                values.push(data.values()[&index[..]].wide());
+                indices.extend(index);
+            }
+        }
+        let sizes: Vec<f64> = values.iter().map(|value| value.abs()).filter(|&size| size > 0.0).collect();
+        let values = Array1::from(values);
+        let unit = match loss {
+            _ if sizes.is_empty() => data.largest().max(f64::MIN_POSITIVE),
+            Loss::Squared => crate::tensor::norm(&values) / (values.len() as f64).sqrt(),
+            Loss::Absolute => median(sizes),
+        };
+        let indices = Array2::from_shape_vec((values.len(), shape.len()), indices).expect("one index for each value");
+        (values.len() >= 2).then_some(Self { training, indices, values, loss, unit })
+    }
+
+    /// `data` without the hidden entries.
+    pub fn training<'a, T: Real>(&'a self, data: &'a Observed<T>) -> Result<Observed<'a, T>> {
+        data.restricted(self.training.view())
+    }
+
+    fn misses<'a>(&'a self, predicted: &'a Array1<f64>) -> impl Iterator<Item = f64> + 'a {
+        self.values.iter().zip(predicted).map(|(value, predicted)| ((value - predicted) / self.unit).abs().min(1e12))
+    }
+
+    /// The relative error of the predictions: by root mean squares or, under the absolute loss, by medians.
+    pub fn error(&self, predicted: &Array1<f64>) -> f64 {
+        match self.loss {
+            Loss::Squared => {
+                (self.misses(predicted).map(|miss| miss * miss).sum::<f64>() / predicted.len() as f64).sqrt()
+            }
+            Loss::Absolute => median(self.misses(predicted).collect()),
+        }
+    }
+
+    /// The mean by which the loss of `worse` exceeds that of `better`, and its standard error.
+    fn excess(&self, worse: &Array1<f64>, better: &Array1<f64>) -> (f64, f64) {
+        let power = if self.loss == Loss::Squared { 2 } else { 1 };
+        let pairs = self.misses(worse).zip(self.misses(better));
+        let differences: Array1<f64> = pairs.map(|(worse, better)| worse.powi(power) - better.powi(power)).collect();
+        let count = differences.len() as f64;
+        (differences.sum() / count, differences.std(1.0) / count.sqrt())
+    }
+
+    /// Whether `challenger` predicts better than `holder` by more than chance, and by more than a relative
+    /// error of `resolution`, which is what the fits themselves can resolve.
+    pub fn beats(&self, challenger: &Array1<f64>, holder: &Array1<f64>, resolution: f64) -> bool {
+        let (excess, standard_error) = self.excess(holder, challenger);
+        excess > 2.0 * standard_error + if self.loss == Loss::Squared { resolution * resolution } else { resolution }
+    }
+
+    /// Of candidates listed from simple to complex, the first that the best does not beat.
+    pub fn simplest(&self, candidates: &[Array1<f64>], resolution: f64) -> usize {
+        let best = candidates.iter().reduce(|best, next| if self.excess(best, next).0 > 0.0 { next } else { best });
+        best.and_then(|best| candidates.iter().position(|candidate| !self.beats(best, candidate, resolution)))
+            .unwrap_or(0)
+    }
+}
+
+/// The middle value; of two, the upper. Zero if there is none.
+pub fn median(mut values: Vec<f64>) -> f64 {
+    let middle = values.len() / 2;
+    if values.is_empty() { 0.0 } else { *values.select_nth_unstable_by(middle, f64::total_cmp).1 }
+}

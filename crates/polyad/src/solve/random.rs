@@ -1,0 +1,26 @@
+//! Seeded randomness that is the same on every platform.
+
+use ndarray::{Array, Dimension, ShapeBuilder};
+use rand::{RngExt, SeedableRng};
+use rand_distr::StandardNormal;
+
+pub type Random = rand_chacha::ChaCha8Rng;
+
+/// What random numbers are for. Each use has its own stream, so equal seeds do not tie a fit to its data.
+#[derive(Clone, Copy)]
+pub enum Stream {
+    Start,
+    HeldOut,
+    Synthetic,
+}
+
+pub fn seeded(seed: u64, stream: Stream) -> Random {
+    let mut random = Random::seed_from_u64(seed);
+    random.set_stream(stream as u64);
+    random
+}
+
+/// Independent standard normal values.
+pub fn normal<D: Dimension>(shape: impl ShapeBuilder<Dim = D>, random: &mut Random) -> Array<f64, D> {
+    Array::from_shape_simple_fn(shape, || random.sample(StandardNormal))
+}

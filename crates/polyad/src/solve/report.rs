@@ -1,0 +1,119 @@
+//! How a fit went.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Why a solver stopped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    /// It met its tolerance, or is not iterative.
+    #[default]
+    Converged,
+    /// It ran out of iterations first.
+    IterationLimit,
+}
+
+/// The record that comes with every fitted model.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// Iterations run; zero for a direct method.
+    pub iterations: usize,
+    /// Why the solver stopped.
+    pub stop: Stop,
+    /// ‖data − model‖ / ‖data‖ over the observed entries, outliers included.
+    pub relative_error: f64,
+    /// After each iteration, the relative error; for a robust fit, the relative size of a typical residual.
+    pub history: Vec<f64>,
+    /// For `hosvd`, the bound on the relative error that the discarded singular values give.
+    pub error_bound: Option<f64>,
+    /// How the rank was chosen, if it was left out.
+    pub rank_choice: Option<RankChoice>,
+    /// What the caller should know before trusting the model.
+    pub warnings: Vec<Warning>,
+}
+
+impl Report {
+    /// Whether the solver met its tolerance.
+    pub fn converged(&self) -> bool {
+        self.stop == Stop::Converged
+    }
+
+    /// Adds the iterations of a solver that ran next.
+    pub(crate) fn append(&mut self, later: Self) {
+        self.iterations += later.iterations;
+        self.history.extend(later.history);
+        if self.converged() {
+            self.stop = later.stop;
+            self.warnings.extend(later.warnings);
+        }
+    }
+
+    /// This report with what was noted before the solver ran: the choice of rank, and warnings.
+    pub(crate) fn after(mut self, mut notes: Self) -> Self {
+        notes.warnings.append(&mut self.warnings);
+        Self { rank_choice: notes.rank_choice, warnings: notes.warnings, ..self }
+    }
+}
+
+/// The search for a rank that was left out.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RankChoice {
+    /// The rank chosen: one number, or one for each mode.
+    pub rank: Vec<usize>,
+    /// The ranks that were compared.
+    pub trials: Vec<RankTrial>,
+}
+
+/// One rank that a search tried.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RankTrial {
+    /// One number, or one for each mode.
+    pub rank: Vec<usize>,
+    /// The relative error on entries that the fit did not see: by squares or, in a robust fit, by medians.
+    pub held_out_error: f64,
+}
+
+/// Something that did not stop a fit, but bears on its result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message below explains its fields")]
+pub enum Warning {
+    /// The solver stopped at its cap.
+    IterationLimit { iterations: usize },
+    /// A rank was higher than the shape allows.
+    RankClamped { mode: usize, asked: usize, used: usize },
+    /// The search for a rank ended at its ceiling.
+    RankCeiling { ceiling: usize },
+    /// Slices have no observed entry.
+    EmptySlices { mode: usize, indices: Vec<usize> },
+    /// The model has more unknowns than the data has values.
+    Underdetermined { unknowns: usize, observed: usize },
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::IterationLimit { iterations } => {
+                write!(f, "did not converge within the cap of {iterations} iterations; raise max_iter")
+            }
+            Self::RankClamped { mode, asked, used } => {
+                write!(f, "rank {asked} of mode {mode} is more than the shape allows; clamped to {used}")
+            }
+            Self::RankCeiling { ceiling } => {
+                write!(f, "the held-out error was still falling at rank {ceiling}, the ceiling; raise max_rank")
+            }
+            Self::EmptySlices { mode, indices } => {
+                let (shown, more) = indices.split_at(indices.len().min(10));
+                let more = if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) };
+                write!(f, "nothing is observed in slice {shown:?}{more} of mode {mode}; the model is NaN there")
+            }
+            Self::Underdetermined { unknowns, observed } => write!(
+                f,
+                "the model has {unknowns} unknowns for {observed} observed values, so what it puts in the holes is arbitrary; lower the rank"
+            ),
+        }
+    }
+}

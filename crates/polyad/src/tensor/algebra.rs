@@ -1,0 +1,125 @@
+//! Fibres, slices, unfoldings and norms.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+
+use ndarray::{
+    Array, ArrayD, ArrayRef, ArrayView1, ArrayView2, ArrayViewD, Axis, CowArray, Dimension, IntoDimension, Ix2, Zip,
+};
+use polyad_linalg::{Real, fused};
+
+use crate::Result;
+use crate::error::{ensure, ensure_shape};
+
+pub(crate) fn ensure_mode(mode: usize, order: usize) -> Result<()> {
+    ensure!(mode < order, "there is no mode {mode} in a tensor of order {order}; modes count from 0");
+    Ok(())
+}
+
+/// The modes from the slowest in memory to the fastest.
+pub(crate) fn memory_order<T>(tensor: &ArrayViewD<T>) -> Vec<usize> {
+    let mut modes: Vec<usize> = (0..tensor.ndim()).collect();
+    if !tensor.is_standard_layout() {
+        modes.sort_by_key(|&mode| Reverse(tensor.strides()[mode].unsigned_abs()));
+    }
+    modes
+}
+
+/// All entries, in whatever order is quickest to read; copied only if they are scattered.
+pub(crate) fn in_memory_order<T: Clone>(tensor: ArrayViewD<'_, T>) -> Cow<'_, [T]> {
+    let order = memory_order(&tensor);
+    let tensor = tensor.permuted_axes(order);
+    tensor
+        .to_slice()
+        .map_or_else(|| Cow::Owned(tensor.as_standard_layout().into_owned().into_raw_vec_and_offset().0), Cow::Borrowed)
+}
+
+/// `array` in another shape with as many entries, read in C order.
+pub(crate) fn reshaped<T: Clone, D: Dimension, E: IntoDimension>(array: Array<T, D>, shape: E) -> Array<T, E::Dim> {
+    array.into_shape_clone(shape).expect("the new shape has as many entries as the old")
+}
+
+/// [`unfold`] for a mode that is known to exist.
+pub(crate) fn unfolded<T: Clone>(tensor: ArrayViewD<'_, T>, mode: usize) -> CowArray<'_, T, Ix2> {
+    let others: Vec<usize> = (0..tensor.ndim()).filter(|&other| other != mode).collect();
+    let shape = (tensor.len_of(Axis(mode)), others.iter().map(|&other| tensor.len_of(Axis(other))).product());
+    let mut tensor = tensor.permuted_axes([&[mode], &others[..]].concat());
+    let last = tensor.ndim() - 1;
+    if last > 0 && !tensor.is_empty() && (1..last).rev().all(|axis| tensor.merge_axes(Axis(axis), Axis(last))) {
+        let matrix = (1..last).fold(tensor, |tensor, _| tensor.index_axis_move(Axis(1), 0));
+        return matrix.into_dimensionality::<Ix2>().expect("two modes are left").into();
+    }
+    reshaped(tensor.as_standard_layout().into_owned(), shape).into()
+}
+
+/// The matrix whose columns are the fibres of `mode`. It is a view where the layout allows.
+///
+/// # Errors
+/// If there is no such mode.
+pub fn unfold<T: Clone>(tensor: ArrayViewD<'_, T>, mode: usize) -> Result<CowArray<'_, T, Ix2>> {
+    ensure_mode(mode, tensor.ndim())?;
+    Ok(unfolded(tensor, mode))
+}
+
+/// The tensor of the given shape whose unfolding along `mode` is `matrix`.
+///
+/// # Errors
+/// If there is no such mode, or the matrix does not have the shape of that unfolding.
+pub fn fold<T: Clone>(matrix: ArrayView2<T>, mode: usize, shape: &[usize]) -> Result<ArrayD<T>> {
+    ensure_mode(mode, shape.len())?;
+    let mut moved = shape.to_vec();
+    moved[..=mode].rotate_right(1);
+    let columns = moved[1..].iter().fold(1usize, |product, &size| product.saturating_mul(size));
+    ensure_shape("the unfolding", matrix.shape(), &[shape[mode], columns])?;
+    crate::error::ensure_room::<T>("the tensor", shape)?;
+    let mut axes: Vec<usize> = (0..shape.len()).collect();
+    axes[..=mode].rotate_left(1);
+    Ok(reshaped(matrix.as_standard_layout().into_owned(), moved).permuted_axes(axes))
+}
+
+/// The tensor of one order less that has `mode` fixed at `index`.
+///
+/// # Errors
+/// If there is no such mode or index.
+pub fn slice<T>(tensor: ArrayViewD<'_, T>, mode: usize, index: usize) -> Result<ArrayViewD<'_, T>> {
+    ensure_mode(mode, tensor.ndim())?;
+    let size = tensor.len_of(Axis(mode));
+    ensure!(index < size, "there is no index {index} in mode {mode}, whose size is {size}");
+    Ok(tensor.index_axis_move(Axis(mode), index))
+}
+
+/// The vector along `mode` that has the other modes, in order, fixed at `indices`.
+///
+/// # Errors
+/// If there is no such mode, or `indices` does not give one valid index for each other mode.
+pub fn fibre<'a, T>(tensor: ArrayViewD<'a, T>, mode: usize, indices: &[usize]) -> Result<ArrayView1<'a, T>> {
+    let order = tensor.ndim();
+    ensure_mode(mode, order)?;
+    ensure!(
+        indices.len() + 1 == order,
+        "a fibre needs {} indices, one for each other mode, not {}",
+        order - 1,
+        indices.len()
+    );
+    let mut fixed = indices.iter().enumerate().rev().map(|(k, &index)| (if k < mode { k } else { k + 1 }, index));
+    let fibre = fixed.try_fold(tensor, |tensor, (other, index)| slice(tensor, other, index))?;
+    Ok(fibre.into_dimensionality().expect("one mode is left"))
+}
+
+/// The sum of the products of matching entries.
+///
+/// # Errors
+/// If the shapes differ.
+pub fn inner<T: Real, D: Dimension>(a: &ArrayRef<T, D>, b: &ArrayRef<T, D>) -> Result<f64> {
+    ensure_shape("the second tensor", b.shape(), a.shape())?;
+    Ok(match (a.as_slice_memory_order(), b.as_slice_memory_order()) {
+        (Some(left), Some(right)) if a.strides() == b.strides() => fused::inner(left, right),
+        _ => Zip::from(a).and(b).fold(0.0, |sum, a, b| sum + a.wide() * b.wide()),
+    })
+}
+
+/// The Frobenius norm, without overflow or underflow on the way. NaN if any entry is.
+pub fn norm<T: Real, D: Dimension>(tensor: &ArrayRef<T, D>) -> f64 {
+    let magnitude = fused::magnitude(&in_memory_order(tensor.view().into_dyn()));
+    if magnitude.holes > 0 { f64::NAN } else { magnitude.norm }
+}

@@ -1,0 +1,64 @@
+//! How a tensor is cut into blocks.
+
+use std::ops::Range;
+
+use ndarray::{ArrayBase, IxDyn, RawData, Slice};
+
+/// A block's range of indices in each mode.
+pub type Ranges = Vec<Range<usize>>;
+
+/// The part of `tensor` that `ranges` covers.
+pub fn part<S: RawData>(mut tensor: ArrayBase<S, IxDyn>, ranges: &[Range<usize>]) -> ArrayBase<S, IxDyn> {
+    tensor.slice_each_axis_inplace(|axis| Slice::from(ranges[axis.axis.index()].clone()));
+    tensor
+}
+
+/// Every block of the grid that has the given pieces in each mode, the last mode varying fastest.
+pub fn grid(pieces: &[Vec<Range<usize>>]) -> Vec<Ranges> {
+    pieces.iter().fold(vec![Vec::new()], |blocks, pieces| {
+        let extended = |block: &Ranges, piece: &Range<usize>| block.iter().chain([piece]).cloned().collect();
+        blocks.iter().flat_map(|block| pieces.iter().map(move |piece| extended(block, piece))).collect()
+    })
+}
+
+/// The grid whose blocks are as even as possible and no longer than `extents`.
+fn even_grid(shape: &[usize], extents: &[usize]) -> Vec<Ranges> {
+    let pieces = |(&size, &extent): (&usize, &usize)| {
+        let count = size.div_ceil(extent);
+        (0..count).map(|piece| piece * size / count..(piece + 1) * size / count).collect()
+    };
+    grid(&shape.iter().zip(extents).map(pieces).collect::<Vec<_>>())
+}
+
+/// Blocks of about `entries` entries that are as contiguous as they can be in a tensor whose modes lie in `order`.
+///
+/// Modes in `whole` are never cut. Modes in `long` are cut only once the others span few entries.
+pub fn slabs(shape: &[usize], order: &[usize], whole: &[usize], long: &[usize], entries: usize) -> Vec<Ranges> {
+    /// Matrix products lose speed when the modes that they do not contract span less than this.
+    const NARROWEST: usize = 512;
+    let mut extents = shape.to_vec();
+    let free: Vec<usize> = order.iter().copied().filter(|mode| !whole.contains(mode) && !long.contains(mode)).collect();
+    let span = |extents: &[usize], modes: &[usize]| modes.iter().map(|&mode| extents[mode]).product::<usize>();
+    for &mode in free.iter().chain(order.iter().filter(|mode| long.contains(mode))) {
+        let fitting = entries / (span(&extents, order) / extents[mode]);
+        let least = if long.is_empty() || long.contains(&mode) {
+            1
+        } else {
+            NARROWEST.div_ceil(span(&extents, &free) / extents[mode])
+        };
+        extents[mode] = fitting.max(least).min(extents[mode]);
+    }
+    even_grid(shape, &extents)
+}
+
+/// Blocks of at most `entries` entries with small faces, and about as long in mode `inner` as in all others together.
+pub fn bricks(shape: &[usize], inner: usize, entries: usize) -> Vec<Ranges> {
+    let mut extents = shape.to_vec();
+    while extents.iter().product::<usize>() > entries {
+        let others = extents.iter().product::<usize>() / extents[inner];
+        let widest = (0..shape.len()).rev().filter(|&mode| mode != inner).max_by_key(|&mode| extents[mode]);
+        let mode = widest.filter(|_| 2 * others > extents[inner] && others > 1).unwrap_or(inner);
+        extents[mode] = extents[mode].div_ceil(2);
+    }
+    even_grid(shape, &extents)
+}

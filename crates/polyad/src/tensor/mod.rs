@@ -1,0 +1,23 @@
+//! Tensor algebra, checked input, factored forms, and passes over blocks.
+//!
+//! Modes count from 0. Unfolding is in C order: the last of the other modes varies fastest.
+
+mod algebra;
+pub(crate) mod blocks;
+mod form;
+mod kronecker;
+mod observed;
+pub(crate) mod pass;
+pub(crate) mod product;
+pub(crate) mod runner;
+pub(crate) mod tile;
+mod tucker;
+
+pub(crate) use algebra::{ensure_mode, in_memory_order, memory_order, reshaped, unfolded};
+pub use algebra::{fibre, fold, inner, norm, slice, unfold};
+pub use form::Factored;
+pub use kronecker::{hadamard, khatri_rao, kronecker};
+pub use observed::Observed;
+pub(crate) use observed::unravel;
+pub use product::{mode_product, multi_mode_product};
+pub use tucker::{Svd, Tucker};

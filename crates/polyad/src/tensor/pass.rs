@@ -1,0 +1,177 @@
+//! Passes: the only way in which a decomposition touches its data.
+//!
+//! A pass maps one block, the small factors that it carries, and that block's state to new state and a
+//! summary. Summaries merge into one. A pass knows nothing of threads or of where blocks come from.
+
+use std::ops::Range;
+
+use ndarray::{ArrayD, ArrayViewD, CowArray, IxDyn, LinalgScalar, ShapeBuilder, Zip};
+use polyad_linalg::{Real, fused, zeros};
+use serde::Serialize;
+
+use super::blocks::{Ranges, part};
+use super::tile::Tile;
+
+/// One sweep over the data.
+pub trait Pass<T: Real>: Serialize + Sync {
+    type Summary: Merge + Send;
+
+    /// The blocks that suit this pass.
+    fn cut(&self) -> Cut;
+
+    fn map(&self, block: &Block<T>, state: &mut State<T>) -> Self::Summary;
+}
+
+/// What a pass needs or prefers of its blocks.
+pub enum Cut {
+    /// Any blocks; they are faster if long in these modes.
+    Long(Vec<usize>),
+    /// Blocks that span these modes whole.
+    Whole(Vec<usize>),
+    /// Any blocks, read as [`Tile`]s along this mode. Blocks and their state last from one such pass to the next.
+    Tiles(usize),
+}
+
+/// What a block keeps between passes.
+#[derive(Default)]
+pub struct State<T> {
+    /// The block laid out for iteration. It can always be made again from the data.
+    tile: Option<Tile<T>>,
+    /// A multiplier or a weight for each entry of the tile, or none yet. Single precision is ample for either.
+    values: Vec<f32>,
+}
+
+impl<T: Real> State<T> {
+    /// The tile of `block`, made on first use, and the values kept for its entries.
+    pub fn open(&mut self, block: &Block<T>, inner: usize) -> (&Tile<T>, &mut Vec<f32>) {
+        (self.tile.get_or_insert_with(|| Tile::new(block, inner)), &mut self.values)
+    }
+}
+
+/// How a block's values are presented.
+#[derive(Clone, Copy, Debug)]
+pub struct Reading {
+    /// A power of two that brings the values near one.
+    pub scale: f64,
+    /// If set, holes read as zero and scaled values are clipped to this size.
+    pub filled: Option<f64>,
+}
+
+/// A block of the data, as it is stored.
+pub struct Block<'a, T> {
+    /// The shape of the whole tensor.
+    pub shape: &'a [usize],
+    pub ranges: Ranges,
+    pub stored: ArrayViewD<'a, T>,
+    pub mask: Option<ArrayViewD<'a, bool>>,
+    pub weights: Option<ArrayViewD<'a, T>>,
+    /// The root mean square of the positive weights of the whole tensor.
+    pub weight_unit: f64,
+    pub reading: Reading,
+}
+
+impl<T: Real> Block<'_, T> {
+    /// The values in the solver's units, with NaN in every hole. They are copied only if they must change.
+    pub fn values(&self) -> CowArray<'_, T, IxDyn> {
+        let Reading { scale, filled } = self.reading;
+        if scale == 1.0 && filled.is_none() && self.mask.is_none() && self.weights.is_none() {
+            return self.stored.view().into();
+        }
+        let order = super::memory_order(&self.stored);
+        let mut values = self.stored.view().permuted_axes(&order[..]).as_standard_layout().into_owned();
+        if let Some(mask) = &self.mask {
+            let mask = mask.view().permuted_axes(&order[..]);
+            Zip::from(&mut values).and(mask).for_each(|value, &seen| *value = if seen { *value } else { T::nan() });
+        }
+        if let Some(weights) = &self.weights {
+            let weights = weights.view().permuted_axes(&order[..]);
+            Zip::from(&mut values)
+                .and(weights)
+                .for_each(|value, &weight| *value = if weight > T::zero() { *value } else { T::nan() });
+        }
+        match filled {
+            Some(limit) => values.mapv_inplace(|value| T::of(fused::clip(fused::or_zero(value.wide()) * scale, limit))),
+            None if scale != 1.0 => values.mapv_inplace(|value| T::of(value.wide() * scale)),
+            None => {}
+        }
+        let position = |mode| order.iter().position(|&other| other == mode).expect("the order lists every mode");
+        values.permuted_axes((0..order.len()).map(position).collect::<Vec<_>>()).into()
+    }
+}
+
+/// A summary that can take in the summary of a later block.
+pub trait Merge {
+    fn merge(&mut self, other: Self);
+}
+
+impl Merge for f64 {
+    fn merge(&mut self, other: Self) {
+        *self += other;
+    }
+}
+
+impl<A: Merge, B: Merge> Merge for (A, B) {
+    fn merge(&mut self, other: Self) {
+        self.0.merge(other.0);
+        self.1.merge(other.1);
+    }
+}
+
+impl<M: Merge> Merge for Vec<M> {
+    fn merge(&mut self, other: Self) {
+        self.iter_mut().zip(other).for_each(|(own, other)| own.merge(other));
+    }
+}
+
+impl<M: Merge> Merge for Option<M> {
+    fn merge(&mut self, other: Self) {
+        match (self.as_mut(), other) {
+            (Some(own), Some(other)) => own.merge(other),
+            (None, other) => *self = other,
+            (_, None) => {}
+        }
+    }
+}
+
+/// A block's share of an array that is zero elsewhere. Shares add where they overlap, and stack where they do not.
+pub struct Patch<T> {
+    shape: Vec<usize>,
+    ranges: Ranges,
+    values: ArrayD<T>,
+}
+
+impl<T: LinalgScalar> Patch<T> {
+    /// `values` as the share of `block`. Axis k follows the block's mode `along(k)`, or is complete if that is `None`.
+    pub fn new<U>(block: &Block<U>, values: ArrayD<T>, along: impl Fn(usize) -> Option<usize>) -> Self {
+        let axis = |(axis, &size): (usize, &usize)| -> (usize, Range<usize>) {
+            along(axis).map_or((size, 0..size), |mode| (block.shape[mode], block.ranges[mode].clone()))
+        };
+        let (shape, ranges) = values.shape().iter().enumerate().map(axis).unzip();
+        Self { shape, ranges, values }
+    }
+
+    /// The whole array.
+    pub fn into_array(mut self) -> ArrayD<T> {
+        self.widen();
+        self.values
+    }
+
+    fn widen(&mut self) {
+        if self.values.shape() != self.shape {
+            // Keeping the shares' layout lets each be added in runs.
+            let fortran = !self.values.is_standard_layout() && self.values.t().is_standard_layout();
+            let mut whole = zeros(IxDyn(&self.shape).set_f(fortran));
+            part(whole.view_mut(), &self.ranges).assign(&self.values);
+            (self.values, self.ranges) = (whole, self.shape.iter().map(|&size| 0..size).collect());
+        }
+    }
+}
+
+impl<T: LinalgScalar> Merge for Patch<T> {
+    fn merge(&mut self, other: Self) {
+        self.widen();
+        let order = super::memory_order(&self.values.view());
+        let mut own = part(self.values.view_mut(), &other.ranges).permuted_axes(&order[..]);
+        own.zip_mut_with(&other.values.permuted_axes(order), |own, &other| *own = *own + other);
+    }
+}

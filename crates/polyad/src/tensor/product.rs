@@ -1,0 +1,94 @@
+//! Mode products, taken on the array as it lies in memory.
+
+use std::cmp::Ordering;
+
+use ndarray::{ArrayD, ArrayView2, ArrayView3, ArrayViewD, ArrayViewMut3, Axis, CowArray, IxDyn};
+use polyad_linalg::{Real, Write, multiply_into, threads, zeros};
+
+use super::{ensure_mode, memory_order};
+use crate::Result;
+use crate::error::{ensure, ensure_room, ensure_shape};
+
+/// `tensor` ×ₙ `matrix`: every fibre of `mode` is multiplied by the matrix. The result has the layout of `tensor`.
+///
+/// # Errors
+/// If there is no such mode, or the matrix does not have one column for each of its indices.
+pub fn mode_product<T: Real>(tensor: ArrayViewD<T>, matrix: ArrayView2<T>, mode: usize) -> Result<ArrayD<T>> {
+    ensure_mode(mode, tensor.ndim())?;
+    let mut matrices = vec![None; tensor.ndim()];
+    matrices[mode] = Some(matrix);
+    multi_mode_product(tensor, &matrices)
+}
+
+/// The product with one matrix in each mode, in the cheapest order. `None` leaves a mode as it is.
+///
+/// # Errors
+/// If there is not one entry for each mode, or a matrix does not fit its mode.
+pub fn multi_mode_product<T: Real>(tensor: ArrayViewD<T>, matrices: &[Option<ArrayView2<T>>]) -> Result<ArrayD<T>> {
+    let order = tensor.ndim();
+    ensure!(matrices.len() == order, "a tensor of order {order} needs {order} matrices, not {}", matrices.len());
+    let mut shape = tensor.shape().to_vec();
+    for (size, matrix) in shape.iter_mut().zip(matrices) {
+        if let Some(matrix) = matrix {
+            ensure_shape("the matrix", matrix.shape(), &[matrix.nrows(), *size])?;
+            *size = matrix.nrows();
+        }
+    }
+    ensure_room::<T>("the product", &shape)?;
+    Ok(times_each(tensor, |mode| matrices[mode]).into_owned())
+}
+
+/// [`multi_mode_product`] for matrices that are known to fit.
+pub(crate) fn times_each<'a, 'm, T: Real>(
+    tensor: ArrayViewD<'a, T>,
+    matrix: impl Fn(usize) -> Option<ArrayView2<'m, T>>,
+) -> CowArray<'a, T, IxDyn> {
+    let mut products: Vec<_> =
+        memory_order(&tensor).into_iter().filter_map(|mode| Some((mode, matrix(mode)?))).collect();
+    // Swapping two neighbours shows that this key gives the fewest multiplications.
+    let key = |matrix: &ArrayView2<T>| 1.0 / matrix.ncols() as f64 - 1.0 / matrix.nrows() as f64;
+    products.sort_by(|(_, a), (_, b)| key(a).partial_cmp(&key(b)).unwrap_or(Ordering::Equal));
+    products.into_iter().fold(tensor.into(), |tensor, (mode, matrix)| times(tensor.view(), matrix, mode).into())
+}
+
+/// [`mode_product`] for a matrix that is known to fit.
+pub(crate) fn times<T: Real>(tensor: ArrayViewD<T>, matrix: ArrayView2<T>, mode: usize) -> ArrayD<T> {
+    let order = memory_order(&tensor);
+    let mut positions = vec![0; order.len()];
+    for (position, &mode) in order.iter().enumerate() {
+        positions[mode] = position;
+    }
+    let (tensor, axis) = (tensor.permuted_axes(order), positions[mode]);
+    let mut shape = tensor.raw_dim();
+    shape[axis] = matrix.nrows();
+    let mut product = zeros(shape);
+    if !tensor.is_empty() && !product.is_empty() {
+        let (before, after) = (tensor.shape()[..axis].iter().product(), tensor.shape()[axis + 1..].iter().product());
+        let slabs = tensor.to_shape((before, matrix.ncols(), after)).expect("the shapes hold as many entries");
+        let out = product.view_mut().into_shape_with_order((before, matrix.nrows(), after)).expect("it is contiguous");
+        times_slabs(out, matrix, slabs.view());
+    }
+    product.permuted_axes(positions)
+}
+
+/// Sets each slab of `out` to `matrix` times the same slab of `slabs`.
+fn times_slabs<T: Real>(mut out: ArrayViewMut3<T>, matrix: ArrayView2<T>, slabs: ArrayView3<T>) {
+    let (before, size, after) = slabs.dim();
+    let work = |(mut out, slabs): (ArrayViewMut3<T>, ArrayView3<T>)| {
+        if after < 4 && before > after {
+            for (out, fibres) in out.axis_iter_mut(Axis(2)).zip(slabs.axis_iter(Axis(2))) {
+                multiply_into(out, &fibres, &matrix.t(), Write::Replace);
+            }
+        } else {
+            for (out, slab) in out.outer_iter_mut().zip(slabs.outer_iter()) {
+                multiply_into(out, &matrix, &slab, Write::Replace);
+            }
+        }
+    };
+    let batch = (1usize << 17).div_ceil(size.max(matrix.nrows()) * after);
+    if batch >= before {
+        work((out, slabs));
+    } else {
+        threads::for_each(out.axis_chunks_iter_mut(Axis(0), batch).zip(slabs.axis_chunks_iter(Axis(0), batch)), work);
+    }
+}

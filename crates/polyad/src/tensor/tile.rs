@@ -1,0 +1,91 @@
+//! A block laid out for iteration: a matrix whose rows are its fibres along one mode.
+//!
+//! Low-rank fits need three products of such a matrix, and nothing else. Each has a dense form and one whose
+//! cost follows the observed entries.
+
+use std::any::Any;
+use std::cell::Cell;
+
+use ndarray::{Array2, ArrayRef2, ArrayView2, ArrayViewD, ArrayViewMut2};
+use polyad_linalg::{Real, SparsePattern, Write, multiply, multiply_into};
+
+use super::pass::Block;
+
+/// Below this share of observed entries, iterating over a list of them beats dense products.
+pub const SPARSE: f64 = 0.125;
+
+pub struct Tile<T> {
+    /// Fibres, and the length of each.
+    shape: (usize, usize),
+    /// Where the listed entries are. Without it every entry is listed, row by row, and holes are NaN.
+    pattern: Option<SparsePattern>,
+    pub values: Vec<T>,
+    pub weights: Option<Vec<T>>,
+}
+
+/// The modes in the order of a tile: `inner` last.
+pub fn tile_order(order: usize, inner: usize) -> Vec<usize> {
+    (0..order).filter(|&mode| mode != inner).chain([inner]).collect()
+}
+
+impl<T: Real> Tile<T> {
+    pub fn new(block: &Block<T>, inner: usize) -> Self {
+        let order = tile_order(block.ranges.len(), inner);
+        let listed = |array: ArrayViewD<T>| {
+            array.permuted_axes(&order[..]).as_standard_layout().into_owned().into_raw_vec_and_offset().0
+        };
+        let (mut values, mut weights) = (listed(block.values().view()), block.weights.clone().map(listed));
+        weights.iter_mut().flatten().for_each(|weight| *weight = T::of(weight.wide() / block.weight_unit));
+        let shape = (values.len() / block.ranges[inner].len(), block.ranges[inner].len());
+        let observed = values.iter().filter(|value| !value.is_nan()).count();
+        let pattern = ((observed as f64) < SPARSE * values.len() as f64).then(|| SparsePattern::of(&values, shape.1));
+        if let Some(pattern) = &pattern {
+            (values, weights) = (pattern.gather(&values), weights.map(|weights| pattern.gather(&weights)));
+        }
+        Self { shape, pattern, values, weights }
+    }
+
+    fn dense<'a>(&self, entries: &'a [T]) -> ArrayView2<'a, T> {
+        ArrayView2::from_shape(self.shape, entries).expect("a dense tile lists every entry")
+    }
+
+    /// The listed entries of `left` · `right`ᵀ.
+    pub fn fitted(&self, left: &ArrayRef2<T>, right: &ArrayRef2<T>, out: &mut Vec<T>) {
+        out.resize(self.values.len(), T::zero());
+        match &self.pattern {
+            Some(pattern) => pattern.sample_product(left, right, out),
+            None => {
+                let out = ArrayViewMut2::from_shape(self.shape, out).expect("a dense tile lists every entry");
+                multiply_into(out, left, &right.t(), Write::Replace);
+            }
+        }
+    }
+
+    /// E · `right`, where E holds `entries` at the listed places.
+    pub fn times(&self, entries: &[T], right: &ArrayRef2<T>) -> Array2<T> {
+        match &self.pattern {
+            Some(pattern) => pattern.times(entries, right),
+            None => multiply(&self.dense(entries), right),
+        }
+    }
+
+    /// Eᵀ · `left`, where E holds `entries` at the listed places.
+    pub fn transposed_times(&self, entries: &[T], left: &ArrayRef2<T>) -> Array2<T> {
+        match &self.pattern {
+            Some(pattern) => pattern.transposed_times(entries, left),
+            None if left.ncols() < 16 => multiply(&left.t(), &self.dense(entries)).reversed_axes(),
+            None => multiply(&self.dense(entries).t(), left),
+        }
+    }
+}
+
+/// Lends `work` this thread's buffer for a tile's entries, so that no pass allocates one for each tile.
+pub fn with_scratch<T: Real, R>(work: impl FnOnce(&mut Vec<T>) -> R) -> R {
+    thread_local! {
+        static SCRATCH: Cell<Option<Box<dyn Any>>> = const { Cell::new(None) };
+    }
+    let mut buffer: Box<Vec<T>> = SCRATCH.take().and_then(|buffer| buffer.downcast().ok()).unwrap_or_default();
+    let result = work(&mut buffer);
+    SCRATCH.set(Some(buffer));
+    result
+}

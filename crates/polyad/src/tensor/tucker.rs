@@ -1,0 +1,143 @@
+//! The Tucker form, and the singular value decomposition as its case of order two.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, ArrayD, ArrayView1, ArrayView2, Axis, Slice, s};
+use polyad_linalg::{Real, Spectrum, cast, left_singular, multiply, orthonormalize};
+use serde::Serialize;
+
+use super::product::{times, times_each};
+use super::{Factored, unfolded};
+use crate::Result;
+
+/// The tensor `core` ×₀ U₀ ×₁ U₁ ….
+///
+/// In a fitted model each factor has orthonormal columns, in order of importance, and the entry of largest
+/// size in each column is positive.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Tucker<T> {
+    /// How the factors' columns interact.
+    pub core: ArrayD<T>,
+    /// For each mode, a matrix of size × rank; `None` for a mode that was left whole.
+    pub factors: Vec<Option<Array2<T>>>,
+}
+
+impl<T: Real> Factored<T> for Tucker<T> {
+    fn shape(&self) -> Vec<usize> {
+        self.factors
+            .iter()
+            .zip(self.core.shape())
+            .map(|(factor, &rank)| factor.as_ref().map_or(rank, Array2::nrows))
+            .collect()
+    }
+
+    fn block(&self, ranges: &[Range<usize>]) -> ArrayD<T> {
+        times_each(self.core_within(ranges), |mode| self.rows(mode, ranges)).into_owned()
+    }
+}
+
+impl<T: Real> Tucker<T> {
+    /// The same model in another precision.
+    pub fn cast<U: Real>(&self) -> Tucker<U> {
+        let factors = self.factors.iter().map(|factor| factor.as_ref().map(|factor| cast(factor))).collect();
+        Tucker { core: cast(&self.core), factors }
+    }
+
+    pub(crate) fn factor(&self, mode: usize) -> Option<ArrayView2<'_, T>> {
+        self.factors[mode].as_ref().map(|factor| factor.view())
+    }
+
+    /// The rows of a factor that a block needs.
+    pub(crate) fn rows(&self, mode: usize, ranges: &[Range<usize>]) -> Option<ArrayView2<'_, T>> {
+        Some(self.factor(mode)?.slice_move(s![ranges[mode].clone(), ..]))
+    }
+
+    /// The part of the core that a block needs.
+    pub(crate) fn core_within(&self, ranges: &[Range<usize>]) -> ndarray::ArrayViewD<'_, T> {
+        self.core.slice_each_axis(|axis| match self.factors[axis.axis.index()] {
+            Some(_) => Slice::from(..),
+            None => Slice::from(ranges[axis.axis.index()].clone()),
+        })
+    }
+
+    /// The modes that have a factor.
+    pub(crate) fn factored_modes(&self) -> Vec<usize> {
+        (0..self.factors.len()).filter(|&mode| self.factors[mode].is_some()).collect()
+    }
+}
+
+impl Tucker<f64> {
+    /// Turns the basis of `mode` so that the core's slices along it are orthogonal and fall in size, and keeps
+    /// the first `rank`. Returns their sizes and the turn. A mode that was whole gets a factor.
+    pub(crate) fn align(&mut self, mode: usize, rank: usize) -> Result<Spectrum> {
+        let turn = left_singular(&unfolded(self.core.view(), mode), rank)?;
+        self.change_basis(mode, turn.vectors.view());
+        Ok(turn)
+    }
+
+    /// Expresses `mode` in the orthonormal columns of `turn`.
+    pub(crate) fn change_basis(&mut self, mode: usize, turn: ArrayView2<f64>) {
+        self.core = times(self.core.view(), turn.t(), mode);
+        self.factors[mode] = Some(self.factor(mode).map_or_else(|| turn.to_owned(), |factor| multiply(&factor, &turn)));
+    }
+
+    /// Makes the core of an aligned matrix diagonal even where singular values are equal.
+    pub(crate) fn diagonalize(&mut self) -> Result<()> {
+        let turn = orthonormalize(&unfolded(self.core.view(), 1))?;
+        self.change_basis(1, turn.view());
+        Ok(())
+    }
+
+    /// Makes the entry of largest size in each column of each factor positive.
+    pub(crate) fn fix_signs(&mut self) {
+        for (mode, factor) in self.factors.iter_mut().enumerate() {
+            let Some(factor) = factor else { continue };
+            let signs = column_signs(factor.view());
+            *factor *= &signs;
+            self.core
+                .axis_iter_mut(Axis(mode))
+                .zip(signs)
+                .filter(|(_, sign)| *sign < 0.0)
+                .for_each(|(mut slice, _)| slice *= -1.0);
+        }
+    }
+}
+
+/// The sign of the entry of largest size in each column. Of entries equal to rounding, the first decides.
+pub(crate) fn column_signs(matrix: ArrayView2<f64>) -> Array1<f64> {
+    let mut leaders = Array1::<f64>::zeros(matrix.ncols());
+    for row in matrix.rows() {
+        leaders.zip_mut_with(&row, |leader, &value| {
+            *leader = if value.abs() > leader.abs() * (1.0 + 1e-5) { value } else { *leader }
+        });
+    }
+    leaders.mapv(|leader| if leader < 0.0 { -1.0 } else { 1.0 })
+}
+
+/// The matrix U · diag(s) · Vᵀ.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Svd<T> {
+    /// Rows × rank, with orthonormal columns.
+    pub u: Array2<T>,
+    /// The singular values, largest first.
+    pub s: Array1<T>,
+    /// Rank × columns, with orthonormal rows.
+    pub vt: Array2<T>,
+}
+
+impl<T: Real> Factored<T> for Svd<T> {
+    fn shape(&self) -> Vec<usize> {
+        vec![self.u.nrows(), self.vt.ncols()]
+    }
+
+    fn block(&self, ranges: &[Range<usize>]) -> ArrayD<T> {
+        let scaled = &self.u.slice(s![ranges[0].clone(), ..]) * &ArrayView1::from(&self.s);
+        multiply(&scaled, &self.vt.slice(s![.., ranges[1].clone()])).into_dyn()
+    }
+}
+
+impl<T: Real> From<Svd<T>> for Tucker<T> {
+    fn from(svd: Svd<T>) -> Self {
+        Self { core: Array2::from_diag(&svd.s).into_dyn(), factors: vec![Some(svd.u), Some(svd.vt.reversed_axes())] }
+    }
+}
