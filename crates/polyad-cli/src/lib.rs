@@ -1,1 +1,97 @@
-//! x
+//! The `polyad` command, as a library so that the Python package can carry it too.
+
+mod console;
+mod decompose;
+mod demo;
+mod describe;
+mod fit;
+mod info;
+mod predict;
+mod sheet;
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+
+use clap::{Parser, Subcommand};
+use console::Console;
+use polyad::{Error, Result};
+use serde::de::DeserializeOwned;
+
+/// Multi-way data analysis that survives holes and outliers.
+#[derive(Parser)]
+#[command(name = "polyad", version, after_help = "Try `polyad demo`: it needs no data.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result as JSON
+    #[arg(long, global = true, help_heading = "General options")]
+    json: bool,
+    /// Show no progress and no notes; warnings and errors still show
+    #[arg(long, short, global = true, help_heading = "General options")]
+    quiet: bool,
+    /// Threads to use [default: all cores]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024), help_heading = "General options")]
+    threads: Option<u16>,
+    /// Seed of every random choice [default: 0]
+    #[arg(long, global = true, value_name = "N", help_heading = "General options")]
+    seed: Option<u64>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Render synthetic heads, damage them, learn them and recognise them
+    Demo(demo::Arguments),
+    /// Learn the factors of a folder of labelled pictures
+    Fit(fit::Arguments),
+    /// Name the factors of new pictures
+    Predict(predict::Arguments),
+    /// Decompose an array
+    Decompose(decompose::Arguments),
+    /// Describe a model, an array, a picture or a folder of pictures
+    Info(info::Arguments),
+}
+
+/// Reads one of the library's own names for a choice, such as `subspace`, so that they are listed only there.
+fn choice<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    serde_json::from_value(text.replace('-', "_").into())
+}
+
+/// Runs the command and returns its exit status: 0 done, 1 bad input, 2 bad usage.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let arguments = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => arguments,
+        Err(usage) => return usage_error(&usage),
+    };
+    if let Command::Decompose(command) = &arguments.command
+        && let Err(usage) = command.method(0)
+    {
+        return usage_error(&clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{usage}\n")));
+    }
+    // Where no handler can be set, Ctrl-C still ends the process.
+    let _ = ctrlc::set_handler(|| polyad_io::abandon_outputs(130));
+    polyad::threads::set_count(arguments.threads.map_or(0, usize::from));
+    let mut console = Console::new(arguments.json, arguments.quiet);
+    match dispatch(&arguments.command, arguments.seed.unwrap_or_default(), &mut console) {
+        Ok(()) => 0,
+        Err(Error::Io { source, .. }) if source.kind() == ErrorKind::BrokenPipe => 0,
+        Err(error) => {
+            console.complain("error", error);
+            1
+        }
+    }
+}
+
+fn usage_error(usage: &clap::Error) -> u8 {
+    let _ = usage.print();
+    usage.exit_code() as u8
+}
+
+fn dispatch(command: &Command, seed: u64, console: &mut Console) -> Result<()> {
+    match command {
+        Command::Demo(command) => demo::run(command, seed, console),
+        Command::Fit(command) => fit::run(command, seed, console),
+        Command::Predict(command) => predict::run(command, console),
+        Command::Decompose(command) => decompose::run(command, seed, console),
+        Command::Info(command) => info::run(command, console),
+    }
+}

@@ -1,1 +1,47 @@
-//! x
+//! The extension module `polyad._core`. It converts; the package around it handles arguments.
+//!
+//! Options come in, and reports go out, as JSON, so their names and defaults exist only in the library.
+
+mod algebra;
+mod convert;
+mod decompose;
+mod files;
+mod model;
+mod multifactor;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _core {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::algebra::{fibre, fold, hadamard, inner, khatri_rao, kronecker, multi_mode_product, norm, slice, unfold};
+    #[pymodule_export]
+    use crate::decompose::decompose;
+    #[pymodule_export]
+    use crate::files::{load, read_folder};
+    #[pymodule_export]
+    use crate::model::Model;
+    #[pymodule_export]
+    use crate::multifactor::fit_tensor_faces;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the command line and returns its exit status.
+    #[pyfunction]
+    fn main(py: Python, arguments: Vec<std::ffi::OsString>) -> u8 {
+        py.detach(|| polyad_cli::run(arguments))
+    }
+
+    #[pyfunction]
+    fn set_threads(count: usize) {
+        polyad::threads::set_count(count);
+    }
+
+    #[pyfunction]
+    fn get_threads() -> usize {
+        polyad::threads::count()
+    }
+}

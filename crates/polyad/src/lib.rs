@@ -29,6 +29,12 @@ pub mod score;
 
 pub mod decompose;
 
+pub mod vision;
+
+pub mod multifactor;
+
+pub mod model;
+
 pub mod synthetic;
 
 pub use error::{Error, Result};

@@ -8,7 +8,7 @@ use polyad_linalg::fused::{Absorb, absorb_outliers};
 
 use super::finish::Solved;
 use super::passes::typical_size;
-use super::penalty::{Penalty, Schedule};
+use super::penalty::{Penalty, L1Variant};
 use super::rank::Ranks;
 use super::tangent::{Correction, Point, Shrink};
 use crate::solve::{Observer, Report, Step, Stopping};
@@ -36,7 +36,7 @@ impl<T: Real> Correction<T> for Absorb {
 pub fn solve<T: Real>(
     data: &Observed<T>,
     ranks: &Ranks,
-    schedule: Schedule,
+    variant: L1Variant,
     stopping: &Stopping,
     seed: u64,
     observer: &mut dyn Observer,
@@ -51,7 +51,7 @@ pub fn solve<T: Real>(
     let feigned = start.noise_gain(fraction);
     let mut point = start.shrunk(Shrink::Garrote(1.5 * typical * feigned / fraction))?;
     let mut penalty =
-        Penalty::new(schedule, typical, (data.largest() * scale).max(typical), data.densest_slice(), feigned);
+        Penalty::new(variant, typical, (data.largest() * scale).max(typical), data.densest_slice(), feigned);
 
     let report = stopping.iterate(1000, observer, |observer| {
         let (threshold, boost) = (penalty.threshold, penalty.boost);

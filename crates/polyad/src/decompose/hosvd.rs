@@ -19,7 +19,7 @@ use crate::{Observed, Result};
 /// How [`hosvd`] finds its factors.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum HosvdMethod {
+pub enum HosvdVariant {
     /// Each factor from an unfolding of the data (De Lathauwer, De Moor and Vandewalle 2000).
     Classical,
     /// Each factor from the data as the earlier modes have cut it (Vannieuwenhoven, Vandebril and Meerbergen 2012).
@@ -36,7 +36,7 @@ pub struct HosvdOptions {
     /// The ranks, or a target error.
     pub rank: Rank,
     /// How the factors are found.
-    pub method: HosvdMethod,
+    pub variant: HosvdVariant,
     /// The ceiling of the search for a rank that is left out; 64 if unset.
     pub max_rank: Option<usize>,
     /// Seeds the sketch and the choice of held-out entries.
@@ -64,10 +64,10 @@ pub fn hosvd<T: Real>(
             Goal::Ranks(settle(&options.rank, data, &search, &mut report, observer)?)
         }
     };
-    let (model, discarded) = match options.method {
-        HosvdMethod::Classical => classical(&mut runner, &goal, observer)?,
-        HosvdMethod::Sequential => sequential(&mut runner, &goal, observer)?,
-        HosvdMethod::Randomized => randomized(&mut runner, &goal, options.seed, observer)?,
+    let (model, discarded) = match options.variant {
+        HosvdVariant::Classical => classical(&mut runner, &goal, observer)?,
+        HosvdVariant::Sequential => sequential(&mut runner, &goal, observer)?,
+        HosvdVariant::Randomized => randomized(&mut runner, &goal, options.seed, observer)?,
     };
     let bound = if discarded > 0.0 { discarded.sqrt() / runner.norm() } else { 0.0 };
     let mut fit = Solved::projection(model, &runner).finish(data, report, observer)?;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::admm;
 use super::finish::{Fit, Solved};
-use super::penalty::Schedule;
+use super::penalty::L1Variant;
 use super::rank::{Rank, Ranks};
 use super::tucker_search::{Search, settle};
 use crate::error::ensure;
@@ -22,7 +22,7 @@ pub struct L1Options {
     /// The rank, or the ranks.
     pub rank: Rank,
     /// How the ADMM is steered.
-    pub schedule: Schedule,
+    pub variant: L1Variant,
     /// The ceiling of the search for a rank that is left out; 64 if unset.
     pub max_rank: Option<usize>,
     /// By default, a tolerance of 1e-7 of the model and at most 1,000 iterations.
@@ -43,7 +43,7 @@ impl L1Options {
         ranks: &Ranks,
         observer: &mut dyn Observer,
     ) -> Result<(Solved, Report)> {
-        admm::solve(data, ranks, self.schedule, &self.stopping, self.seed, observer)
+        admm::solve(data, ranks, self.variant, &self.stopping, self.seed, observer)
     }
 }
 

@@ -15,14 +15,16 @@ mod l1;
 mod passes;
 mod penalty;
 mod rank;
+pub(crate) mod regress;
 mod spectrum;
 mod tangent;
 mod tucker;
 mod tucker_search;
 
 pub use finish::Fit;
-pub use hosvd::{HosvdMethod, HosvdOptions, hosvd};
+pub use hosvd::{HosvdVariant, HosvdOptions, hosvd};
 pub use l1::{L1Options, hosvd_l1, svd_l1};
-pub use penalty::Schedule;
+pub(crate) use passes::typical_size;
+pub use penalty::L1Variant;
 pub use rank::Rank;
 pub use tucker::{TuckerOptions, tucker};

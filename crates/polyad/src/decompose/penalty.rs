@@ -13,7 +13,7 @@ const LEAST_GAIN: f64 = 1e-4;
 /// How the ADMM of the robust fits is steered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Schedule {
+pub enum L1Variant {
     /// β starts from the median size of the data, and grows only while the model is not still travelling.
     /// Components that outliers alone could explain are held back, so they cannot learn the outliers.
     #[default]
@@ -23,7 +23,7 @@ pub enum Schedule {
 }
 
 pub struct Penalty {
-    schedule: Schedule,
+    variant: L1Variant,
     pub threshold: f64,
     /// A robust estimate of the size of a residual: s = 1.5 · mean(min(|X − L|, s)), about 0.9σ for normal noise.
     pub spread: f64,
@@ -36,23 +36,23 @@ pub struct Penalty {
 
 impl Penalty {
     /// `densest` is the largest share that is observed of any slice.
-    pub fn new(schedule: Schedule, typical: f64, largest: f64, densest: f64, feigned: f64) -> Self {
-        let (threshold, boost) = match schedule {
-            Schedule::Adaptive => (typical, (0.8 / densest).max(1.0)),
-            Schedule::Thesis => (largest, 1.0),
+    pub fn new(variant: L1Variant, typical: f64, largest: f64, densest: f64, feigned: f64) -> Self {
+        let (threshold, boost) = match variant {
+            L1Variant::Adaptive => (typical, (0.8 / densest).max(1.0)),
+            L1Variant::Thesis => (largest, 1.0),
         };
-        Self { schedule, threshold, spread: 3.0 * typical, boost, feigned, previous: None }
+        Self { variant, threshold, spread: 3.0 * typical, boost, feigned, previous: None }
     }
 
     /// What to do to the singular values after this iteration's step.
     pub fn shrink(&self) -> Shrink {
-        match self.schedule {
+        match self.variant {
             // Once τ is far below the residuals, the outliers are settled and even weak components may enter.
-            Schedule::Adaptive => {
+            L1Variant::Adaptive => {
                 let fading = (self.threshold / (0.1 * self.spread)).min(1.0);
                 Shrink::Garrote(fading * self.feigned * self.threshold * self.boost)
             }
-            Schedule::Thesis => Shrink::Soft(1e-3 * self.threshold),
+            L1Variant::Thesis => Shrink::Soft(1e-3 * self.threshold),
         }
     }
 
@@ -69,10 +69,10 @@ impl Penalty {
         let relative_gain = length * length / (self.boost * self.threshold * self.spread * observed);
         let worth = persistence.max(0.0) * (relative_gain / LEAST_GAIN).min(1.0);
         let travel = worth * length / (self.boost.sqrt() * gap).max(f64::MIN_POSITIVE);
-        self.threshold *= match self.schedule {
-            Schedule::Adaptive if travel > RISING => (travel / RISING).sqrt().min(1.5),
-            Schedule::Adaptive => (travel / WAITING).sqrt().clamp(0.7, 1.0),
-            Schedule::Thesis => 1.0 / 1.2,
+        self.threshold *= match self.variant {
+            L1Variant::Adaptive if travel > RISING => (travel / RISING).sqrt().min(1.5),
+            L1Variant::Adaptive => (travel / WAITING).sqrt().clamp(0.7, 1.0),
+            L1Variant::Thesis => 1.0 / 1.2,
         };
         if persistence < -0.7 {
             self.boost = (0.7 * self.boost).max(1.0);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::finish::{Fit, Solved};
 use super::hooi::Hooi;
 use super::hosvd::{Goal, sequential};
-use super::penalty::Schedule;
+use super::penalty::L1Variant;
 use super::rank::{Rank, Ranks, clamped, truncating};
 use super::tucker_search::{Search, settle};
 use super::{admm, descent};
@@ -70,7 +70,7 @@ pub fn solve<T: Real>(
     observer: &mut dyn Observer,
 ) -> Result<(Solved, Report)> {
     let (solved, report) = if robust {
-        admm::solve(data, ranks, Schedule::Adaptive, stopping, seed, observer)?
+        admm::solve(data, ranks, L1Variant::Adaptive, stopping, seed, observer)?
     } else if data.is_complete() {
         let mut runner = Runner::new(data);
         let mut hooi = Hooi::start(&mut runner, &truncating(ranks, data.shape()), seed, observer)?;

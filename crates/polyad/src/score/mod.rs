@@ -2,4 +2,4 @@
 
 mod held_out;
 
-pub(crate) use held_out::{HeldOut, Loss};
+pub(crate) use held_out::{HeldOut, Loss, median};

@@ -89,6 +89,8 @@ pub enum Warning {
     RankCeiling { ceiling: usize },
     /// Slices have no observed entry.
     EmptySlices { mode: usize, indices: Vec<usize> },
+    /// Samples with no observed value were left out.
+    EmptySamples { indices: Vec<usize> },
     /// The model has more unknowns than the data has values.
     Underdetermined { unknowns: usize, observed: usize },
 }
@@ -106,9 +108,10 @@ impl fmt::Display for Warning {
                 write!(f, "the held-out error was still falling at rank {ceiling}, the ceiling; raise max_rank")
             }
             Self::EmptySlices { mode, indices } => {
-                let (shown, more) = indices.split_at(indices.len().min(10));
-                let more = if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) };
-                write!(f, "nothing is observed in slice {shown:?}{more} of mode {mode}; the model is NaN there")
+                write!(f, "nothing is observed in slice {} of mode {mode}; the model is NaN there", listed(indices))
+            }
+            Self::EmptySamples { indices } => {
+                write!(f, "nothing is observed in sample {}; it was left out", listed(indices))
             }
             Self::Underdetermined { unknowns, observed } => write!(
                 f,
@@ -116,4 +119,11 @@ impl fmt::Display for Warning {
             ),
         }
     }
+}
+
+/// The first few indices, and how many more there are.
+fn listed(indices: &[usize]) -> String {
+    let (shown, more) = indices.split_at(indices.len().min(10));
+    let shown = shown.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
+    if more.is_empty() { shown } else { format!("{shown} and {} more", more.len()) }
 }

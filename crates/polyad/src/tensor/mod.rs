@@ -20,4 +20,5 @@ pub use kronecker::{hadamard, khatri_rao, kronecker};
 pub use observed::Observed;
 pub(crate) use observed::unravel;
 pub use product::{mode_product, multi_mode_product};
+pub(crate) use tucker::column_signs;
 pub use tucker::{Svd, Tucker};

@@ -173,10 +173,10 @@ impl<'a, T: Real> Observed<'a, T> {
         self.weights.as_ref().map(|weights| weights.view())
     }
 
-    /// The values in their own units, with NaN in every hole.
-    pub(crate) fn with_nan(&self) -> ndarray::ArrayD<T> {
-        let all = self.shape().iter().map(|&size| 0..size).collect();
-        self.block(all, Reading { scale: 1.0, filled: None }).values().into_owned()
+    /// Some slices of the first mode in their own units, with NaN in every hole.
+    pub(crate) fn with_nan(&self, slices: Range<usize>) -> ndarray::ArrayD<T> {
+        let ranges = [slices].into_iter().chain(self.shape()[1..].iter().map(|&size| 0..size)).collect();
+        self.block(ranges, Reading { scale: 1.0, filled: None }).values().as_standard_layout().into_owned()
     }
 
     /// True at each observed entry.

@@ -1,0 +1,83 @@
+//! Arrays, options, errors and Ctrl-C, across the boundary.
+
+use std::time::{Duration, Instant};
+
+use ndarray::{Array, Dimension};
+use numpy::{Element, IntoPyArray, PyReadonlyArrayDyn};
+use polyad::{Error, Observer};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError, PyValueError};
+use pyo3::prelude::*;
+use serde::de::DeserializeOwned;
+
+pub type Mask<'py> = Option<PyReadonlyArrayDyn<'py, bool>>;
+pub type Object<'py> = Bound<'py, PyAny>;
+
+/// Evaluates `$body` with `$real` standing for the precision of the array `$object`.
+macro_rules! with_precision {
+    ($object:expr, |$real:ident| $body:expr) => {
+        if $object.cast::<numpy::PyArrayDyn<f32>>().is_ok() {
+            type $real = f32;
+            $body
+        } else {
+            type $real = f64;
+            $body
+        }
+    };
+}
+pub(crate) use with_precision;
+
+pub fn borrow<'py, T: Element>(object: &Object<'py>) -> PyResult<PyReadonlyArrayDyn<'py, T>> {
+    Ok(object.extract()?)
+}
+
+pub fn give<T: Element, D: Dimension>(py: Python<'_>, array: Array<T, D>) -> Object<'_> {
+    array.into_pyarray(py).into_any()
+}
+
+pub fn parse<T: DeserializeOwned>(json: &str) -> PyResult<T> {
+    let value = serde_json::from_str::<serde_json::Value>(json).map_err(|_| PyValueError::new_err("an option is NaN or infinite"))?;
+    serde_json::from_value(value).map_err(|cause| PyValueError::new_err(cause.to_string()))
+}
+
+pub fn raise(error: Error) -> PyErr {
+    match error {
+        Error::Cancelled => PyKeyboardInterrupt::new_err(()),
+        // Given the number, Python picks the subclass, such as FileNotFoundError.
+        Error::Io { path, source } => PyOSError::new_err((source.raw_os_error(), source.to_string(), path.into_os_string())),
+        other => PyValueError::new_err(other.to_string()),
+    }
+}
+
+/// Lets Python's signal handlers run now and then, and keeps what they raise.
+struct Signals {
+    asked: Instant,
+    raised: Option<PyErr>,
+}
+
+impl Observer for Signals {
+    fn cancelled(&mut self) -> bool {
+        if self.raised.is_none() && self.asked.elapsed() > Duration::from_millis(100) {
+            self.raised = Python::attach(|py| py.check_signals()).err();
+            self.asked = Instant::now();
+        }
+        self.raised.is_some()
+    }
+}
+
+/// Runs `work` while other Python threads go on, and stops it on Ctrl-C.
+pub fn detached<R: Send>(py: Python, work: impl FnOnce(&mut dyn Observer) -> polyad::Result<R> + Send) -> PyResult<R> {
+    let mut signals = Signals { asked: Instant::now(), raised: None };
+    let result = py.detach(|| work(&mut signals));
+    signals.raised.map_or_else(|| result.map_err(raise), Err)
+}
+
+/// Checks an array and its mask, and runs `work` on them as [`detached`] does.
+pub fn observing<T: polyad::Real + Element, R: Send>(
+    values: &Object,
+    mask: &Mask,
+    work: impl FnOnce(&polyad::Observed<T>, &mut dyn Observer) -> polyad::Result<R> + Send,
+) -> PyResult<R> {
+    let array = borrow::<T>(values)?;
+    let (array, mask) = (array.as_array(), mask.as_ref().map(|mask| mask.as_array()));
+    detached(values.py(), |observer| work(&polyad::Observed::with(array.view(), mask.as_ref().map(|mask| mask.view()), None)?, observer))
+}

@@ -1,0 +1,61 @@
+//! The handle on a fitted model.
+
+use std::path::PathBuf;
+
+use polyad::model::{Decomposition, Model as Fitted};
+use polyad::multifactor::TensorFaces;
+use polyad::solve::Warning;
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use serde_json::json;
+
+use crate::convert::detached;
+
+#[pyclass(frozen, module = "polyad._core")]
+pub struct Model(pub Fitted);
+
+impl Model {
+    pub fn decomposition(&self) -> PyResult<&Decomposition> {
+        if let Fitted::Decomposition(model) = &self.0 { Ok(model) } else { Err(PyTypeError::new_err("not a decomposition")) }
+    }
+
+    pub fn tensor_faces(&self) -> PyResult<&TensorFaces> {
+        if let Fitted::TensorFaces(model) = &self.0 { Ok(model) } else { Err(PyTypeError::new_err("not a multifactor model")) }
+    }
+}
+
+pub fn messages(warnings: &[Warning]) -> Vec<String> {
+    warnings.iter().map(ToString::to_string).collect()
+}
+
+#[pymethods]
+impl Model {
+    #[new]
+    fn from_bytes(py: Python, bytes: &[u8]) -> PyResult<Self> {
+        detached(py, |_| polyad_io::model_from_bytes(bytes).map(Self))
+    }
+
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyBytes>,) {
+        (PyBytes::new(py, &polyad_io::model_to_bytes(&self.0)),)
+    }
+
+    fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
+        detached(py, |_| polyad_io::save_model(&path, &self.0))
+    }
+
+    /// All that is not an array, as JSON.
+    fn describe(&self) -> String {
+        let description = match &self.0 {
+            Fitted::Decomposition(model) => json!({
+                "method": model.method, "precision": model.precision, "shape": model.fit.model.shape(),
+                "report": model.fit.report, "messages": messages(&model.fit.report.warnings),
+            }),
+            Fitted::TensorFaces(model) => json!({
+                "method": { "name": "tensorfaces", "options": model.options() }, "factors": model.factors(),
+                "sample_shape": model.sample_shape(), "report": model.report(), "messages": messages(&model.report().warnings),
+            }),
+        };
+        description.to_string()
+    }
+}

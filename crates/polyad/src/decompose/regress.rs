@@ -1,0 +1,110 @@
+//! Fitting new samples, with their own holes and outliers, to a fixed basis.
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
+use polyad_linalg::{Cholesky, Real, cast, fused, gram, multiply};
+
+use crate::Result;
+use crate::score::median;
+
+/// Samples that are best fitted together.
+pub const BATCH: usize = 16;
+/// The standard deviation of normal noise, in medians of its size.
+pub const DEVIATIONS_PER_MEDIAN: f64 = 1.4826;
+
+/// Least squares on the sound entries of each sample.
+pub struct Regression<T> {
+    /// One row for each entry of a sample. An entry that the basis knows nothing of has a row of zeros.
+    basis: Array2<T>,
+    products: Array2<f64>,
+    unknown: Vec<usize>,
+    /// Whether to leave out, round after round, the entries that are over three deviations from the fit.
+    robust: bool,
+    /// The ridge, as a multiple of the sample's squared deviation from the fit.
+    pub ridge: f64,
+}
+
+pub struct Regressed<T> {
+    /// Samples × components. NaN for a sample with nothing observed.
+    pub coefficients: Array2<f64>,
+    /// The coefficients times the basis; NaN at entries that the basis does not know.
+    pub fitted: Array2<T>,
+    /// For each sample of a robust fit, the standard deviation of its sound residuals.
+    pub deviations: Array1<f64>,
+}
+
+impl<T: Real> Regression<T> {
+    /// `basis` has one row for each entry of a sample, and NaN where nothing is known.
+    pub fn new(basis: ArrayView2<T>, robust: bool) -> Self {
+        let unknown = (0..basis.nrows()).filter(|&row| basis.row(row).iter().any(|value| value.is_nan())).collect();
+        let basis = basis.as_standard_layout().mapv(fused::or_zero);
+        Self { products: gram(&cast(&basis.t())), basis, unknown, robust, ridge: 0.0 }
+    }
+
+    /// Fits each row of `samples`, in which NaN is a hole.
+    pub fn fit(&self, samples: ArrayView2<T>) -> Result<Regressed<T>> {
+        let mut samples = samples.as_standard_layout().into_owned();
+        self.unknown.iter().for_each(|&entry| samples.column_mut(entry).fill(T::nan()));
+        let (count, components) = (samples.nrows(), self.basis.ncols());
+        let (mut coefficients, mut deviations) = (Array2::zeros((count, components)), Array1::<f64>::zeros(count));
+        let (mut sound, mut fitted) = (samples.clone(), Array2::zeros(samples.dim()));
+        let mut active: Vec<usize> = (0..count).collect();
+        for round in 0..50 {
+            let right: Array2<f64> = cast(&multiply(&sound.select(Axis(0), &active).mapv_into(fused::or_zero), &self.basis));
+            for (&sample, right) in active.iter().zip(right.rows()) {
+                let solution = self.solve(sound.row(sample), right, self.ridge * deviations[sample].powi(2).min(1e30))?;
+                coefficients.row_mut(sample).assign(&solution);
+            }
+            let fresh = multiply(&cast(&coefficients.select(Axis(0), &active)), &self.basis.t());
+            let mut fresh = fresh.rows().into_iter();
+            active.retain(|&sample| {
+                fitted.row_mut(sample).assign(&fresh.next().expect("one row for each active sample"));
+                if !self.robust {
+                    return false;
+                }
+                let (values, fit) = (samples.row(sample), fitted.row(sample));
+                let before = std::mem::replace(&mut deviations[sample], deviation(values, fit, components));
+                let limit = T::of(3.0 * deviations[sample]);
+                let kept = |(&value, &fit): (&T, &T)| if (value - fit).abs() > limit { T::nan() } else { value };
+                sound.row_mut(sample).iter_mut().zip(values.iter().zip(&fit).map(kept)).for_each(|(sound, kept)| *sound = kept);
+                round == 0 || deviations[sample] < 0.9 * before
+            });
+            if active.is_empty() {
+                break;
+            }
+        }
+        self.unknown.iter().for_each(|&entry| fitted.column_mut(entry).fill(T::nan()));
+        Ok(Regressed { coefficients, fitted, deviations })
+    }
+
+    /// Solves the normal equations over the entries of `sound` that are not NaN, built from whichever set is smaller.
+    fn solve(&self, sound: ArrayView1<T>, right: ArrayView1<f64>, ridge: f64) -> Result<Array1<f64>> {
+        let entries = |lost: bool| -> Vec<usize> { sound.iter().enumerate().filter(|(_, value)| value.is_nan() == lost).map(|(entry, _)| entry).collect() };
+        let products = |entries: &[usize]| -> Array2<f64> { cast(&gram(&self.basis.select(Axis(0), entries).t())) };
+        let lost = entries(true);
+        if lost.len() == sound.len() {
+            return Ok(Array1::from_elem(right.len(), f64::NAN));
+        }
+        let mut normal = if 2 * lost.len() <= sound.len() { &self.products - products(&lost) } else { products(&entries(false)) };
+        normal.diag_mut().scaled_add(if lost.is_empty() { f64::EPSILON } else { 4.0 * T::EPSILON }, &self.products.diag());
+        let mut solution = right.to_owned().insert_axis(Axis(0));
+        Cholesky::ridged(&normal, ridge)?.solve_rows(solution.view_mut());
+        Ok(solution.remove_axis(Axis(0)))
+    }
+}
+
+/// The standard deviation of the sound residuals, from the median of an even sample of them, and never below rounding.
+fn deviation<T: Real>(values: ArrayView1<T>, fitted: ArrayView1<T>, components: usize) -> f64 {
+    let pairs = |step: usize| {
+        let pairs = (0..values.len()).step_by(step).map(|entry| (values[entry].wide(), fitted[entry].wide()));
+        pairs.filter(|(value, _)| !value.is_nan()).collect::<Vec<_>>()
+    };
+    let (mut step, mut sampled) = ((values.len() / 512) | 1, Vec::new());
+    while sampled.len() < 128 && step > 0 {
+        (sampled, step) = (pairs(step), usize::from(step > 1));
+    }
+    let size = (sampled.iter().map(|(_, fit)| fit * fit).sum::<f64>() / sampled.len().max(1) as f64).sqrt();
+    // With few entries for each component the fit can pass through most of them, and the median says too little.
+    let too_few = sampled.len() < 128.min(2 * components + 2);
+    let misses = sampled.iter().map(|(value, fit)| (value - fit).abs()).collect();
+    if too_few { f64::INFINITY } else { (DEVIATIONS_PER_MEDIAN * median(misses)).max(100.0 * T::EPSILON * size) }
+}

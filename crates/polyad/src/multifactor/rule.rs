@@ -1,0 +1,106 @@
+//! The rules that name a sample's factors. All work on inner products with the gallery, never on pixels.
+
+use ndarray::{Array2, ArrayView2, Axis};
+use polyad_linalg::{Cholesky, multiply, threads};
+use serde::{Deserialize, Serialize};
+
+use super::Factor;
+use super::projection::Projector;
+use crate::Result;
+
+/// How a sample is matched to the levels of a factor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rule {
+    /// Person-specific TensorFaces: the score is the share of the sample that the level's own samples can explain.
+    Subspace,
+    /// Multilinear projection (Vasilescu and Terzopoulos 2007), with a ridge: the sample is fitted by one
+    /// coefficient vector for each factor at once. The score is a vector's cosine with the level.
+    Projection,
+    /// The projection's response tensor summed over the other factors, without forcing it to rank one.
+    Response,
+}
+
+/// A rule made ready for one gallery.
+#[derive(Clone, Debug)]
+pub enum Matcher {
+    /// For each factor and level, its samples and the inverse Cholesky factor of their Gram matrix.
+    Subspace(Vec<Vec<(Vec<usize>, Array2<f64>)>>),
+    Projection(Box<Projector>),
+    /// For each factor, the weights that give the sums straight from the inner products.
+    Response(Vec<Array2<f64>>),
+}
+
+/// The inner products of a gallery's unit vectors, and a ridge in their units.
+pub struct Gallery<'a> {
+    pub products: ArrayView2<'a, f64>,
+    pub factors: &'a [Factor],
+    ridge: f64,
+    inverse: Option<Cholesky>,
+}
+
+impl<'a> Gallery<'a> {
+    /// `ridge` is a share of the variance of the vectors.
+    pub fn new(products: ArrayView2<'a, f64>, factors: &'a [Factor], ridge: f64) -> Self {
+        let variance = products.diag().sum() / products.nrows() as f64 - products.sum() / products.len() as f64;
+        // The products come from single precision; a smaller ridge would amplify their rounding.
+        Self { products, factors, ridge: (ridge * variance).max(1e-6), inverse: None }
+    }
+
+    fn inverse(&mut self) -> Result<&Cholesky> {
+        let inverse = self.inverse.take().map_or_else(|| Cholesky::ridged(&self.products, self.ridge), Ok)?;
+        Ok(self.inverse.insert(inverse))
+    }
+
+    /// Prepares `rule` to name the factors `wanted`.
+    pub fn matcher(&mut self, rule: Rule, wanted: &[usize]) -> Result<Matcher> {
+        let (products, factors, ridge) = (self.products, self.factors, self.ridge);
+        Ok(match rule {
+            Rule::Subspace => {
+                let level = |members: Vec<usize>| {
+                    let own = Array2::from_shape_fn((members.len(), members.len()), |(a, b)| products[[members[a], members[b]]]);
+                    Ok((members, Cholesky::ridged(&own, ridge)?.inverse_factor()))
+                };
+                let levels = |&factor: &usize| threads::collect(factors[factor].members().into_iter(), level).into_iter().collect();
+                Matcher::Subspace(wanted.iter().map(levels).collect::<Result<_>>()?)
+            }
+            Rule::Projection => Matcher::Projection(Box::new(Projector::new(products, self.inverse()?.clone(), factors, wanted, ridge))),
+            Rule::Response => {
+                let inverse = self.inverse()?;
+                let weights = |&factor: &usize| {
+                    let Factor { levels, samples, .. } = &factors[factor];
+                    let mut weights = Array2::from_shape_fn((levels.len(), samples.len()), |(level, sample)| f64::from(samples[sample] == level));
+                    inverse.solve_rows(weights.view_mut());
+                    weights
+                };
+                Matcher::Response(wanted.iter().map(weights).collect())
+            }
+        })
+    }
+}
+
+impl Matcher {
+    /// For each wanted factor, probes × levels, from the probes' inner products with the gallery. Higher is better.
+    pub fn scores(&self, products: ArrayView2<f64>) -> Vec<Array2<f64>> {
+        match self {
+            Self::Subspace(factors) => {
+                let scores = |levels: &Vec<(Vec<usize>, Array2<f64>)>| {
+                    let mut scores = Array2::zeros((products.nrows(), levels.len()));
+                    for ((members, inverse), mut scores) in levels.iter().zip(scores.columns_mut()) {
+                        let own = Array2::from_shape_fn((products.nrows(), members.len()), |(probe, k)| products[[probe, members[k]]]);
+                        scores.assign(&multiply(&own, &inverse.t()).mapv_into(|value| value * value).sum_axis(Axis(1)));
+                    }
+                    scores
+                };
+                factors.iter().map(scores).collect()
+            }
+            Self::Projection(projector) => projector.coefficients(products),
+            Self::Response(factors) => factors.iter().map(|weights| multiply(&products, &weights.t())).collect(),
+        }
+    }
+}
+
+/// The position of the first highest score.
+pub fn best(scores: ndarray::ArrayView1<f64>) -> usize {
+    (0..scores.len()).fold(0, |best, level| if scores[level] > scores[best] { level } else { best })
+}

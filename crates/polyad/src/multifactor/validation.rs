@@ -1,0 +1,166 @@
+//! Choosing, for each factor, the front end, the rule and the ridge, from the gallery alone.
+//!
+//! Probes differ from the gallery by conditions that it lacks. So each fold leaves out whole levels of one
+//! factor, and the other factors are named on those samples.
+
+use ndarray::{Array2, ArrayView2, Axis};
+use rand::seq::SliceRandom;
+use serde::{Deserialize, Serialize};
+
+use super::rule::{Gallery, best};
+use super::{Factor, Rule};
+use crate::Result;
+use crate::solve::random::{Stream, seeded};
+use crate::solve::{Observer, check};
+use crate::vision::FrontEnd;
+
+/// Folds for each factor that is left out, and probes in each.
+const FOLDS: usize = 5;
+const PROBES: usize = 150;
+/// Validation sees at most this many samples.
+const SAMPLES: usize = 2000;
+
+/// A way to name one factor.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reader {
+    /// What is done to a sample first.
+    pub front_end: FrontEnd,
+    /// How it is matched.
+    pub rule: Rule,
+    /// The ridge, as a share of the gallery's variance.
+    pub ridge: f64,
+}
+
+/// How one reader did on one factor.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    /// The reader.
+    pub reader: Reader,
+    /// The left-out samples that it was asked to name; zero if the gallery is too small to spare any.
+    pub probes: usize,
+    /// The share of them that it named correctly.
+    pub accuracy: f64,
+    /// The mean lead of the right level over the best wrong one, squashed to ±1. It breaks ties.
+    pub margin: f64,
+}
+
+impl Trial {
+    /// Accuracy, with enough of the margin to decide between readers that differ by a probe or two in a hundred.
+    pub(crate) fn merit(&self) -> f64 {
+        self.accuracy + super::cleaner::knob("MG", 0.05) as f64 * self.margin
+    }
+
+    /// Whether this is more accurate than `other` by more than chance.
+    pub(crate) fn clearly_beats(&self, other: &Self) -> bool {
+        let variance = self.accuracy * (1.0 - self.accuracy) + other.accuracy * (1.0 - other.accuracy);
+        self.accuracy - other.accuracy > 2.0 * (variance / self.probes.max(1) as f64).sqrt()
+    }
+
+    fn record(&mut self, scores: ArrayView2<f64>, truth: impl Iterator<Item = Option<usize>>) {
+        let spread = scores.var_axis(Axis(1), 0.0).mean().unwrap_or(0.0).sqrt().max(f64::MIN_POSITIVE);
+        for (scores, truth) in scores.rows().into_iter().zip(truth) {
+            let Some(truth) = truth else { continue };
+            let rival = (0..scores.len()).filter(|&level| level != truth).map(|level| scores[level]).fold(f64::MIN, f64::max);
+            self.probes += 1;
+            self.accuracy += (f64::from(best(scores) == truth) - self.accuracy) / self.probes as f64;
+            self.margin += (((scores[truth] - rival) / spread).tanh() - self.margin) / self.probes as f64;
+        }
+    }
+}
+
+struct Fold {
+    enrolled: Vec<usize>,
+    probes: Vec<usize>,
+    /// The factors that this fold tests.
+    named: Vec<usize>,
+}
+
+/// The folds of one gallery.
+pub struct Validation<'a> {
+    factors: &'a [Factor],
+    folds: Vec<Fold>,
+}
+
+impl<'a> Validation<'a> {
+    /// `products` are the inner products of the plain samples.
+    pub fn new(factors: &'a [Factor], products: ArrayView2<f64>, seed: u64) -> Self {
+        let mut samples: Vec<usize> = (0..products.nrows()).collect();
+        samples.shuffle(&mut seeded(seed, Stream::HeldOut));
+        samples.truncate(SAMPLES);
+        let varying: Vec<usize> = (0..factors.len()).filter(|&factor| factors[factor].levels_in_use() > 1).collect();
+        let split = |group: &dyn Fn(usize) -> usize, named: &[usize]| -> Vec<Fold> {
+            let fold = |fold: usize| {
+                let (mut probes, enrolled): (Vec<usize>, Vec<usize>) = samples.iter().partition(|&&sample| group(sample) == fold);
+                probes.truncate(PROBES);
+                let can_name = |factor: &usize| known(&factors[*factor], &enrolled, &probes).any(|level| level.is_some());
+                let named: Vec<usize> = named.iter().copied().filter(can_name).collect();
+                (!named.is_empty()).then_some(Fold { enrolled, probes, named })
+            };
+            (0..FOLDS).filter_map(fold).collect()
+        };
+        let mut folds = Vec::new();
+        for &left_out in &varying {
+            let others: Vec<usize> = varying.iter().copied().filter(|&factor| factor != left_out).collect();
+            folds.extend(split(&|sample| factors[left_out].samples[sample] % FOLDS, &others));
+        }
+        for &factor in &varying {
+            if !folds.iter().any(|fold| fold.named.contains(&factor)) {
+                let clusters = clusters(&factors[factor], products);
+                folds.extend(split(&|sample| clusters[sample], &[factor]));
+            }
+        }
+        Self { factors, folds }
+    }
+
+    /// For each factor, one trial for each ridge and rule, on the vectors that have these inner products.
+    pub fn run(&self, front_end: FrontEnd, products: ArrayView2<f64>, rules: &[Rule], ridges: &[f64], observer: &mut dyn Observer) -> Result<Vec<Vec<Trial>>> {
+        let readers = ridges.iter().flat_map(|&ridge| rules.iter().map(move |&rule| Reader { front_end, rule, ridge }));
+        let blank: Vec<Trial> = readers.map(|reader| Trial { reader, probes: 0, accuracy: 0.0, margin: 0.0 }).collect();
+        let scored = |Fold { enrolled, probes, named }: &Fold| -> Result<Vec<Vec<Array2<f64>>>> {
+            let among = |rows: &[usize]| Array2::from_shape_fn((rows.len(), enrolled.len()), |(a, b)| products[[rows[a], enrolled[b]]]);
+            let (own, crossed) = (among(enrolled), among(probes));
+            let (factors, mut scores) = (self.factors.iter().map(|factor| factor.select(enrolled)).collect::<Vec<_>>(), Vec::new());
+            for &ridge in ridges {
+                let mut gallery = Gallery::new(own.view(), &factors, ridge);
+                for &rule in rules {
+                    scores.push(gallery.matcher(rule, named)?.scores(crossed.view()));
+                }
+            }
+            Ok(scores)
+        };
+        let mut trials = vec![blank; self.factors.len()];
+        for (fold, scores) in self.folds.iter().zip(polyad_linalg::threads::map(self.folds.iter(), scored, &mut || check(observer))?) {
+            for (reader, scores) in scores?.iter().enumerate() {
+                for (&factor, scores) in fold.named.iter().zip(scores) {
+                    trials[factor][reader].record(scores.view(), known(&self.factors[factor], &fold.enrolled, &fold.probes));
+                }
+            }
+        }
+        Ok(trials)
+    }
+}
+
+/// Each probe's level, if an enrolled sample has it too.
+fn known(factor: &Factor, enrolled: &[usize], probes: &[usize]) -> impl Iterator<Item = Option<usize>> {
+    let mut present = vec![false; factor.levels.len()];
+    enrolled.iter().for_each(|&sample| present[factor.samples[sample]] = true);
+    probes.iter().map(move |&probe| Some(factor.samples[probe]).filter(|&level| present[level]))
+}
+
+/// With no other factor to leave out, like samples stand in for a condition: each level's samples are lined up
+/// from its most unusual one, and the line is cut in three.
+fn clusters(factor: &Factor, products: ArrayView2<f64>) -> Vec<usize> {
+    let mut clusters = vec![0; factor.samples.len()];
+    for (level, mut members) in factor.members().into_iter().enumerate() {
+        let likeness: Vec<f64> = members.iter().map(|&a| -members.iter().map(|&b| products[[a, b]]).sum::<f64>()).collect();
+        let Some(&unusual) = members.get(best(likeness.as_slice().into())) else { continue };
+        members.sort_by(|&a, &b| products[[unusual, a]].total_cmp(&products[[unusual, b]]));
+        members.iter().enumerate().for_each(|(place, &sample)| clusters[sample] = (level + 3 * place / members.len()) % 3);
+    }
+    clusters
+}
+
+/// The first trial of highest merit.
+pub fn winner(trials: &[Trial]) -> Trial {
+    trials[best(trials.iter().map(Trial::merit).collect::<Vec<_>>().as_slice().into())]
+}

@@ -1,0 +1,69 @@
+//! Filters on one picture.
+
+use polyad_linalg::fused::{add_scaled, vectorized};
+
+use super::Frame;
+
+/// A grey picture, `width` to a row, blurred by a Gaussian. Beyond its border, the border repeats.
+pub fn blur(picture: &[f32], width: usize, sigma: f32) -> Vec<f32> {
+    let (height, radius) = (picture.len() / width, (3.0 * sigma).ceil() as usize);
+    let mut taps: Vec<f32> = (0..=2 * radius).map(|tap| (-0.5 * ((tap as f32 - radius as f32) / sigma).powi(2)).exp()).collect();
+    let total: f32 = taps.iter().sum();
+    taps.iter_mut().for_each(|tap| *tap /= total);
+    let (mut blurred, mut padded) = (vec![0.0; picture.len()], vec![0.0; width + 2 * radius]);
+    vectorized(
+        #[inline(always)]
+        || {
+            for (row, out) in blurred.chunks_exact_mut(width).enumerate() {
+                padded.fill(0.0);
+                for (offset, &tap) in taps.iter().enumerate() {
+                    let source = (row + offset).saturating_sub(radius).min(height - 1);
+                    add_scaled(&mut padded[radius..], tap, &picture[source * width..][..width]);
+                }
+                let (first, last) = (padded[radius], padded[radius + width - 1]);
+                padded[..radius].fill(first);
+                padded[radius + width..].fill(last);
+                for (offset, &tap) in taps.iter().enumerate() {
+                    add_scaled(out, tap, &padded[offset..]);
+                }
+            }
+        },
+    );
+    blurred
+}
+
+/// How far the value at `position` is from the median of its neighbours that are not NaN; zero if there are none.
+pub fn isolation(picture: &[f32], frame: Frame, position: usize) -> f32 {
+    let (mut around, mut count) = ([0.0; 8], 0);
+    for value in frame.neighbours(position).map(|other| picture[other]).filter(|value| !value.is_nan()) {
+        (around[count], count) = (value, count + 1);
+    }
+    if count == 0 {
+        return 0.0;
+    }
+    around[..count].sort_unstable_by(f32::total_cmp);
+    let value = picture[position];
+    (value - value.clamp(around[(count - 1) / 2], around[count / 2])).abs()
+}
+
+/// Fills each NaN from its neighbours. Far inside a large hole the values fade to zero.
+pub fn spread_into_holes(picture: &mut [f32], frame: Frame) {
+    const SWEEPS: usize = 6;
+    /// The pull towards zero, against 1 for a neighbour that shares a side.
+    const LEAK: f32 = 0.05;
+    let holes: Vec<usize> = (0..picture.len()).filter(|&position| picture[position].is_nan()).collect();
+    let (across, down) = (frame.channels, frame.channels * frame.width);
+    let sides = |&hole: &usize| {
+        let column = hole % down;
+        let sides = [(column >= across).then(|| hole - across), (column + across < down).then(|| hole + across), hole.checked_sub(down), Some(hole + down)];
+        sides.map(|side| side.filter(|&side| side < picture.len()).unwrap_or(hole))
+    };
+    let sides: Vec<[usize; 4]> = holes.iter().map(sides).collect();
+    holes.iter().for_each(|&hole| picture[hole] = 0.0);
+    for _ in 0..SWEEPS {
+        let forth = holes.iter().zip(&sides);
+        for (&hole, sides) in forth.clone().chain(forth.rev()) {
+            picture[hole] = sides.iter().map(|&side| picture[side]).sum::<f32>() / (4.0 + LEAK);
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! From a sample to the unit vector that is compared.
+
+use ndarray::{Array1, Array2, ArrayView2, Axis};
+use polyad_linalg::fused::{dot, vectorized};
+use polyad_linalg::{threads, zeros};
+use serde::{Deserialize, Serialize};
+
+use super::Frame;
+use super::filter::blur;
+use crate::Result;
+use crate::error::ensure;
+
+/// What is done to a sample before it is scaled to unit length and compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FrontEnd {
+    /// Nothing.
+    Plain,
+    /// The square root of each value, which lifts the shadows.
+    Gamma,
+    /// The lighting normalisation of Tan and Triggs (2010): gamma, a difference of Gaussians, and contrast
+    /// equalisation. Pictures only; colour is averaged to grey.
+    Lighting,
+    /// Each feature centred and scaled as in the gallery. The only one that sees a sample's overall size.
+    Standardized,
+}
+
+impl FrontEnd {
+    /// Those that are worth trying on samples of this shape, the least intrusive first.
+    pub(crate) fn suiting(sample_shape: &[usize]) -> Vec<Self> {
+        match Frame::of(sample_shape) {
+            Some(frame) if frame.height.min(frame.width) >= 8 => vec![Self::Plain, Self::Gamma, Self::Lighting],
+            _ => vec![Self::Plain, Self::Standardized],
+        }
+    }
+}
+
+/// A front end, with what it learned from the gallery.
+#[derive(Clone, Debug)]
+pub enum Features {
+    Plain,
+    Gamma,
+    Lighting(Frame),
+    Standardized { means: Array1<f32>, gains: Array1<f32> },
+}
+
+impl Features {
+    pub fn new(front_end: FrontEnd, gallery: ArrayView2<f32>, sample_shape: &[usize]) -> Result<Self> {
+        Ok(match (front_end, Frame::of(sample_shape)) {
+            (FrontEnd::Plain, _) => Self::Plain,
+            (FrontEnd::Gamma, _) => Self::Gamma,
+            (FrontEnd::Lighting, frame) => {
+                ensure!(frame.is_some(), "lighting normalisation needs pictures, not samples of shape {sample_shape:?}");
+                Self::Lighting(frame.expect("just checked"))
+            }
+            (FrontEnd::Standardized, _) => {
+                let moments = gallery.map_axis(Axis(0), |feature| {
+                    let feature = feature.mapv(f64::from);
+                    (feature.sum() / feature.len() as f64, feature.std(0.0))
+                });
+                let gain = |(mean, deviation): (f64, f64)| if deviation > 1e-6 * mean.abs() { deviation.recip().min(1e15) as f32 } else { 0.0 };
+                Self::Standardized { means: moments.mapv(|(mean, _)| mean as f32), gains: moments.mapv(gain) }
+            }
+        })
+    }
+
+    /// One unit vector for each row of `samples`, which has no holes.
+    pub fn of(&self, samples: ArrayView2<f32>) -> Array2<f32> {
+        let length = match self {
+            Self::Plain | Self::Gamma => samples.ncols(),
+            Self::Lighting(frame) => frame.height * frame.width,
+            Self::Standardized { .. } => samples.ncols() + 1,
+        };
+        let (samples, mut features) = (samples.as_standard_layout(), zeros((samples.nrows(), length)));
+        let batch = (1usize << 15).div_ceil(length);
+        threads::for_each(features.axis_chunks_iter_mut(Axis(0), batch).zip(samples.axis_chunks_iter(Axis(0), batch)), |(mut features, samples)| {
+            for (features, sample) in features.rows_mut().into_iter().zip(samples.rows()) {
+                let (features, sample) = (features.into_slice().expect("rows are contiguous"), sample.to_slice().expect("as above"));
+                vectorized(
+                    #[inline(always)]
+                    || self.write(sample, features),
+                );
+            }
+        });
+        features
+    }
+
+    #[inline(always)]
+    fn write(&self, sample: &[f32], out: &mut [f32]) {
+        match self {
+            Self::Plain => out.copy_from_slice(sample),
+            Self::Gamma => out.iter_mut().zip(sample).for_each(|(out, &value)| *out = root(value)),
+            Self::Lighting(frame) => normalize_lighting(sample, *frame, out),
+            Self::Standardized { means, gains } => {
+                // A constant as large as a typical sample keeps the sample's size through the scaling to unit length.
+                out.fill((sample.len() as f32).sqrt());
+                for ((out, value), (mean, gain)) in out.iter_mut().zip(sample).zip(means.iter().zip(gains)) {
+                    *out = ((value - mean) * gain).clamp(-1e12, 1e12);
+                }
+            }
+        }
+        let length = dot(out, out).sqrt() as f32;
+        if length > 0.0 {
+            out.iter_mut().for_each(|value| *value /= length);
+        }
+    }
+}
+
+#[inline(always)]
+fn root(value: f32) -> f32 {
+    value.abs().sqrt().copysign(value)
+}
+
+/// Tan and Triggs's chain, with exponents 1/4 and 1/8 for their 0.2 and 0.1, and an algebraic sigmoid for
+/// their tanh: these take only square roots, which run as vectors. The blurs widen with pictures over 128 pixels.
+#[inline(always)]
+fn normalize_lighting(picture: &[f32], frame: Frame, out: &mut [f32]) {
+    const CEILING: f32 = 10.0;
+    if frame.channels == 1 {
+        out.copy_from_slice(picture);
+    } else {
+        out.iter_mut().zip(picture.chunks_exact(frame.channels)).for_each(|(out, pixel)| *out = pixel.iter().sum());
+    }
+    out.iter_mut().for_each(|value| *value = root(root(*value)));
+    let sigma = (frame.height.min(frame.width) as f32 / 128.0).max(1.0);
+    let (mut fine, coarse) = (blur(out, frame.width, sigma), blur(out, frame.width, 2.0 * sigma));
+    // A flat region must come out as zero, not as rounding noise.
+    for ((out, &fine), &coarse) in out.iter_mut().zip(&fine).zip(&coarse) {
+        *out = if (fine - coarse).abs() > 1e-5 * coarse.abs() { fine - coarse } else { 0.0 };
+    }
+    for ceiling in [f32::INFINITY, CEILING] {
+        fine.iter_mut().zip(&*out).for_each(|(power, value)| *power = value.abs().min(ceiling).sqrt().sqrt().sqrt().sqrt());
+        let contrast = ((dot(&fine, &fine) / out.len() as f64).powi(8) as f32).max(1e-12);
+        out.iter_mut().for_each(|value| *value = (*value / contrast).clamp(-1e12, 1e12));
+    }
+    out.iter_mut().for_each(|value| *value /= (CEILING * CEILING + *value * *value).sqrt());
+}

@@ -1,0 +1,101 @@
+"""From what users pass to what the extension takes."""
+
+import json
+import operator
+from collections.abc import Sequence
+from typing import Any, SupportsIndex, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Flags: TypeAlias = NDArray[np.bool_]
+Rank: TypeAlias = int | Sequence[int | None] | None
+
+MOST_MODES = 32
+
+
+def floats(x: ArrayLike, dtype: Any = None) -> Floats:
+    """``x`` as float32 if it is that or less, else as float64. It is copied only to convert it."""
+    if hasattr(x, "toarray"):
+        raise TypeError("sparse input is not supported; pass x.toarray(), with NaN for what is missing")
+    if hasattr(x, "columns") and hasattr(x, "to_numpy") and np.asarray(x).dtype == object:
+        x = x.to_numpy(dtype=np.float64, na_value=np.nan)
+    array = np.asarray(x)
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported: polyad takes real numbers")
+    if array.dtype.kind not in "biufO":
+        raise ValueError(f"polyad takes real numbers, not values of type {array.dtype}")
+    if array.ndim > MOST_MODES:
+        raise ValueError(f"an array may have at most {MOST_MODES} modes, not {array.ndim}")
+    if dtype is None:
+        dtype = np.float32 if array.dtype.kind == "f" and array.itemsize <= 4 else np.float64
+    result: Floats = array.astype(dtype, copy=False)
+    return result if result.flags.aligned else result.copy()
+
+
+def observed(x: ArrayLike, mask: ArrayLike | None = None) -> tuple[Floats, Flags | None]:
+    """The values, and the mask that joins ``mask`` with that of a masked array."""
+    values, seen = floats(x), None
+    if mask is not None:
+        seen = np.asarray(mask)
+        if seen.shape != values.shape:
+            raise ValueError(f"the mask has shape {seen.shape}, but the data has shape {values.shape}")
+        if seen.dtype != bool:
+            if not ((seen == 0) | (seen == 1)).all():
+                raise ValueError("a mask holds only true (or 1) for observed and false (or 0) for missing")
+            seen = seen != 0
+    if isinstance(x, np.ma.MaskedArray):
+        own = ~np.ma.getmaskarray(x)
+        seen = own if seen is None else seen & own
+    return values, seen
+
+
+def count(value: SupportsIndex, name: str, least: int = 1) -> int:
+    """A whole number that is at least ``least``."""
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a whole number, not {value!r}") from None
+    if not least <= number < 2**63:
+        raise ValueError(f"{name} must be at least {least} and below 2**63, not {number}")
+    return number
+
+
+def mode_of(mode: SupportsIndex, order: int) -> int:
+    """A mode counted from 0; a negative one counts from the end."""
+    number = operator.index(mode)
+    if not -order <= number < order:
+        raise ValueError(f"there is no mode {number} in a tensor of order {order}; modes count from 0")
+    return number % order
+
+
+def rank_option(rank: Rank, error: float | None = None) -> Any:
+    if error is not None:
+        if rank is not None:
+            raise ValueError("give a rank or a target error, not both")
+        return {"error": float(error)}
+    if rank is None:
+        return None
+    if np.ndim(rank) == 0:  # type: ignore[arg-type]
+        return {"all": count(rank, "rank")}  # type: ignore[arg-type]
+    return {"each": [None if each is None else count(each, "a rank") for each in rank]}  # type: ignore[union-attr]
+
+
+def options(random_state: int | None, tol: float | None = None, max_iter: int | None = None, **given: Any) -> Any:
+    """The options that are set; the library has the defaults of the others."""
+    given["seed"] = None if random_state is None else count(random_state, "random_state", 0)
+    if given.get("max_rank") is not None:
+        given["max_rank"] = count(given["max_rank"], "max_rank")
+    if tol is not None or max_iter is not None:
+        given["stopping"] = {"tolerance": tol, "max_iterations": None if max_iter is None else count(max_iter, "max_iter")}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise TypeError(f"{value!r} cannot be an option or a label")
+
+
+to_json = json.JSONEncoder(default=_plain).encode

@@ -1,0 +1,126 @@
+"""Decompositions."""
+
+from typing import Any, Literal, cast
+
+from numpy.typing import ArrayLike
+
+from polyad import _core
+from polyad._arguments import Rank, floats, observed, options, rank_option, to_json
+from polyad._report import warn
+from polyad._results import Decomposition, SvdResult, TuckerResult, result_of
+
+
+def _decompose(name: str, x: ArrayLike, mask: ArrayLike | None, weights: ArrayLike | None, chosen: Any) -> Decomposition:
+    values, seen = observed(x, mask)
+    sizes = None if weights is None else floats(weights, values.dtype)
+    result = result_of(_core.decompose(to_json({"name": name, "options": chosen}), values, seen, sizes))
+    warn(result._description, stacklevel=3)
+    return result
+
+
+def tucker(
+    x: ArrayLike,
+    rank: Rank = None,
+    *,
+    mask: ArrayLike | None = None,
+    robust: bool = False,
+    weights: ArrayLike | None = None,
+    error: float | None = None,
+    max_rank: int | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    random_state: int | None = 0,
+) -> TuckerResult:
+    """The tensor of given multilinear rank that is nearest to the observed entries.
+
+    Parameters
+    ----------
+    x
+        The data. NaN is missing.
+    rank
+        One rank for all modes, or one for each. ``None`` in the list leaves that mode whole; leaving the samples
+        whole gives GLRAM. Left out, the ranks are chosen by the error on held-out entries.
+    mask
+        True where a value is observed.
+    robust
+        Minimise absolute residuals, which ignores gross errors, and flag those in ``outliers``.
+    weights
+        How much each entry counts in a robust fit. Zero is missing.
+    error
+        In place of ``rank``: use ranks that keep the relative error within this. For complete data.
+    max_rank
+        The ceiling of the search for a rank; 64 by default.
+    tol, max_iter
+        When to stop. Reaching ``max_iter`` gives a `ConvergenceWarning`.
+    random_state
+        Seeds the start and the choice of held-out entries.
+
+    Examples
+    --------
+    >>> import numpy as np, polyad as pa
+    >>> x = np.einsum("i,j,k->ijk", *[np.arange(1.0, 9.0)] * 3)
+    >>> x[0, 0, 0], x[1, 2, 3] = np.nan, 1e4
+    >>> result = pa.tucker(x, 1, robust=True)
+    >>> round(float(result.to_tensor()[1, 2, 3]), 2), np.argwhere(result.outliers).tolist()
+    (24.0, [[1, 2, 3]])
+    """
+    chosen = options(random_state, tol, max_iter, rank=rank_option(rank, error), robust=bool(robust), max_rank=max_rank)
+    return cast(TuckerResult, _decompose("tucker", x, mask, weights, chosen))
+
+
+def hosvd(
+    x: ArrayLike,
+    rank: Rank = None,
+    *,
+    error: float | None = None,
+    variant: Literal["sequential", "classical", "randomized"] | None = None,
+    max_rank: int | None = None,
+    random_state: int | None = 0,
+) -> TuckerResult:
+    """The truncated higher-order SVD of complete data. ``report.error_bound`` is the truncation bound.
+
+    ``variant`` is ``"sequential"`` (the default: each mode is cut before the next is looked at), ``"classical"`` or
+    ``"randomized"`` (fastest on large modes). The other parameters are those of `tucker`.
+    """
+    chosen = options(random_state, rank=rank_option(rank, error), variant=variant, max_rank=max_rank)
+    return cast(TuckerResult, _decompose("hosvd", x, None, None, chosen))
+
+
+def svd_l1(
+    x: ArrayLike,
+    rank: int | None = None,
+    *,
+    mask: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    variant: Literal["adaptive", "thesis"] | None = None,
+    max_rank: int | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    random_state: int | None = 0,
+) -> SvdResult:
+    """Low-rank fit of a matrix that ignores gross errors: minimises ``sum(weights * abs(x - u * s @ vt))``.
+
+    ``variant="thesis"`` steers the ADMM as Luu (2013) does. The other parameters are those of `tucker`.
+    """
+    chosen = options(random_state, tol, max_iter, rank=rank_option(rank), variant=variant, max_rank=max_rank)
+    return cast(SvdResult, _decompose("svd_l1", x, mask, weights, chosen))
+
+
+def hosvd_l1(
+    x: ArrayLike,
+    rank: Rank = None,
+    *,
+    mask: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    variant: Literal["adaptive", "thesis"] | None = None,
+    max_rank: int | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    random_state: int | None = 0,
+) -> TuckerResult:
+    """The robust HOSVD of Luu (2013): each factor comes from `svd_l1` on one unfolding.
+
+    ``tucker(robust=True)`` fits the modes jointly; it is faster and survives more damage.
+    """
+    chosen = options(random_state, tol, max_iter, rank=rank_option(rank), variant=variant, max_rank=max_rank)
+    return cast(TuckerResult, _decompose("hosvd_l1", x, mask, weights, chosen))
