@@ -19,7 +19,8 @@ pub struct Regression<T> {
     unknown: Vec<usize>,
     /// Whether to leave out, round after round, the entries that are over three deviations from the fit.
     robust: bool,
-    /// The ridge, as a multiple of the sample's squared deviation from the fit.
+    /// The ridge, as a multiple of the sample's squared deviation from the fit. That starts at one, so with samples
+    /// of size one the first round fits only the strongest components, and cannot hide a large error.
     pub ridge: f64,
 }
 
@@ -45,7 +46,7 @@ impl<T: Real> Regression<T> {
         let mut samples = samples.as_standard_layout().into_owned();
         self.unknown.iter().for_each(|&entry| samples.column_mut(entry).fill(T::nan()));
         let (count, components) = (samples.nrows(), self.basis.ncols());
-        let (mut coefficients, mut deviations) = (Array2::zeros((count, components)), Array1::<f64>::zeros(count));
+        let (mut coefficients, mut deviations) = (Array2::zeros((count, components)), Array1::<f64>::ones(count));
         let (mut sound, mut fitted) = (samples.clone(), Array2::zeros(samples.dim()));
         let mut active: Vec<usize> = (0..count).collect();
         for round in 0..50 {

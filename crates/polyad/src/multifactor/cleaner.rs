@@ -4,24 +4,21 @@
 //! picture has a second witness in its neighbouring pixels, which also carry into a hole the detail that the
 //! low-rank model lacks.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, Ix2, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis, Ix2, s};
 use polyad_linalg::threads;
 
+use super::evidence::{Evidence, sampled};
 use crate::decompose::regress::{BATCH, DEVIATIONS_PER_MEDIAN, Regression};
 use crate::decompose::{L1Options, Rank, svd_l1};
-use crate::score::median;
+use crate::score::{median, quantile};
 use crate::solve::{Observer, Staged, Stopping, check};
 use crate::tensor::{Factored, Svd};
 use crate::vision::Frame;
-use crate::vision::filter::{isolation, spread_into_holes};
+use crate::vision::filter::spread_into_holes;
 use crate::{Observed, Result};
 
-pub fn knob(name: &str, default: f32) -> f32 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
-
 /// The rank is a ceiling: the fit leaves unused the components that the data does not support.
-const MOST_COMPONENTS: usize = 48;
+const MOST_COMPONENTS: usize = 32;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cleaner {
@@ -32,17 +29,10 @@ pub struct Cleaner {
     pub deviations: Array1<f32>,
 }
 
-/// Some of the values of `sample` that are not NaN, spread evenly over it.
-fn sampled(sample: ArrayView1<f32>) -> Vec<f64> {
-    let every = |step: usize| sample.iter().step_by(step).filter(|value| !value.is_nan()).map(|&value| f64::from(value.abs())).collect();
-    Some::<Vec<f64>>(every((sample.len() / 512) | 1)).filter(|some| some.len() >= 128).unwrap_or_else(|| every(1))
-}
-
 /// A size of the sample that a quarter of its values can neither raise without bound nor bring to zero.
 fn size(sample: ArrayView1<f32>) -> f32 {
-    let mut sizes: Vec<f64> = sampled(sample).into_iter().filter(|&size| size > 0.0).collect();
-    let position = sizes.len() * 7 / 10;
-    if sizes.is_empty() { 1.0 } else { sizes.select_nth_unstable_by(position, f64::total_cmp).1.max(1e-15) as f32 }
+    let size = quantile(sampled(sample).into_iter().filter(|&size| size > 0.0).collect(), 0.7) as f32;
+    if size > 0.0 { size.max(1e-15) } else { 1.0 }
 }
 
 /// The samples divided by their sizes, and the sizes.
@@ -55,11 +45,12 @@ impl Cleaner {
     pub fn fit(gallery: ArrayView2<f32>, frame: Option<Frame>, seed: u64, observer: &mut dyn Observer) -> Result<Self> {
         let levelled = levelled(gallery).0;
         let data = Observed::new(levelled.view())?;
-        let rank = (gallery.nrows().min(gallery.ncols()) as f64 * data.fraction() / knob("RD", 4.0) as f64).clamp(1.0, knob("RM", 48.0) as f64) as usize;
+        let rank = (gallery.nrows().min(gallery.ncols()) as f64 * data.fraction() / 3.0) as usize;
+        let rank = rank.clamp(1, if frame.is_some() { MOST_COMPONENTS } else { 2 * MOST_COMPONENTS });
         // The neighbours of a pixel make up for what an early stop leaves.
-        let stopping = Stopping { tolerance: Some(1e-5), max_iterations: Some(if frame.is_some() { knob("IT", 20.0) as usize } else { 200 }) };
+        let stopping = Stopping { tolerance: Some(1e-5), max_iterations: Some(if frame.is_some() { 12 } else { 200 }) };
         let options = L1Options { rank: Rank::All(rank), stopping, seed, ..L1Options::default() };
-        let svd = svd_l1(&data, &options, &mut Staged::new(observer, "learning the pictures"))?.model;
+        let svd = svd_l1(&data, &options, &mut Staged::new(observer, "learning the gallery"))?.model;
 
         let residuals = svd.to_tensor()?.into_dimensionality::<Ix2>().expect("a matrix") - &levelled;
         let columns = threads::collect(residuals.axis_iter(Axis(1)), |column| (DEVIATIONS_PER_MEDIAN * median(sampled(column))) as f32);
@@ -82,7 +73,7 @@ impl Cleaner {
         }
         let mut regression = Regression::new(self.basis.view(), true);
         // Residuals of neighbouring pixels are alike, so together they are worth fewer independent values.
-        regression.ridge = if frame.is_some() { knob("RIDGE", 10.0) as f64 } else { 1.0 };
+        regression.ridge = if frame.is_some() { 3.0 } else { 1.0 };
         let batches = samples.axis_chunks_iter_mut(Axis(0), BATCH).zip(outliers.axis_chunks_iter_mut(Axis(0), BATCH));
         let clean = |(mut samples, mut outliers): (ArrayViewMut2<f32>, ArrayViewMut2<bool>)| -> Result<()> {
             let (levelled, sizes) = levelled(samples.view());
@@ -90,7 +81,8 @@ impl Cleaner {
             for (row, (mut sample, mut outliers)) in samples.rows_mut().into_iter().zip(outliers.rows_mut()).enumerate() {
                 let mut residual = &levelled.row(row) - &fitted.row(row);
                 if robust {
-                    self.flag(levelled.row(row), residual.view(), frame, outliers.view_mut());
+                    let evidence = Evidence::new(levelled.row(row), fitted.row(row), residual.view(), self.deviations.view());
+                    evidence.flag(frame, outliers.as_slice_mut().expect("rows are contiguous"));
                 }
                 residual.zip_mut_with(&outliers, |value, &outlier| *value = if outlier { f32::NAN } else { *value });
                 let lost: Vec<usize> = (0..residual.len()).filter(|&position| residual[position].is_nan()).collect();
@@ -104,23 +96,5 @@ impl Cleaner {
         };
         threads::map(batches, clean, &mut || check(observer))?.into_iter().collect::<Result<()>>()?;
         Ok(outliers)
-    }
-
-    /// Marks the values of a sample of size one that are far from the model, or fairly far and alone in that.
-    fn flag(&self, sample: ArrayView1<f32>, residual: ArrayView1<f32>, frame: Option<Frame>, mut outliers: ArrayViewMut1<bool>) {
-        let scores = &residual / &self.deviations;
-        let usual = ((DEVIATIONS_PER_MEDIAN * median(sampled(scores.view()))) as f32).max(1.0);
-        let (sample, residual) = (sample.to_slice().expect("rows are contiguous"), residual.to_slice().expect("as above"));
-        let (near, far, alone, least) = (knob("NEAR", 3.0), knob("FAR", 8.0), knob("ALONE", 3.0), knob("LEAST", 0.15));
-        for (position, score) in scores.iter().map(|score| score.abs() / usual).enumerate().filter(|&(_, score)| score > near) {
-            outliers[position] = match frame {
-                None => score > 5.0,
-                Some(_) if residual[position].abs() < least => false,
-                Some(frame) => {
-                    let limit = (alone * usual * self.deviations[position]).max(least);
-                    score > far || isolation(residual, frame, position).min(isolation(sample, frame, position)) > limit
-                }
-            };
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! Samples that vary by several labelled factors: learning the factors, and naming those of new samples.
 
 mod cleaner;
+mod evidence;
 mod factor;
 mod projection;
 mod rule;

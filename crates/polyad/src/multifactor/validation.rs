@@ -47,7 +47,7 @@ pub struct Trial {
 impl Trial {
     /// Accuracy, with enough of the margin to decide between readers that differ by a probe or two in a hundred.
     pub(crate) fn merit(&self) -> f64 {
-        self.accuracy + super::cleaner::knob("MG", 0.05) as f64 * self.margin
+        self.accuracy + 0.05 * self.margin
     }
 
     /// Whether this is more accurate than `other` by more than chance.

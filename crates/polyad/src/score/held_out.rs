@@ -4,6 +4,7 @@ use ndarray::{Array1, Array2, ArrayD};
 use polyad_linalg::Real;
 use rand::RngExt;
 
+use super::median;
 use crate::solve::random::{Stream, seeded};
 use crate::tensor::unravel;
 use crate::{Observed, Result};
@@ -102,8 +103,3 @@ impl HeldOut {
     }
 }
 
-/// The middle value; of two, the upper. Zero if there is none.
-pub fn median(mut values: Vec<f64>) -> f64 {
-    let middle = values.len() / 2;
-    if values.is_empty() { 0.0 } else { *values.select_nth_unstable_by(middle, f64::total_cmp).1 }
-}

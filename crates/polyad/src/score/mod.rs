@@ -2,4 +2,14 @@
 
 mod held_out;
 
-pub(crate) use held_out::{HeldOut, Loss, median};
+pub(crate) use held_out::{HeldOut, Loss};
+
+/// The value that has this share of the others below it; zero if there is none.
+pub(crate) fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
+    let position = ((values.len() as f64 * share) as usize).min(values.len().saturating_sub(1));
+    if values.is_empty() { 0.0 } else { *values.select_nth_unstable_by(position, f64::total_cmp).1 }
+}
+
+pub(crate) fn median(values: Vec<f64>) -> f64 {
+    quantile(values, 0.5)
+}

@@ -32,18 +32,39 @@ pub fn blur(picture: &[f32], width: usize, sigma: f32) -> Vec<f32> {
     blurred
 }
 
-/// How far the value at `position` is from the median of its neighbours that are not NaN; zero if there are none.
-pub fn isolation(picture: &[f32], frame: Frame, position: usize) -> f32 {
+/// By how much the value at `position` stands out from its neighbours that are not NaN: its distance from their
+/// median, less `tolerance` times their own median distance from it. Infinite if there are under three.
+pub fn isolation(picture: &[f32], frame: Frame, position: usize, tolerance: f32) -> f32 {
     let (mut around, mut count) = ([0.0; 8], 0);
     for value in frame.neighbours(position).map(|other| picture[other]).filter(|value| !value.is_nan()) {
         (around[count], count) = (value, count + 1);
     }
-    if count == 0 {
-        return 0.0;
+    if count < 3 {
+        return f32::INFINITY;
     }
-    around[..count].sort_unstable_by(f32::total_cmp);
-    let value = picture[position];
-    (value - value.clamp(around[(count - 1) / 2], around[count / 2])).abs()
+    let middle = |values: &mut [f32]| {
+        values.sort_unstable_by(f32::total_cmp);
+        0.5 * (values[(count - 1) / 2] + values[count / 2])
+    };
+    let centre = middle(&mut around[..count]);
+    (picture[position] - centre).abs() - tolerance * middle(&mut around.map(|value| (value - centre).abs())[..count])
+}
+
+/// The connected regions of the positions that are `inside`, among those that hold one of the `seeds`.
+pub fn regions(frame: Frame, seeds: impl Iterator<Item = usize>, inside: impl Fn(usize) -> bool) -> Vec<Vec<usize>> {
+    let mut visited = vec![false; frame.height * frame.width * frame.channels];
+    let mut grow = |seed: usize| {
+        let (mut region, mut next) = (vec![seed], 0);
+        if std::mem::replace(&mut visited[seed], true) {
+            return None;
+        }
+        while let Some(&position) = region.get(next) {
+            region.extend(frame.neighbours(position).filter(|&other| inside(other) && !std::mem::replace(&mut visited[other], true)));
+            next += 1;
+        }
+        Some(region)
+    };
+    seeds.filter_map(&mut grow).collect()
 }
 
 /// Fills each NaN from its neighbours. Far inside a large hole the values fade to zero.

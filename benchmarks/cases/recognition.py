@@ -1,0 +1,96 @@
+"""Naming people, from files to labels."""
+
+import csv
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from harness import Case
+from PIL import Image
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.svm import SVC
+
+import polyad as pa
+
+
+def yale(data, scratch):
+    """Ten random lights enrolled, the other 54 as probes."""
+    files = sorted((data / "yaleb").glob("*/*.png"))
+    lights = sorted({file.stem.split("_P00A")[1] for file in files})
+    enrolled = set(np.random.default_rng(0).choice(lights, 10, replace=False))
+    for file in files:
+        folder = scratch / ("gallery" if file.stem.split("_P00A")[1] in enrolled else "probes") / file.parent.name
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, folder / file.name)
+    return {"folder": np.array(str(scratch))}
+
+
+def command_line(problem):
+    folder, command = Path(str(problem["folder"])), Path(sys.executable).with_name("polyad")
+    model, pattern = folder / "model.safetensors", "{person}/*_P00A{light}.png"
+    subprocess.run([command, "fit", folder / "gallery", "--pattern", pattern, "-o", model], check=True, capture_output=True)
+    table = subprocess.run([command, "predict", model, folder / "probes"], check=True, capture_output=True, text=True)
+    return [(Path(row["file"]).parent.name, row["person"]) for row in csv.DictReader(table.stdout.splitlines())]
+
+
+def unit_rows(x):
+    x = np.reshape(x, (len(x), -1)).astype(float)
+    return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12)
+
+
+def from_files(classifier):
+    def run(problem):
+        gallery, probes = (sorted(Path(str(problem["folder"]), part).glob("*/*.png")) for part in ("gallery", "probes"))
+        x, new = (unit_rows([np.asarray(Image.open(file)) for file in files]) for files in (gallery, probes))
+        named = classifier.fit(x, [file.parent.name for file in gallery]).predict(new)
+        return [(file.parent.name, name) for file, name in zip(probes, named, strict=True)]
+
+    return run
+
+
+def agreement(pairs, _):
+    return float(np.mean([truth == named for truth, named in pairs]))
+
+
+def pie(*, damaged):
+    """Five lights enrolled. Undamaged, the probes are in unseen poses too."""
+
+    def make(data, _):
+        faces, rng = np.load(data / "tensors/pie.npz")["faces"], np.random.default_rng(0)
+        x, y = faces.reshape(-1, 32, 32).astype(np.float32), np.array(list(np.ndindex(faces.shape[:3])))
+        lit, posed = np.isin(y[:, 2], [1, 5, 8, 13, 18]), np.isin(y[:, 1], [0, 3, 4])
+        gallery, probes = (lit & (rng.random(len(y)) > 0.2), ~lit) if damaged else (lit & posed, ~lit & ~posed)
+        enrolled = x[gallery]
+        if damaged:
+            specks = rng.random(enrolled.shape) < 0.1
+            enrolled[specks] = rng.choice([0, 255], specks.sum())
+            enrolled[rng.random(enrolled.shape) < 0.3] = np.nan
+        return {"x": enrolled, "y": y[gallery], "probes": x[probes], "truth": y[probes, 0]}
+
+    def peer(classifier):
+        def run(p):
+            filled = np.where(np.isnan(p["x"]), np.nanmean(p["x"], axis=0), p["x"])
+            return classifier.fit(unit_rows(filled), p["y"][:, 0]).predict(unit_rows(p["probes"]))
+
+        return run
+
+    def right(named, problem):
+        return float(np.mean(named == problem["truth"]))
+
+    name = "20% absent, 30% missing, 10% specks; unseen lights" if damaged else "unseen poses and lights"
+    case = Case(f"PIE, {name}", make, "accuracy", needs_data=True)
+    case.add("polyad TensorFaces", lambda p: pa.TensorFaces().fit(p["x"], p["y"]).predict(p["probes"])[:, 0], right)
+    case.add("scikit-learn shrinkage LDA", peer(LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto")), right)
+    return case.add("scikit-learn SVC", peer(SVC(C=100)), right)
+
+
+CASES = [
+    Case("Yale B from files, 10 lights enrolled", yale, "accuracy", needs_data=True)
+    .add("polyad fit, polyad predict", command_line, agreement)
+    .add("Pillow, scikit-learn LDA", from_files(LinearDiscriminantAnalysis()), agreement)
+    .add("Pillow, scikit-learn SVC", from_files(SVC(kernel="linear", C=100)), agreement),
+    pie(damaged=False),
+    pie(damaged=True),
+]
