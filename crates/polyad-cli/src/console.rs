@@ -18,7 +18,10 @@ pub struct Console {
 
 /// `text` with its control characters spelled out, so that a label or a file name cannot drive the terminal.
 pub fn printable(text: impl Display) -> String {
-    text.to_string().chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.to_string()
+        .chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
 }
 
 impl Console {
@@ -50,7 +53,9 @@ impl Console {
     pub fn print(&mut self, text: &[u8]) -> Result<()> {
         self.clear();
         let mut out = io::stdout().lock();
-        out.write_all(text).and_then(|()| out.flush()).map_err(|source| Error::Io { path: "standard output".into(), source })
+        out.write_all(text)
+            .and_then(|()| out.flush())
+            .map_err(|source| Error::Io { path: "standard output".into(), source })
     }
 
     pub fn show(&mut self, description: &Description) -> Result<()> {

@@ -14,7 +14,9 @@ use crate::console::Console;
 use crate::describe;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  polyad decompose x.npy --rank 8,8,8 --robust -o model.safetensors --restored clean.npy")]
+#[command(
+    after_help = "Example:\n  polyad decompose x.npy --rank 8,8,8 --robust -o model.safetensors --restored clean.npy"
+)]
 pub struct Arguments {
     /// Array as .npy or .npz. NaN is missing
     input: PathBuf,
@@ -101,7 +103,8 @@ impl Arguments {
                 return Err(format!("{flag} needs --robust"));
             }
         }
-        let stopping = (self.tol.is_some() || self.max_iter.is_some()).then(|| json!({ "tolerance": self.tol, "max_iterations": self.max_iter }));
+        let stopping = (self.tol.is_some() || self.max_iter.is_some())
+            .then(|| json!({ "tolerance": self.tol, "max_iterations": self.max_iter }));
         let given = [
             ("--rank", "rank", json!(self.error.map(Rank::Error).or(self.rank.clone()))),
             ("--max-rank", "max_rank", json!(self.max_rank)),
@@ -137,11 +140,24 @@ pub fn read_mask(path: Option<&PathBuf>) -> Result<Option<ArrayD<bool>>> {
     path.map(|path| Ok(read_array(path, None)?.cast::<f64>().mapv(|value| value.abs() > 0.0))).transpose()
 }
 
-fn decompose<T: Real + WritableElement>(arguments: &Arguments, method: Method, values: ArrayD<T>, console: &mut Console) -> Result<()> {
+fn decompose<T: Real + WritableElement>(
+    arguments: &Arguments,
+    method: Method,
+    values: ArrayD<T>,
+    console: &mut Console,
+) -> Result<()> {
     let mask = read_mask(arguments.mask.as_ref())?;
-    let weights = arguments.weights.as_ref().map(|path| read_array(path, None).map(|weights| weights.cast::<T>())).transpose()?;
-    let data = Observed::with(values.view(), mask.as_ref().map(|mask| mask.view()), weights.as_ref().map(|weights| weights.view()));
-    let decomposition = method.fit(&data.map_err(|cause| Error::File { path: arguments.input.clone(), cause: cause.to_string() })?, console)?;
+    let weights =
+        arguments.weights.as_ref().map(|path| read_array(path, None).map(|weights| weights.cast::<T>())).transpose()?;
+    let data = Observed::with(
+        values.view(),
+        mask.as_ref().map(|mask| mask.view()),
+        weights.as_ref().map(|weights| weights.view()),
+    );
+    let decomposition = method.fit(
+        &data.map_err(|cause| Error::File { path: arguments.input.clone(), cause: cause.to_string() })?,
+        console,
+    )?;
     drop(values);
     console.warn(&decomposition.fit.report.warnings);
     if let Some(path) = &arguments.restored {

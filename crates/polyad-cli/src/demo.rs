@@ -51,10 +51,16 @@ fn photograph(shots: &[Shot], folder: &Path, seeds: (u64, u64), console: &mut Co
     let mut done = 0;
     let render = |(&(person, pose, light), mut picture): (&Shot, ndarray::ArrayViewMutD<f32>)| {
         let head = Head::random(seeds.0.wrapping_mul(PEOPLE).wrapping_add(person));
-        picture.assign(&head.render(SIZE, pose.into(), [light.into(), 15.0]).mapv(|value| (value * 255.0).round() / 255.0));
+        picture.assign(
+            &head.render(SIZE, pose.into(), [light.into(), 15.0]).mapv(|value| (value * 255.0).round() / 255.0),
+        );
     };
     threads::map(shots.iter().zip(clean.outer_iter_mut()), render, &mut || {
-        console.progress(Progress { stage: "rendering synthetic heads", done: done.min(shots.len()), total: Some(shots.len()) });
+        console.progress(Progress {
+            stage: "rendering synthetic heads",
+            done: done.min(shots.len()),
+            total: Some(shots.len()),
+        });
         done += threads::count();
         Ok::<(), Error>(())
     })?;
@@ -74,15 +80,18 @@ fn accuracies(model: &TensorFaces, shots: &[Shot], pictures: &ArrayD<f32>, conso
     let namings = model.predict(&Observed::new(pictures.view())?, console)?;
     let accuracy = |factor: usize| {
         let named = namings[factor].levels.iter().map(|&level| model.factors()[factor].levels[level].to_string());
-        shots.iter().zip(named).filter(|(shot, named)| labels(**shot)[factor] == *named).count() as f64 / shots.len() as f64
+        shots.iter().zip(named).filter(|(shot, named)| labels(**shot)[factor] == *named).count() as f64
+            / shots.len() as f64
     };
     Ok((0..namings.len()).map(accuracy).collect())
 }
 
 pub fn run(Arguments { folder }: &Arguments, seed: u64, console: &mut Console) -> Result<()> {
     // One combination in seven is absent from the gallery; those are probes whose pose and light can be named.
-    let (absent, enrolled): (Vec<_>, Vec<_>) = shots(POSES[0], LIGHTS[0]).into_iter().enumerate().partition(|(position, _)| position % 7 == 3);
-    let [absent, enrolled] = [absent, enrolled].map(|shots| shots.into_iter().map(|(_, shot)| shot).collect::<Vec<_>>());
+    let (absent, enrolled): (Vec<_>, Vec<_>) =
+        shots(POSES[0], LIGHTS[0]).into_iter().enumerate().partition(|(position, _)| position % 7 == 3);
+    let [absent, enrolled] =
+        [absent, enrolled].map(|shots| shots.into_iter().map(|(_, shot)| shot).collect::<Vec<_>>());
     let unseen = shots(POSES[1], LIGHTS[1]);
     let (gallery, probes) = (folder.join("synthetic-gallery"), folder.join("synthetic-probes"));
     let (model_path, sheet_path) = (folder.join("model.safetensors"), folder.join("contact-sheet.png"));
@@ -93,7 +102,8 @@ pub fn run(Arguments { folder }: &Arguments, seed: u64, console: &mut Console) -
     let options = TensorFacesOptions { seed, ..TensorFacesOptions::default() };
     let fitted = fit_folder(&gallery, Some(&PATTERN.parse()?), None, &options, &model_path, console)?;
     let Model::TensorFaces(model) = &fitted else { unreachable!("fit_folder fits TensorFaces") };
-    let (known, novel) = (accuracies(model, &absent, &absent_pictures, console)?, accuracies(model, &unseen, &damaged, console)?[0]);
+    let (known, novel) =
+        (accuracies(model, &absent, &absent_pictures, console)?, accuracies(model, &unseen, &damaged, console)?[0]);
     let restored = model.restore(&Observed::new(damaged.view())?, console)?;
     let psnr = -10.0 * f64::from((&restored.samples - &clean).mapv(|miss| miss * miss).mean().unwrap_or(0.0)).log10();
 
@@ -101,16 +111,39 @@ pub fn run(Arguments { folder }: &Arguments, seed: u64, console: &mut Console) -
     let outliers = restored.outliers.mapv(f32::from);
     let rows = [("damaged", &damaged), ("restored", &restored.samples), ("outliers", &outliers), ("truth", &clean)];
     let title = "Synthetic heads in poses and lights that the model never saw. Blue is missing.";
-    write_picture(&sheet_path, contact_sheet(title, &rows.map(|(name, pictures)| (name, pictures.select(Axis(0), &shown)))).view().into_dyn(), false)?;
+    write_picture(
+        &sheet_path,
+        contact_sheet(title, &rows.map(|(name, pictures)| (name, pictures.select(Axis(0), &shown)))).view().into_dyn(),
+        false,
+    )?;
 
     let mut description = describe::model(&fitted);
     description.json = json!({
         "synthetic": true, "accuracy": novel, "absent_combinations": { "person": known[0], "pose": known[1], "light": known[2] },
         "restored_psnr": psnr, "contact_sheet": sheet_path.to_string_lossy(), "model": description.json,
     });
-    description.line("data", format!("synthetic heads; in every picture {} of the pixels missing and {} black or white", percent(MISSING), percent(SPECKS)));
-    description.line("accuracy", format!("{} of {} probes in an unseen pose and light: person right", percent(novel), unseen.len()));
-    description.line("", format!("{} absent combinations: person {}, pose {}, light {}", absent.len(), percent(known[0]), percent(known[1]), percent(known[2])));
+    description.line(
+        "data",
+        format!(
+            "synthetic heads; in every picture {} of the pixels missing and {} black or white",
+            percent(MISSING),
+            percent(SPECKS)
+        ),
+    );
+    description.line(
+        "accuracy",
+        format!("{} of {} probes in an unseen pose and light: person right", percent(novel), unseen.len()),
+    );
+    description.line(
+        "",
+        format!(
+            "{} absent combinations: person {}, pose {}, light {}",
+            absent.len(),
+            percent(known[0]),
+            percent(known[1]),
+            percent(known[2])
+        ),
+    );
     description.line("restored", format!("{psnr:.1} dB against the undamaged probes"));
     description.line("look at", sheet_path.display());
     description.line("then try", format!("polyad predict {} {}", model_path.display(), probes.display()));

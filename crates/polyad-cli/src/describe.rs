@@ -31,7 +31,10 @@ impl Description {
             self.line("error bound", format!("{bound:.4e}"));
         }
         if report.iterations > 0 {
-            self.line("iterations", format!("{}, {}", report.iterations, if report.converged() { "converged" } else { "not converged" }));
+            self.line(
+                "iterations",
+                format!("{}, {}", report.iterations, if report.converged() { "converged" } else { "not converged" }),
+            );
         }
     }
 }
@@ -70,9 +73,11 @@ fn decomposition(Decomposition { method, precision, fit }: &Decomposition) -> De
         "method": method["name"], "options": method["options"], "precision": precision, "shape": shape, "rank": rank,
         "converged": fit.report.converged(), "relative_error": fit.report.relative_error, "outliers": outliers, "report": fit.report,
     }));
-    description.line("method", name(&method["name"]) + if method["options"]["robust"] == true { ", robust" } else { "" });
+    description
+        .line("method", name(&method["name"]) + if method["options"]["robust"] == true { ", robust" } else { "" });
     description.line("data", format!("{}, {}", by(&shape), name(precision)));
-    description.line("rank", by(&rank) + if fit.report.rank_choice.is_some() { ", chosen on held-out entries" } else { "" });
+    description
+        .line("rank", by(&rank) + if fit.report.rank_choice.is_some() { ", chosen on held-out entries" } else { "" });
     description.report(&fit.report);
     if let Some(outliers) = outliers {
         description.line("outliers", outliers);
@@ -82,14 +87,18 @@ fn decomposition(Decomposition { method, precision, fit }: &Decomposition) -> De
 
 fn tensor_faces(model: &TensorFaces) -> Description {
     let (report, samples) = (model.report(), model.factors()[0].samples.len());
-    let factors: Vec<Value> = model.factors().iter().map(|factor| json!({ "name": factor.name, "levels": factor.levels })).collect();
+    let factors: Vec<Value> =
+        model.factors().iter().map(|factor| json!({ "name": factor.name, "levels": factor.levels })).collect();
     let mut description = Description::new(json!({
         "method": "tensorfaces", "options": model.options(), "samples": samples, "sample_shape": model.sample_shape(),
         "factors": factors, "report": report,
     }));
     description.line("method", "tensorfaces");
     description.line("gallery", format!("{samples} samples of {}", by(model.sample_shape())));
-    description.line("damage", format!("{} of the values missing, {} replaced as outliers", percent(report.missing), percent(report.outliers)));
+    description.line(
+        "damage",
+        format!("{} of the values missing, {} replaced as outliers", percent(report.missing), percent(report.outliers)),
+    );
     for (factor, trial) in model.factors().iter().zip(&report.chosen) {
         let reader = format!("{} rule, {} front end", name(trial.reader.rule), name(trial.reader.front_end));
         let check = match trial.probes {

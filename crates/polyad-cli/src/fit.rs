@@ -44,13 +44,21 @@ pub struct Arguments {
 
 /// Height and width, from `WIDTHxHEIGHT`.
 fn size(text: &str) -> std::result::Result<[usize; 2], &'static str> {
-    let sides = text.split_once(['x', 'X', '×']).and_then(|(width, height)| Some([height.parse().ok()?, width.parse().ok()?]));
+    let sides =
+        text.split_once(['x', 'X', '×']).and_then(|(width, height)| Some([height.parse().ok()?, width.parse().ok()?]));
     sides.filter(|sides| !sides.contains(&0)).ok_or("write it as WIDTHxHEIGHT, such as 84x96")
 }
 
 pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()> {
     let Arguments { folder, pattern, output, rule, front_end, ridge, robust, resize, .. } = arguments;
-    let options = TensorFacesOptions { rule: *rule, front_end: *front_end, ridge: *ridge, robust: *robust, resize: resize.is_some(), seed };
+    let options = TensorFacesOptions {
+        rule: *rule,
+        front_end: *front_end,
+        ridge: *ridge,
+        robust: *robust,
+        resize: resize.is_some(),
+        seed,
+    };
     let model = fit_folder(folder, pattern.as_ref(), *resize, &options, output, console)?;
     console.show(&describe::model(&model))
 }
@@ -73,7 +81,9 @@ pub fn fit_folder(
     for warning in &model.report().warnings {
         match warning {
             polyad::solve::Warning::EmptySamples { indices } => {
-                console.warn(indices.iter().map(|&index| format!("{} is wholly transparent; it was left out", listing.paths[index].display())));
+                console.warn(indices.iter().map(|&index| {
+                    format!("{} is wholly transparent; it was left out", listing.paths[index].display())
+                }));
             }
             other => console.warn([other]),
         }

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use ndarray::ArrayViewD;
 use polyad::{Real, Result, Silent};
-use polyad_io::{AnyArray, Conform, Pattern, array_names, is_array, is_picture, list_pictures, load_model, read_array, read_pictures};
+use polyad_io::{
+    AnyArray, Conform, Pattern, array_names, is_array, is_picture, list_pictures, load_model, read_array, read_pictures,
+};
 use serde_json::json;
 
 use crate::console::Console;
@@ -70,7 +72,10 @@ fn add_array<T: Real>(description: &mut Description, name: &str, array: ArrayVie
     let (least, most, missing) = array.fold((f64::NAN, f64::NAN, 0), |(least, most, missing), value| {
         (least.min(value.wide()), most.max(value.wide()), missing + usize::from(value.is_nan()))
     });
-    description.line(name, format!("{}; values from {:?} to {:?}; {missing} missing", by(array.shape()), T::of(least), T::of(most)));
+    description.line(
+        name,
+        format!("{}; values from {:?} to {:?}; {missing} missing", by(array.shape()), T::of(least), T::of(most)),
+    );
     let entry = json!({ "name": name, "shape": array.shape(), "min": least, "max": most, "missing": missing });
     description.json["arrays"].as_array_mut().into_iter().for_each(|arrays| arrays.push(entry.clone()));
 }

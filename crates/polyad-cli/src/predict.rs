@@ -17,7 +17,9 @@ use crate::console::Console;
 const BATCH: usize = 1 << 22;
 
 #[derive(clap::Args)]
-#[command(after_help = "Prints CSV: the file, a column for each factor, then each factor's score.\n\nExample:\n  polyad predict model.safetensors new/ > names.csv")]
+#[command(
+    after_help = "Prints CSV: the file, a column for each factor, then each factor's score.\n\nExample:\n  polyad predict model.safetensors new/ > names.csv"
+)]
 pub struct Arguments {
     /// Model file from `polyad fit`
     model: PathBuf,
@@ -41,9 +43,11 @@ pub fn run(arguments: &Arguments, console: &mut Console) -> Result<()> {
         return Err(refuse("holds a decomposition, which names nothing; make a model with `polyad fit`"));
     };
     let conform = match *model.sample_shape() {
-        [height, width] | [height, width, 3] => {
-            Conform { size: Some([height, width]), resize: arguments.resize || model.options().resize, colour: Some(model.sample_shape().len() == 3) }
-        }
+        [height, width] | [height, width, 3] => Conform {
+            size: Some([height, width]),
+            resize: arguments.resize || model.options().resize,
+            colour: Some(model.sample_shape().len() == 3),
+        },
         _ => return Err(refuse("was not fitted to grey or colour pictures; use it from Python or Rust")),
     };
     let (paths, names) = probes(&arguments.inputs, console)?;
@@ -51,7 +55,8 @@ pub fn run(arguments: &Arguments, console: &mut Console) -> Result<()> {
     arguments.output.iter().try_for_each(|output| check_output(output, inputs()))?;
     let restored = arguments.restored.as_ref().map(|folder| restored_paths(folder, &paths, &names)).transpose()?;
 
-    let (mut rows, batch) = (Vec::new(), (BATCH / model.sample_shape().iter().product::<usize>()).max(polyad::threads::count()));
+    let (mut rows, batch) =
+        (Vec::new(), (BATCH / model.sample_shape().iter().product::<usize>()).max(polyad::threads::count()));
     for start in (0..paths.len()).step_by(batch) {
         console.progress(Progress { stage: "naming", done: start, total: Some(paths.len()) });
         let range = start..paths.len().min(start + batch);
@@ -87,10 +92,13 @@ fn probes(inputs: &[PathBuf], console: &mut Console) -> Result<(Vec<PathBuf>, Ve
 
 /// Where each probe's restored picture and mask go. None of them may be a probe, or the same as another.
 fn restored_paths(folder: &Path, paths: &[PathBuf], names: &[PathBuf]) -> Result<Vec<[PathBuf; 2]>> {
-    let outputs: Vec<[PathBuf; 2]> = names.iter().map(|name| ["png", "outliers.png"].map(|end| folder.join(name).with_extension(end))).collect();
+    let outputs: Vec<[PathBuf; 2]> =
+        names.iter().map(|name| ["png", "outliers.png"].map(|end| folder.join(name).with_extension(end))).collect();
     let identity = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let mut taken: HashMap<PathBuf, &Path> = paths.iter().map(|path| (identity(path), path.as_path())).collect();
-    for (path, output) in paths.iter().zip(&outputs).flat_map(|(path, outputs)| outputs.iter().map(move |output| (path, output))) {
+    for (path, output) in
+        paths.iter().zip(&outputs).flat_map(|(path, outputs)| outputs.iter().map(move |output| (path, output)))
+    {
         if let Some(other) = taken.insert(identity(output), path) {
             let cause = format!("would overwrite the input {} or its result; choose another folder", other.display());
             return Err(Error::File { path: output.clone(), cause });
@@ -101,7 +109,10 @@ fn restored_paths(folder: &Path, paths: &[PathBuf], names: &[PathBuf]) -> Result
 
 fn name(model: &TensorFaces, paths: &[PathBuf], pictures: &ArrayD<f32>) -> Result<Vec<Value>> {
     if let Some(blank) = pictures.outer_iter().position(|picture| picture.iter().all(|value| value.is_nan())) {
-        return Err(Error::File { path: paths[blank].clone(), cause: "is wholly transparent, so it cannot be named".into() });
+        return Err(Error::File {
+            path: paths[blank].clone(),
+            cause: "is wholly transparent, so it cannot be named".into(),
+        });
     }
     let namings = model.predict(&Observed::new(pictures.view())?, &mut Silent)?;
     let row = |(probe, path): (usize, &PathBuf)| {
@@ -120,7 +131,10 @@ fn restore(model: &TensorFaces, pictures: &ArrayD<f32>, outputs: &[[PathBuf; 2]]
     for (probe, [picture, mask]) in outputs.iter().enumerate() {
         let folder = picture.parent().unwrap_or(picture);
         std::fs::create_dir_all(folder).map_err(|source| Error::Io { path: folder.to_owned(), source })?;
-        let deep = pictures.index_axis(Axis(0), probe).iter().any(|value| (value * 255.0 - (value * 255.0).round()).abs() > 1e-3);
+        let deep = pictures
+            .index_axis(Axis(0), probe)
+            .iter()
+            .any(|value| (value * 255.0 - (value * 255.0).round()).abs() > 1e-3);
         write_picture(picture, restored.samples.index_axis(Axis(0), probe), deep)?;
         write_picture(mask, restored.outliers.index_axis(Axis(0), probe).mapv(f32::from).view(), false)?;
     }
@@ -130,7 +144,11 @@ fn restore(model: &TensorFaces, pictures: &ArrayD<f32>, outputs: &[[PathBuf; 2]]
 fn csv(model: &TensorFaces, rows: &[Value]) -> Vec<u8> {
     let names = || model.factors().iter().map(|factor| &factor.name);
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let header: Vec<String> = ["file".to_owned()].into_iter().chain(names().cloned()).chain(names().map(|name| format!("{name}_score"))).collect();
+    let header: Vec<String> = ["file".to_owned()]
+        .into_iter()
+        .chain(names().cloned())
+        .chain(names().map(|name| format!("{name}_score")))
+        .collect();
     let record = |row: &Value| {
         let scores = names().map(|name| format!("{:.4}", row["scores"][name].as_f64().unwrap_or(f64::NAN)));
         [text(&row["file"])].into_iter().chain(names().map(|name| text(&row["labels"][name]))).chain(scores).collect()
@@ -144,6 +162,7 @@ fn csv(model: &TensorFaces, rows: &[Value]) -> Vec<u8> {
 
 /// Puts an apostrophe before a cell that a spreadsheet would run as a formula.
 fn inert(cell: String) -> String {
-    let formula = cell.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r']) && !cell.parse::<f64>().is_ok_and(f64::is_finite);
+    let formula = cell.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r'])
+        && !cell.parse::<f64>().is_ok_and(f64::is_finite);
     if formula { format!("'{cell}") } else { cell }
 }

@@ -29,7 +29,9 @@ impl DrawTarget for Canvas {
 
     fn draw_iter<I: IntoIterator<Item = Pixel<BinaryColor>>>(&mut self, pixels: I) -> Result<(), Infallible> {
         for Pixel(Point { x, y }, _) in pixels {
-            (0..3).for_each(|channel| self.0.get_mut([y as usize, x as usize, channel]).into_iter().for_each(|value| *value = 0.0));
+            (0..3).for_each(|channel| {
+                self.0.get_mut([y as usize, x as usize, channel]).into_iter().for_each(|value| *value = 0.0)
+            });
         }
         Ok(())
     }
@@ -37,7 +39,9 @@ impl DrawTarget for Canvas {
 
 impl Canvas {
     fn write(&mut self, text: &str, baseline: usize) {
-        let Ok(_) = Text::new(text, Point::new(GAP as i32, baseline as i32), MonoTextStyle::new(&FONT_9X15, BinaryColor::On)).draw(self);
+        let Ok(_) =
+            Text::new(text, Point::new(GAP as i32, baseline as i32), MonoTextStyle::new(&FONT_9X15, BinaryColor::On))
+                .draw(self);
     }
 }
 
@@ -51,7 +55,11 @@ pub fn contact_sheet(title: &str, rows: &[(&str, ArrayD<f32>)]) -> Array3<f32> {
         canvas.write(name, TOP + row * height + height / 2);
         for (index, &value) in pictures.indexed_iter() {
             let (y, x) = (TOP + row * height + ZOOM * index[1], LEFT + index[0] * width + ZOOM * index[2]);
-            canvas.0.slice_mut(s![y..y + ZOOM, x..x + ZOOM, ..]).assign(&ArrayView1::from(&if value.is_nan() { HOLE } else { [value; 3] }));
+            canvas.0.slice_mut(s![y..y + ZOOM, x..x + ZOOM, ..]).assign(&ArrayView1::from(&if value.is_nan() {
+                HOLE
+            } else {
+                [value; 3]
+            }));
         }
     }
     canvas.0

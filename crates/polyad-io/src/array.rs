@@ -76,7 +76,8 @@ pub fn read_array(path: &Path, key: Option<&str>) -> Result<AnyArray> {
 
 /// Reads one array from a source that has at most `length` bytes.
 fn read_npy(mut reader: impl Read, length: u64) -> std::result::Result<AnyArray, String> {
-    let header = Header::from_reader(&mut reader.by_ref().take(1 << 16)).map_err(|cause| format!("is not a .npy file ({cause})"))?;
+    let header = Header::from_reader(&mut reader.by_ref().take(1 << 16))
+        .map_err(|cause| format!("is not a .npy file ({cause})"))?;
     let dtype = header.type_descriptor.as_string().map_or("records", String::as_str);
     let (big_endian, kind) = (dtype.starts_with('>'), dtype.trim_start_matches(['<', '>', '|', '=']));
     macro_rules! read {
@@ -100,7 +101,9 @@ fn read_npy(mut reader: impl Read, length: u64) -> std::result::Result<AnyArray,
         "u2" => read!(F64, u16, f64::from),
         "i1" => read!(F64, i8, f64::from),
         "u1" | "b1" => read!(F64, u8, f64::from),
-        "f12" | "f16" => return Err("holds long doubles, whose layout depends on the machine; save it as float64".into()),
+        "f12" | "f16" => {
+            return Err("holds long doubles, whose layout depends on the machine; save it as float64".into());
+        }
         _ if kind.starts_with('c') => return Err(format!("holds complex numbers ({dtype}), not real ones")),
         _ => return Err(format!("holds values of type {dtype}, not real numbers")),
     })
@@ -120,7 +123,9 @@ fn read_values<T, const WIDTH: usize>(
     values.try_reserve_exact(left / WIDTH).map_err(|_| format!("has shape {shape:?}, which does not fit in memory"))?;
     while left > 0 {
         let piece = &mut buffer[..left.min(1 << 18)];
-        reader.read_exact(piece).map_err(|cause| if cause.kind() == io::ErrorKind::UnexpectedEof { cut_short() } else { format!("is damaged ({cause})") })?;
+        reader.read_exact(piece).map_err(|cause| {
+            if cause.kind() == io::ErrorKind::UnexpectedEof { cut_short() } else { format!("is damaged ({cause})") }
+        })?;
         values.extend(piece.as_chunks::<WIDTH>().0.iter().map(|&bytes| decode(bytes)));
         left -= piece.len();
     }

@@ -28,7 +28,8 @@ pub fn list_pictures(folder: &Path) -> Result<Listing> {
     if !folder.metadata().map_err(refused(folder))?.is_dir() {
         return Err(unreadable(folder, "is not a folder"));
     }
-    let hidden = |entry: &walkdir::DirEntry| entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
+    let hidden =
+        |entry: &walkdir::DirEntry| entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
     let mut listing = Listing { folder: folder.to_owned(), paths: Vec::new(), strays: 0, unlabelled: 0 };
     let walk = WalkDir::new(folder).follow_links(true).sort_by(|a, b| {
         let (a, b) = (a.file_name().to_string_lossy(), b.file_name().to_string_lossy());
@@ -37,11 +38,18 @@ pub fn list_pictures(folder: &Path) -> Result<Listing> {
     for entry in walk.into_iter().filter_entry(|entry| !(hidden(entry) && entry.file_type().is_dir())) {
         match entry {
             Ok(entry) if entry.file_type().is_dir() => {}
-            Ok(entry) if entry.file_type().is_file() && !hidden(&entry) && is_picture(entry.path()) => listing.paths.push(entry.into_path()),
+            Ok(entry) if entry.file_type().is_file() && !hidden(&entry) && is_picture(entry.path()) => {
+                listing.paths.push(entry.into_path())
+            }
             Ok(_) => listing.strays += 1,
             Err(error) => match error.path().unwrap_or(folder) {
                 link if link.is_symlink() && !is_picture(link) => listing.strays += 1,
-                path => return Err(unreadable(path, error.io_error().map_or("cannot be read".into(), ToString::to_string))),
+                path => {
+                    return Err(unreadable(
+                        path,
+                        error.io_error().map_or("cannot be read".into(), ToString::to_string),
+                    ));
+                }
             },
         }
     }
@@ -64,22 +72,40 @@ impl Listing {
             Some(pattern) => pattern.labels(&path),
             None => path.parent()?.iter().next().map(|class| vec![class.to_string_lossy().into_owned()]),
         };
-        let (paths, labels): (Vec<_>, Vec<_>) = self.paths.iter().filter_map(|path| Some((path.clone(), labels_of(inside(path))?))).unzip();
+        let (paths, labels): (Vec<_>, Vec<_>) =
+            self.paths.iter().filter_map(|path| Some((path.clone(), labels_of(inside(path))?))).unzip();
         if paths.is_empty() {
             let example = self.paths.first().map(|path| inside(path)).unwrap_or_default();
-            let cause = if pattern.is_some() { "no picture matches the pattern" } else { "no picture is in a sub-folder, so a pattern must give the labels" };
+            let cause = if pattern.is_some() {
+                "no picture matches the pattern"
+            } else {
+                "no picture is in a sub-folder, so a pattern must give the labels"
+            };
             return Err(unreadable(&self.folder, format!("{cause}; the first is {}", example.display())));
         }
         (self.unlabelled, self.paths) = (self.paths.len() - paths.len(), paths);
         let names = pattern.map_or_else(|| vec!["class".to_owned()], |pattern| pattern.names().to_vec());
-        Ok(names.iter().enumerate().map(|(factor, name)| Factor::new(name, labels.iter().map(|labels| labels[factor].as_str()))).collect())
+        Ok(names
+            .iter()
+            .enumerate()
+            .map(|(factor, name)| Factor::new(name, labels.iter().map(|labels| labels[factor].as_str())))
+            .collect())
     }
 
     /// One line on what was skipped, if anything was.
     pub fn skipped(&self) -> Option<String> {
-        let counts = [(self.strays, "hidden or not pictures"), (self.unlabelled, "pictures whose path gives no labels")];
-        let reasons: Vec<String> = counts.iter().filter(|(count, _)| *count > 0).map(|(count, reason)| format!("{count} {reason}")).collect();
+        let counts =
+            [(self.strays, "hidden or not pictures"), (self.unlabelled, "pictures whose path gives no labels")];
+        let reasons: Vec<String> =
+            counts.iter().filter(|(count, _)| *count > 0).map(|(count, reason)| format!("{count} {reason}")).collect();
         let total = self.strays + self.unlabelled;
-        (total > 0).then(|| format!("skipped {total} file{} in {}: {}", if total == 1 { "" } else { "s" }, self.folder.display(), reasons.join(", ")))
+        (total > 0).then(|| {
+            format!(
+                "skipped {total} file{} in {}: {}",
+                if total == 1 { "" } else { "s" },
+                self.folder.display(),
+                reasons.join(", ")
+            )
+        })
     }
 }

@@ -29,8 +29,11 @@ pub fn model_to_bytes(model: &Model) -> Vec<u8> {
         StoredArray::Bool(array) => (name, bytes(&array, Dtype::BOOL)),
     };
     let arrays: Vec<(String, _)> = arrays.into_iter().map(encode).collect();
-    let views = arrays.iter().map(|(name, (dtype, shape, bytes))| (name, TensorView::new(*dtype, shape.clone(), bytes).expect("the sizes agree")));
-    safetensors::serialize(views, Some([(KEY.to_owned(), metadata)].into())).expect("the description is far below the format's limit")
+    let views = arrays.iter().map(|(name, (dtype, shape, bytes))| {
+        (name, TensorView::new(*dtype, shape.clone(), bytes).expect("the sizes agree"))
+    });
+    safetensors::serialize(views, Some([(KEY.to_owned(), metadata)].into()))
+        .expect("the description is far below the format's limit")
 }
 
 /// The model that the bytes of a model file hold.
@@ -40,13 +43,27 @@ pub fn model_to_bytes(model: &Model) -> Vec<u8> {
 pub fn model_from_bytes(bytes: &[u8]) -> Result<Model> {
     let foreign = |cause: String| Error::Invalid(format!("is cut short or is not a polyad model ({cause})"));
     let header = SafeTensors::read_metadata(bytes).map_err(|cause| foreign(cause.to_string()))?.1;
-    let metadata = header.metadata().as_ref().and_then(|entries| entries.get(KEY)).ok_or_else(|| foreign("another program wrote it".into()))?;
+    let metadata = header
+        .metadata()
+        .as_ref()
+        .and_then(|entries| entries.get(KEY))
+        .ok_or_else(|| foreign("another program wrote it".into()))?;
     let decode = |(name, view): (String, TensorView)| {
         let (shape, data) = (IxDyn(view.shape()), view.data());
         let array = match view.dtype() {
-            Dtype::F32 => ArrayD::from_shape_vec(shape, data.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect()).map(StoredArray::F32),
-            Dtype::F64 => ArrayD::from_shape_vec(shape, data.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes)).collect()).map(StoredArray::F64),
-            Dtype::BOOL => ArrayD::from_shape_vec(shape, data.iter().map(|&byte| byte != 0).collect()).map(StoredArray::Bool),
+            Dtype::F32 => ArrayD::from_shape_vec(
+                shape,
+                data.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect(),
+            )
+            .map(StoredArray::F32),
+            Dtype::F64 => ArrayD::from_shape_vec(
+                shape,
+                data.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes)).collect(),
+            )
+            .map(StoredArray::F64),
+            Dtype::BOOL => {
+                ArrayD::from_shape_vec(shape, data.iter().map(|&byte| byte != 0).collect()).map(StoredArray::Bool)
+            }
             _ => return None,
         };
         Some((name, array.ok()?))

@@ -55,7 +55,8 @@ pub fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<
     let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let temporary = {
         let mut unfinished = unfinished();
-        let temporary = tempfile::Builder::new().prefix(".polyad-").make_in(folder_of(&target), |path| fs::File::create_new(path));
+        let temporary =
+            tempfile::Builder::new().prefix(".polyad-").make_in(folder_of(&target), |path| fs::File::create_new(path));
         temporary.inspect(|temporary| unfinished.push(temporary.path().to_owned())).map_err(refused(path))?
     };
     let name = temporary.path().to_owned();

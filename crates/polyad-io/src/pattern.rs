@@ -52,12 +52,19 @@ impl FromStr for Pattern {
             let (mut tokens, known) = (Vec::new(), names.len());
             while !rest.is_empty() {
                 let length = if let Some(inside) = rest.strip_prefix('{') {
-                    let name = inside.split_once('}').map(|(name, _)| name).filter(|name| !name.is_empty() && !name.contains(['{', '*']));
+                    let name = inside
+                        .split_once('}')
+                        .map(|(name, _)| name)
+                        .filter(|name| !name.is_empty() && !name.contains(['{', '*']));
                     let name = name.ok_or_else(|| invalid("has a { that is not followed by a name and a }"))?;
                     tokens.push(match names.iter().position(|other| other == name) {
                         Some(factor) if factor < known => Token::Repeat(factor),
-                        Some(_) => return Err(invalid(&format!("has {{{name}}} twice in the part that first names it"))),
-                        None if matches!(tokens.last(), Some(Token::Capture(_))) => return Err(invalid("needs some text between two names")),
+                        Some(_) => {
+                            return Err(invalid(&format!("has {{{name}}} twice in the part that first names it")));
+                        }
+                        None if matches!(tokens.last(), Some(Token::Capture(_))) => {
+                            return Err(invalid("needs some text between two names"));
+                        }
                         None => {
                             names.push(name.to_owned());
                             Token::Capture(names.len() - 1)
@@ -93,12 +100,16 @@ impl Pattern {
     pub fn labels(&self, path: &Path) -> Option<Vec<String>> {
         let extension = path.extension()?;
         let stem = path.with_extension("");
-        if self.extension.as_ref().is_some_and(|wanted| !extension.eq_ignore_ascii_case(wanted)) || stem.iter().count() != self.parts.len() {
+        if self.extension.as_ref().is_some_and(|wanted| !extension.eq_ignore_ascii_case(wanted))
+            || stem.iter().count() != self.parts.len()
+        {
             return None;
         }
         let mut labels = vec![String::new(); self.names.len()];
         let mut parts = self.parts.iter().zip(&stem);
-        parts.all(|(tokens, part)| matches(tokens, &part.to_string_lossy(), &mut labels, &mut HashSet::new())).then_some(labels)
+        parts
+            .all(|(tokens, part)| matches(tokens, &part.to_string_lossy(), &mut labels, &mut HashSet::new()))
+            .then_some(labels)
     }
 }
 
@@ -111,7 +122,9 @@ fn matches(tokens: &[Token], text: &str, labels: &mut [String], failed: &mut Has
     let mut cuts = (0..=text.len()).filter(|&cut| text.is_char_boundary(cut));
     match token {
         Token::Literal(literal) => text.strip_prefix(literal).is_some_and(|rest| matches(later, rest, labels, failed)),
-        Token::Repeat(factor) => text.strip_prefix(&labels[*factor]).is_some_and(|rest| matches(later, rest, labels, failed)),
+        Token::Repeat(factor) => {
+            text.strip_prefix(&labels[*factor]).is_some_and(|rest| matches(later, rest, labels, failed))
+        }
         Token::Anything => cuts.rev().any(|cut| matches(later, &text[cut..], labels, failed)),
         Token::Capture(factor) => {
             let cut = cuts.find(|&cut| cut > 0 && matches(later, &text[cut..], labels, failed));

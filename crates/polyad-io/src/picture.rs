@@ -38,7 +38,10 @@ pub struct Conform {
 /// # Errors
 /// If a file is cut short or is no picture, or its size does not conform.
 pub fn read_pictures(paths: &[PathBuf], conform: Conform, observer: &mut dyn Observer) -> Result<ArrayD<f32>> {
-    if conform.size.is_some_and(|[height, width]| !(1..=MOST_PIXELS).contains(&(height as u64).saturating_mul(width as u64))) {
+    if conform
+        .size
+        .is_some_and(|[height, width]| !(1..=MOST_PIXELS).contains(&(height as u64).saturating_mul(width as u64)))
+    {
         return Err(Error::Invalid(format!("a picture must have from 1 to {MOST_PIXELS} pixels")));
     }
     let finished = AtomicUsize::new(0);
@@ -51,10 +54,15 @@ pub fn read_pictures(paths: &[PathBuf], conform: Conform, observer: &mut dyn Obs
         })
     };
     let mut proceed = || {
-        observer.progress(Progress { stage: "reading pictures", done: finished.load(Ordering::Relaxed), total: Some(paths.len()) });
+        observer.progress(Progress {
+            stage: "reading pictures",
+            done: finished.load(Ordering::Relaxed),
+            total: Some(paths.len()),
+        });
         if observer.cancelled() { Err(Error::Cancelled) } else { Ok(()) }
     };
-    let pictures: Vec<Array3<f32>> = threads::map(paths.iter(), read, &mut proceed)?.into_iter().collect::<Result<_>>()?;
+    let pictures: Vec<Array3<f32>> =
+        threads::map(paths.iter(), read, &mut proceed)?.into_iter().collect::<Result<_>>()?;
 
     let size_of = |picture: &Array3<f32>| [picture.dim().0, picture.dim().1];
     let mut counts = BTreeMap::new();
@@ -62,19 +70,27 @@ pub fn read_pictures(paths: &[PathBuf], conform: Conform, observer: &mut dyn Obs
     let usual = pictures.iter().rev().map(size_of).max_by_key(|size| counts[size]);
     let [height, width] = conform.size.or(usual).unwrap_or_default();
     if let Some((path, odd)) = paths.iter().zip(&pictures).find(|(_, picture)| size_of(picture) != [height, width]) {
-        let ([own_height, own_width], others) = (size_of(odd), if conform.size.is_some() { "the model's are" } else { "the others are" });
+        let ([own_height, own_width], others) =
+            (size_of(odd), if conform.size.is_some() { "the model's are" } else { "the others are" });
         let option = if conform.size.is_some() { "--resize".to_owned() } else { format!("--resize {width}x{height}") };
-        return Err(unreadable(path, format!("is {own_width}x{own_height} pixels, but {others} {width}x{height}; use {option}")));
+        return Err(unreadable(
+            path,
+            format!("is {own_width}x{own_height} pixels, but {others} {width}x{height}; use {option}"),
+        ));
     }
 
     let colour = conform.colour.unwrap_or_else(|| pictures.iter().any(|picture| picture.dim().2 == 3));
     let shape = [pictures.len(), height, width, 3];
     let (shape, mut values) = (&shape[..if colour { 4 } else { 3 }], Vec::new());
-    values.try_reserve_exact(shape.iter().product()).map_err(|_| Error::Invalid("the pictures do not fit in memory; use --resize".into()))?;
+    values
+        .try_reserve_exact(shape.iter().product())
+        .map_err(|_| Error::Invalid("the pictures do not fit in memory; use --resize".into()))?;
     for picture in pictures {
         let own = picture.as_slice().expect("pictures are contiguous");
         match (picture.dim().2 == 3, colour) {
-            (true, false) => values.extend(own.chunks_exact(3).map(|rgb| 0.299 * rgb[0] + 0.587 * rgb[1] + 0.114 * rgb[2])),
+            (true, false) => {
+                values.extend(own.chunks_exact(3).map(|rgb| 0.299 * rgb[0] + 0.587 * rgb[1] + 0.114 * rgb[2]))
+            }
             (false, true) => values.extend(own.iter().flat_map(|&grey| [grey; 3])),
             _ => values.extend_from_slice(own),
         }
@@ -85,13 +101,16 @@ pub fn read_pictures(paths: &[PathBuf], conform: Conform, observer: &mut dyn Obs
 /// Height × width × channels, upright. A picture whose three channels are equal has one.
 fn read_picture(path: &Path) -> Result<Array3<f32>> {
     let bytes = std::fs::read(path).map_err(refused(path))?;
-    let image = decode(&bytes).map_err(|cause| unreadable(path, format!("is cut short or is not a picture ({cause})")))?;
-    let (height, width, channels) = (image.height() as usize, image.width() as usize, usize::from(image.color().channel_count()));
+    let image =
+        decode(&bytes).map_err(|cause| unreadable(path, format!("is cut short or is not a picture ({cause})")))?;
+    let (height, width, channels) =
+        (image.height() as usize, image.width() as usize, usize::from(image.color().channel_count()));
     let values = match (image.as_flat_samples_u8(), image.as_flat_samples_u16()) {
         (Some(narrow), _) => narrow.samples.iter().map(|&value| f32::from(value) / 255.0).collect(),
         (_, wide) => wide.iter().flat_map(|wide| wide.samples).map(|&value| f32::from(value) / 65535.0).collect(),
     };
-    let mut picture = Array3::from_shape_vec((height, width, channels), values).map_err(|_| unreadable(path, "has an unknown kind of pixel"))?;
+    let mut picture = Array3::from_shape_vec((height, width, channels), values)
+        .map_err(|_| unreadable(path, "has an unknown kind of pixel"))?;
     if channels == 1 {
         return Ok(picture);
     }
@@ -141,7 +160,9 @@ fn resized(picture: &Array3<f32>, [height, width]: [usize; 2]) -> Array3<f32> {
     let mut out = Array3::zeros((height, width, picture.dim().2));
     for (plane, out) in picture.axis_iter(Axis(2)).zip(out.axis_iter_mut(Axis(2))) {
         let stretched = |value: fn(f32) -> f32| {
-            let image = ImageBuffer::from_fn(plane.ncols() as u32, plane.nrows() as u32, |x, y| Luma([value(plane[[y as usize, x as usize]])]));
+            let image = ImageBuffer::from_fn(plane.ncols() as u32, plane.nrows() as u32, |x, y| {
+                Luma([value(plane[[y as usize, x as usize]])])
+            });
             resize(&image, width as u32, height as u32, FilterType::Triangle)
         };
         let (sums, weights) = (stretched(|value| value.max(0.0)), stretched(|value| f32::from(!value.is_nan())));
@@ -168,12 +189,17 @@ pub fn write_picture(path: &Path, picture: ArrayViewD<f32>, deep: bool) -> Resul
     };
     let (picture, holes) = (picture.as_standard_layout(), picture.iter().any(|value| value.is_nan()));
     let pixels = picture.as_slice().expect("in standard layout").chunks_exact(channels);
-    let values = pixels.flat_map(|pixel| pixel.iter().copied().chain(holes.then(|| f32::from(!pixel.iter().any(|value| value.is_nan())))));
+    let values = pixels.flat_map(|pixel| {
+        pixel.iter().copied().chain(holes.then(|| f32::from(!pixel.iter().any(|value| value.is_nan()))))
+    });
     let bytes: Vec<u8> = if deep {
         values.flat_map(|value| ((value * 65535.0).round() as u16).to_ne_bytes()).collect()
     } else {
         values.map(|value| (value * 255.0).round() as u8).collect()
     };
-    let kind = [[L8, La8, Rgb8, Rgba8], [L16, La16, Rgb16, Rgba16]][usize::from(deep)][channels - 1 + usize::from(holes)];
-    write_file(path, |writer| PngEncoder::new(writer).write_image(&bytes, width as u32, height as u32, kind).map_err(io::Error::other))
+    let kind =
+        [[L8, La8, Rgb8, Rgba8], [L16, La16, Rgb16, Rgba16]][usize::from(deep)][channels - 1 + usize::from(holes)];
+    write_file(path, |writer| {
+        PngEncoder::new(writer).write_image(&bytes, width as u32, height as u32, kind).map_err(io::Error::other)
+    })
 }

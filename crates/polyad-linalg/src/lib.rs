@@ -5,16 +5,19 @@
 //! merely correlated. Vector instructions are chosen when the program runs.
 
 mod cholesky;
+mod copy;
 mod factor;
 pub mod fused;
 mod memory;
 mod product;
 mod real;
 mod sparse;
+mod stream;
 pub mod threads;
 mod view;
 
 pub use cholesky::Cholesky;
+pub use copy::{elements, ordered, ordered_with};
 pub use factor::{NoConvergence, Spectrum, eigh, left_singular, orthonormalize, triangle};
 pub use memory::zeros;
 pub use product::{Write, gram, multiply, multiply_into};

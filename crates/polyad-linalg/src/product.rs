@@ -5,6 +5,7 @@ use faer::traits::ComplexField;
 use faer::{Accum, Par};
 use ndarray::{Array2, ArrayRef2, ArrayView2, ArrayViewMut2, Axis, s};
 
+use crate::stream::{Lanes, leading_columns};
 use crate::view::{borrow, borrow_mut};
 use crate::{Real, threads};
 
@@ -20,7 +21,14 @@ pub enum Write {
     Add,
 }
 
-pub(crate) fn serial<T: Real + ComplexField>(out: ArrayViewMut2<T>, a: ArrayView2<T>, b: ArrayView2<T>, write: Write) {
+pub(crate) fn serial<T: Lanes + ComplexField>(
+    mut out: ArrayViewMut2<T>,
+    a: ArrayView2<T>,
+    b: ArrayView2<T>,
+    write: Write,
+) {
+    let done = if write == Write::Replace { leading_columns(out.view_mut(), a, b) } else { 0 };
+    let (out, b) = (out.split_at(Axis(1), done).1, b.split_at(Axis(1), done).1);
     let accumulate = if write == Write::Add { Accum::Add } else { Accum::Replace };
     faer::linalg::matmul::matmul(borrow_mut(out), accumulate, borrow(a), borrow(b), T::of(1.0), Par::Seq);
 }

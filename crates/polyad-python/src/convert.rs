@@ -35,7 +35,8 @@ pub fn give<T: Element, D: Dimension>(py: Python<'_>, array: Array<T, D>) -> Obj
 }
 
 pub fn parse<T: DeserializeOwned>(json: &str) -> PyResult<T> {
-    let value = serde_json::from_str::<serde_json::Value>(json).map_err(|_| PyValueError::new_err("an option is NaN or infinite"))?;
+    let value = serde_json::from_str::<serde_json::Value>(json)
+        .map_err(|_| PyValueError::new_err("an option is NaN or infinite"))?;
     serde_json::from_value(value).map_err(|cause| PyValueError::new_err(cause.to_string()))
 }
 
@@ -43,7 +44,9 @@ pub fn raise(error: Error) -> PyErr {
     match error {
         Error::Cancelled => PyKeyboardInterrupt::new_err(()),
         // Given the number, Python picks the subclass, such as FileNotFoundError.
-        Error::Io { path, source } => PyOSError::new_err((source.raw_os_error(), source.to_string(), path.into_os_string())),
+        Error::Io { path, source } => {
+            PyOSError::new_err((source.raw_os_error(), source.to_string(), path.into_os_string()))
+        }
         other => PyValueError::new_err(other.to_string()),
     }
 }
@@ -79,5 +82,7 @@ pub fn observing<T: polyad::Real + Element, R: Send>(
 ) -> PyResult<R> {
     let array = borrow::<T>(values)?;
     let (array, mask) = (array.as_array(), mask.as_ref().map(|mask| mask.as_array()));
-    detached(values.py(), |observer| work(&polyad::Observed::with(array.view(), mask.as_ref().map(|mask| mask.view()), None)?, observer))
+    detached(values.py(), |observer| {
+        work(&polyad::Observed::with(array.view(), mask.as_ref().map(|mask| mask.view()), None)?, observer)
+    })
 }

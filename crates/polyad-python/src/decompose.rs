@@ -12,7 +12,11 @@ pub fn decompose(method: &str, x: Object, mask: Mask, weights: Option<Object>) -
     let method: Method = parse(method)?;
     with_precision!(x, |T| {
         let (values, weights) = (borrow::<T>(&x)?, weights.as_ref().map(borrow::<T>).transpose()?);
-        let (values, mask, weights) = (values.as_array(), mask.as_ref().map(|mask| mask.as_array()), weights.as_ref().map(|weights| weights.as_array()));
+        let (values, mask, weights) = (
+            values.as_array(),
+            mask.as_ref().map(|mask| mask.as_array()),
+            weights.as_ref().map(|weights| weights.as_array()),
+        );
         detached(x.py(), |observer| Ok(Model(method.fit(&Observed::with(values, mask, weights)?, observer)?.into())))
     })
 }
@@ -22,7 +26,10 @@ impl Model {
     /// The core or the weights, and the factors, in double precision.
     fn parts<'py>(&self, py: Python<'py>) -> PyResult<(Object<'py>, Vec<Option<Object<'py>>>)> {
         Ok(match &self.decomposition()?.fit.model {
-            Form::Tucker(model) => (give(py, model.core.clone()), model.factors.iter().map(|factor| Some(give(py, factor.clone()?))).collect()),
+            Form::Tucker(model) => (
+                give(py, model.core.clone()),
+                model.factors.iter().map(|factor| Some(give(py, factor.clone()?))).collect(),
+            ),
         })
     }
 

@@ -17,11 +17,19 @@ pub struct Model(pub Fitted);
 
 impl Model {
     pub fn decomposition(&self) -> PyResult<&Decomposition> {
-        if let Fitted::Decomposition(model) = &self.0 { Ok(model) } else { Err(PyTypeError::new_err("not a decomposition")) }
+        if let Fitted::Decomposition(model) = &self.0 {
+            Ok(model)
+        } else {
+            Err(PyTypeError::new_err("not a decomposition"))
+        }
     }
 
     pub fn tensor_faces(&self) -> PyResult<&TensorFaces> {
-        if let Fitted::TensorFaces(model) = &self.0 { Ok(model) } else { Err(PyTypeError::new_err("not a multifactor model")) }
+        if let Fitted::TensorFaces(model) = &self.0 {
+            Ok(model)
+        } else {
+            Err(PyTypeError::new_err("not a multifactor model"))
+        }
     }
 }
 

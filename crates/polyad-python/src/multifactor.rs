@@ -9,7 +9,9 @@ use crate::model::Model;
 #[pyfunction]
 pub fn fit_tensor_faces(options: &str, factors: &str, x: Object, mask: Mask) -> PyResult<Model> {
     let (options, factors): (TensorFacesOptions, Vec<Factor>) = (parse(options)?, parse(factors)?);
-    let model = with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| TensorFaces::fit(data, &factors, &options, observer)))?;
+    let model = with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| TensorFaces::fit(
+        data, &factors, &options, observer
+    )))?;
     Ok(Model(model.into()))
 }
 
@@ -18,7 +20,8 @@ impl Model {
     /// For each factor, the levels named and all scores.
     fn predict<'py>(&self, x: Object<'py>, mask: Mask) -> PyResult<Vec<(Vec<usize>, Object<'py>)>> {
         let model = self.tensor_faces()?;
-        let namings = with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| model.predict(data, observer)))?;
+        let namings =
+            with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| model.predict(data, observer)))?;
         Ok(namings.into_iter().map(|naming| (naming.levels, give(x.py(), naming.scores))).collect())
     }
 

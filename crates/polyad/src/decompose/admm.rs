@@ -8,7 +8,7 @@ use polyad_linalg::fused::{Absorb, absorb_outliers};
 
 use super::finish::Solved;
 use super::passes::typical_size;
-use super::penalty::{Penalty, L1Variant};
+use super::penalty::{L1Variant, Penalty};
 use super::rank::Ranks;
 use super::tangent::{Correction, Point, Shrink};
 use crate::solve::{Observer, Report, Step, Stopping};

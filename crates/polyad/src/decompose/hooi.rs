@@ -18,12 +18,15 @@ use crate::tensor::product::{times, times_each};
 use crate::tensor::runner::Runner;
 use crate::tensor::{Tucker, norm, unfolded};
 
-/// Columns by which a random sketch is wider than the rank.
-const OVERSAMPLING: usize = 10;
 /// The iteration stops when the error would fall by less than this share of itself.
 const TOLERANCE: f64 = 1e-4;
 /// The slowest convergence that the stopping rule reckons with, as a ratio of successive gains.
 const SLOWEST: f64 = 0.9;
+
+/// A little more than the rank, in whole vectors.
+fn sketch_width(rank: usize) -> usize {
+    (rank + 4).next_multiple_of(8)
+}
 
 pub struct Hooi {
     ranks: Ranks,
@@ -54,8 +57,7 @@ impl Hooi {
     ) -> Result<Self> {
         let shape = runner.shape();
         let entries: usize = shape.iter().product();
-        let cheap =
-            |mode: usize| shape[mode].min(entries / shape[mode]) <= 6 * (ranks[mode].unwrap_or(0) + OVERSAMPLING);
+        let cheap = |mode: usize| shape[mode].min(entries / shape[mode]) <= 6 * sketch_width(ranks[mode].unwrap_or(0));
         let truncated: Vec<usize> = (0..shape.len()).filter(|&mode| ranks[mode].is_some()).collect();
         if truncated.len() < 2 || truncated.iter().all(|&mode| cheap(mode)) {
             return Ok(Self::resume(sequential(runner, &Goal::Ranks(ranks.clone()), observer)?.0, seed));
@@ -64,7 +66,7 @@ impl Hooi {
         stalest.sort_by_key(|&mode| Reverse(shape[mode]));
         let mut factors = vec![None; shape.len()];
         for &mode in &stalest[1..] {
-            let width = ranks[mode].map_or(shape[mode], |rank| (rank + OVERSAMPLING).min(shape[mode]));
+            let width = ranks[mode].map_or(shape[mode], |rank| sketch_width(rank).min(shape[mode]));
             factors[mode] = Some(orthonormalize(&normal((shape[mode], width), &mut random))?);
         }
         let (model, sketched) =
@@ -126,10 +128,6 @@ impl Hooi {
         let (mut updated, contracted) = (updated.to_vec(), contracted.to_vec());
         let partial =
             project(runner, |mode| self.model.factors[mode].as_ref().filter(|_| contracted.contains(&mode)), observer)?;
-        if updated[1..].iter().any(|&mode| self.sketched[mode]) {
-            // The first update sees the others only through their sketches, so it is done again at the end.
-            updated.push(updated[0]);
-        }
         let mut total = Gain::default();
         for &mode in &updated {
             let factor = |other| {
@@ -143,6 +141,9 @@ impl Hooi {
             let gain = self.update(mode, &reduced)?;
             total = Gain { squares: total.squares + gain.squares, coupling: total.coupling.max(gain.coupling) };
         }
+        // Of the modes just updated, the last is the quickest to contract in C order.
+        updated.sort_unstable();
+        self.stalest = [contracted, updated].concat();
         Ok(total)
     }
 
@@ -170,8 +171,6 @@ impl Hooi {
         let (basis, weakest) = leading_basis(&unfolding, rank, old, &mut self.random)?;
         self.model.core = times(reduced.view(), basis.t(), mode);
         self.model.factors[mode] = Some(basis);
-        self.stalest.retain(|&other| other != mode);
-        self.stalest.push(mode);
         let after = norm(&self.model.core).powi(2);
         // With few columns, little is discarded here however flat the spectrum of the data is.
         let coupling =

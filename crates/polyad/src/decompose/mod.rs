@@ -22,7 +22,7 @@ mod tucker;
 mod tucker_search;
 
 pub use finish::Fit;
-pub use hosvd::{HosvdVariant, HosvdOptions, hosvd};
+pub use hosvd::{HosvdOptions, HosvdVariant, hosvd};
 pub use l1::{L1Options, hosvd_l1, svd_l1};
 pub(crate) use passes::typical_size;
 pub use penalty::L1Variant;

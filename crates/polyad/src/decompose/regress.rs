@@ -50,9 +50,11 @@ impl<T: Real> Regression<T> {
         let (mut sound, mut fitted) = (samples.clone(), Array2::zeros(samples.dim()));
         let mut active: Vec<usize> = (0..count).collect();
         for round in 0..50 {
-            let right: Array2<f64> = cast(&multiply(&sound.select(Axis(0), &active).mapv_into(fused::or_zero), &self.basis));
+            let right: Array2<f64> =
+                cast(&multiply(&sound.select(Axis(0), &active).mapv_into(fused::or_zero), &self.basis));
             for (&sample, right) in active.iter().zip(right.rows()) {
-                let solution = self.solve(sound.row(sample), right, self.ridge * deviations[sample].powi(2).min(1e30))?;
+                let solution =
+                    self.solve(sound.row(sample), right, self.ridge * deviations[sample].powi(2).min(1e30))?;
                 coefficients.row_mut(sample).assign(&solution);
             }
             let fresh = multiply(&cast(&coefficients.select(Axis(0), &active)), &self.basis.t());
@@ -66,7 +68,11 @@ impl<T: Real> Regression<T> {
                 let before = std::mem::replace(&mut deviations[sample], deviation(values, fit, components));
                 let limit = T::of(3.0 * deviations[sample]);
                 let kept = |(&value, &fit): (&T, &T)| if (value - fit).abs() > limit { T::nan() } else { value };
-                sound.row_mut(sample).iter_mut().zip(values.iter().zip(&fit).map(kept)).for_each(|(sound, kept)| *sound = kept);
+                sound
+                    .row_mut(sample)
+                    .iter_mut()
+                    .zip(values.iter().zip(&fit).map(kept))
+                    .for_each(|(sound, kept)| *sound = kept);
                 round == 0 || deviations[sample] < 0.9 * before
             });
             if active.is_empty() {
@@ -79,14 +85,19 @@ impl<T: Real> Regression<T> {
 
     /// Solves the normal equations over the entries of `sound` that are not NaN, built from whichever set is smaller.
     fn solve(&self, sound: ArrayView1<T>, right: ArrayView1<f64>, ridge: f64) -> Result<Array1<f64>> {
-        let entries = |lost: bool| -> Vec<usize> { sound.iter().enumerate().filter(|(_, value)| value.is_nan() == lost).map(|(entry, _)| entry).collect() };
+        let entries = |lost: bool| -> Vec<usize> {
+            sound.iter().enumerate().filter(|(_, value)| value.is_nan() == lost).map(|(entry, _)| entry).collect()
+        };
         let products = |entries: &[usize]| -> Array2<f64> { cast(&gram(&self.basis.select(Axis(0), entries).t())) };
         let lost = entries(true);
         if lost.len() == sound.len() {
             return Ok(Array1::from_elem(right.len(), f64::NAN));
         }
-        let mut normal = if 2 * lost.len() <= sound.len() { &self.products - products(&lost) } else { products(&entries(false)) };
-        normal.diag_mut().scaled_add(if lost.is_empty() { f64::EPSILON } else { 4.0 * T::EPSILON }, &self.products.diag());
+        let mut normal =
+            if 2 * lost.len() <= sound.len() { &self.products - products(&lost) } else { products(&entries(false)) };
+        normal
+            .diag_mut()
+            .scaled_add(if lost.is_empty() { f64::EPSILON } else { 4.0 * T::EPSILON }, &self.products.diag());
         let mut solution = right.to_owned().insert_axis(Axis(0));
         Cholesky::ridged(&normal, ridge)?.solve_rows(solution.view_mut());
         Ok(solution.remove_axis(Axis(0)))

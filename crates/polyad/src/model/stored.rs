@@ -61,14 +61,19 @@ impl Stored {
             _ => return Err(Error::Invalid(format!("the model lacks the array {name}"))),
         };
         ensure!(!array.is_empty() && array.ndim() > 0, "the array {name} is empty");
-        array.into_dimensionality().map_err(|_| Error::Invalid(format!("the array {name} has the wrong number of modes")))
+        array
+            .into_dimensionality()
+            .map_err(|_| Error::Invalid(format!("the array {name} has the wrong number of modes")))
     }
 
     fn take_tucker(&mut self) -> Result<Tucker<f64>> {
         let core: ArrayD<f64> = self.take("core")?;
         let factor = |(mode, &rank): (usize, &usize)| {
             let name = format!("factor.{mode}");
-            let Some(factor) = self.arrays.contains_key(&name).then(|| self.take::<ndarray::Ix2>(&name)).transpose()? else { return Ok(None) };
+            let Some(factor) = self.arrays.contains_key(&name).then(|| self.take::<ndarray::Ix2>(&name)).transpose()?
+            else {
+                return Ok(None);
+            };
             ensure_shape("a factor", factor.shape(), &[factor.nrows(), rank])?;
             Ok(Some(factor))
         };
@@ -84,12 +89,17 @@ impl From<&Model> for Stored {
                 let Decomposition { method, precision, fit } = &**model;
                 let mut put = |name: String, array: ndarray::ArrayViewD<f64>| {
                     let single = *precision == Precision::Float32;
-                    arrays.insert(name, if single { StoredArray::F32(cast(&array)) } else { StoredArray::F64(array.to_owned()) });
+                    arrays.insert(
+                        name,
+                        if single { StoredArray::F32(cast(&array)) } else { StoredArray::F64(array.to_owned()) },
+                    );
                 };
                 match &fit.model {
                     Form::Tucker(tucker) => {
                         put("core".into(), tucker.core.view());
-                        (0..tucker.factors.len()).filter_map(|mode| Some((mode, tucker.factor(mode)?))).for_each(|(mode, factor)| put(format!("factor.{mode}"), factor.into_dyn()));
+                        (0..tucker.factors.len())
+                            .filter_map(|mode| Some((mode, tucker.factor(mode)?)))
+                            .for_each(|(mode, factor)| put(format!("factor.{mode}"), factor.into_dyn()));
                     }
                 }
                 arrays.extend(fit.outliers.clone().map(|outliers| ("outliers".into(), StoredArray::Bool(outliers))));
@@ -97,12 +107,17 @@ impl From<&Model> for Stored {
             }
             Model::TensorFaces(model) => {
                 let Cleaner { basis, deviations } = &model.cleaner;
-                let parts = [("gallery", model.gallery.view().into_dyn()), ("basis", basis.view().into_dyn()), ("deviations", deviations.view().into_dyn())];
+                let parts = [
+                    ("gallery", model.gallery.view().into_dyn()),
+                    ("basis", basis.view().into_dyn()),
+                    ("deviations", deviations.view().into_dyn()),
+                ];
                 arrays.extend(parts.map(|(name, array)| (name.into(), StoredArray::F32(array.to_owned()))));
                 Described::TensorFaces(model.learned.clone())
             }
         };
-        let metadata = serde_json::to_string(&Metadata { format_version: FORMAT_VERSION, model }).expect("all keys are text");
+        let metadata =
+            serde_json::to_string(&Metadata { format_version: FORMAT_VERSION, model }).expect("all keys are text");
         Self { metadata, arrays }
     }
 }
@@ -111,20 +126,28 @@ impl TryFrom<Stored> for Model {
     type Error = Error;
 
     fn try_from(mut stored: Stored) -> Result<Self> {
-        let broken = |cause: serde_json::Error| Error::Invalid(format!("the model's description cannot be read: {cause}"));
+        let broken =
+            |cause: serde_json::Error| Error::Invalid(format!("the model's description cannot be read: {cause}"));
         let Version { format_version } = serde_json::from_str(&stored.metadata).map_err(broken)?;
-        ensure!(format_version <= FORMAT_VERSION, "the model has format version {format_version}, newer than this polyad reads ({FORMAT_VERSION}); upgrade polyad");
+        ensure!(
+            format_version <= FORMAT_VERSION,
+            "the model has format version {format_version}, newer than this polyad reads ({FORMAT_VERSION}); upgrade polyad"
+        );
         Ok(match serde_json::from_str::<Metadata>(&stored.metadata).map_err(broken)?.model {
             Described::Decomposition { method, precision, report } => {
                 let model = Form::Tucker(stored.take_tucker()?);
                 let outliers = match stored.arrays.remove("outliers") {
-                    Some(StoredArray::Bool(outliers)) => ensure_shape("the array of outliers", outliers.shape(), &model.shape()).map(|()| Some(outliers))?,
+                    Some(StoredArray::Bool(outliers)) => {
+                        ensure_shape("the array of outliers", outliers.shape(), &model.shape())
+                            .map(|()| Some(outliers))?
+                    }
                     _ => None,
                 };
                 Decomposition { method, precision, fit: Fit { model, report, outliers } }.into()
             }
             Described::TensorFaces(learned) => {
-                let cleaner = Cleaner { basis: cast(&stored.take("basis")?), deviations: cast(&stored.take("deviations")?) };
+                let cleaner =
+                    Cleaner { basis: cast(&stored.take("basis")?), deviations: cast(&stored.take("deviations")?) };
                 TensorFaces::assemble(learned, cast(&stored.take("gallery")?), cleaner)?.into()
             }
         })

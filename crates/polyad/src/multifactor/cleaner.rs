@@ -53,7 +53,9 @@ impl Cleaner {
         let svd = svd_l1(&data, &options, &mut Staged::new(observer, "learning the gallery"))?.model;
 
         let residuals = svd.to_tensor()?.into_dimensionality::<Ix2>().expect("a matrix") - &levelled;
-        let columns = threads::collect(residuals.axis_iter(Axis(1)), |column| (DEVIATIONS_PER_MEDIAN * median(sampled(column))) as f32);
+        let columns = threads::collect(residuals.axis_iter(Axis(1)), |column| {
+            (DEVIATIONS_PER_MEDIAN * median(sampled(column))) as f32
+        });
         let usual = median(columns.iter().map(|&deviation| f64::from(deviation)).collect()) as f32;
         let deviations = columns.iter().map(|deviation| deviation.hypot(0.5 * usual).max(1e-5)).collect();
 
@@ -66,7 +68,13 @@ impl Cleaner {
     /// Fills the holes of each row of `samples`; with `robust`, also replaces its gross errors, and returns where they were.
     ///
     /// What the gallery never showed stays NaN, or becomes it.
-    pub fn clean(&self, mut samples: ArrayViewMut2<f32>, frame: Option<Frame>, robust: bool, observer: &mut dyn Observer) -> Result<Array2<bool>> {
+    pub fn clean(
+        &self,
+        mut samples: ArrayViewMut2<f32>,
+        frame: Option<Frame>,
+        robust: bool,
+        observer: &mut dyn Observer,
+    ) -> Result<Array2<bool>> {
         let mut outliers = Array2::from_elem(samples.dim(), false);
         if !robust && !samples.iter().any(|value| value.is_nan()) {
             return Ok(outliers);
@@ -78,10 +86,12 @@ impl Cleaner {
         let clean = |(mut samples, mut outliers): (ArrayViewMut2<f32>, ArrayViewMut2<bool>)| -> Result<()> {
             let (levelled, sizes) = levelled(samples.view());
             let fitted = regression.fit(levelled.view())?.fitted;
-            for (row, (mut sample, mut outliers)) in samples.rows_mut().into_iter().zip(outliers.rows_mut()).enumerate() {
+            for (row, (mut sample, mut outliers)) in samples.rows_mut().into_iter().zip(outliers.rows_mut()).enumerate()
+            {
                 let mut residual = &levelled.row(row) - &fitted.row(row);
                 if robust {
-                    let evidence = Evidence::new(levelled.row(row), fitted.row(row), residual.view(), self.deviations.view());
+                    let evidence =
+                        Evidence::new(levelled.row(row), fitted.row(row), residual.view(), self.deviations.view());
                     evidence.flag(frame, outliers.as_slice_mut().expect("rows are contiguous"));
                 }
                 residual.zip_mut_with(&outliers, |value, &outlier| *value = if outlier { f32::NAN } else { *value });
@@ -90,7 +100,9 @@ impl Cleaner {
                     Some(frame) => spread_into_holes(residual.as_slice_mut().expect("just made"), frame),
                     None => residual.fill(0.0),
                 }
-                lost.into_iter().for_each(|position| sample[position] = (fitted[[row, position]] + residual[position]) * sizes[[row, 0]]);
+                lost.into_iter().for_each(|position| {
+                    sample[position] = (fitted[[row, position]] + residual[position]) * sizes[[row, 0]]
+                });
             }
             Ok(())
         };

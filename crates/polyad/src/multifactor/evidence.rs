@@ -36,10 +36,16 @@ pub struct Evidence<'a> {
 }
 
 impl<'a> Evidence<'a> {
-    pub fn new(sample: ArrayView1<'a, f32>, fitted: ArrayView1<f32>, residual: ArrayView1<'a, f32>, deviations: ArrayView1<f32>) -> Self {
+    pub fn new(
+        sample: ArrayView1<'a, f32>,
+        fitted: ArrayView1<f32>,
+        residual: ArrayView1<'a, f32>,
+        deviations: ArrayView1<f32>,
+    ) -> Self {
         let mut scores = (&residual / &deviations).mapv_into(f32::abs);
         scores *= ((DEVIATIONS_PER_MEDIAN * median(sampled(scores.view()))) as f32).max(1.0).recip();
-        let (sample, residual) = (sample.to_slice().expect("rows are contiguous"), residual.to_slice().expect("as above"));
+        let (sample, residual) =
+            (sample.to_slice().expect("rows are contiguous"), residual.to_slice().expect("as above"));
         Self { sample, residual, scores, bright: quantile(sampled(fitted), 0.95) as f32 }
     }
 
@@ -59,20 +65,33 @@ impl<'a> Evidence<'a> {
     /// A second round finds the specks that hid among those of the first.
     fn flag_specks(&self, frame: Frame, suspects: &[usize], outliers: &mut [bool]) {
         let (least, mut rest) = (SPECK * self.bright, self.sample.to_vec());
-        let mut candidates: Vec<usize> = suspects.iter().copied().filter(|&position| isolation(self.residual, frame, position, 0.0) > least).collect();
+        let mut candidates: Vec<usize> = suspects
+            .iter()
+            .copied()
+            .filter(|&position| isolation(self.residual, frame, position, 0.0) > least)
+            .collect();
         for _ in 0..2 {
-            let specks: Vec<usize> = candidates.extract_if(.., |position| isolation(&rest, frame, *position, 2.5) > least).collect();
+            let specks: Vec<usize> =
+                candidates.extract_if(.., |position| isolation(&rest, frame, *position, 2.5) > least).collect();
             specks.into_iter().for_each(|position| (outliers[position], rest[position]) = (true, f32::NAN));
         }
     }
 
     fn flag_patches(&self, frame: Frame, suspects: &[usize], outliers: &mut [bool]) {
         let deep = PATCH * self.bright;
-        let seeds = suspects.iter().copied().filter(|&position| self.scores[position] > GROSS && self.residual[position].abs() > deep);
+        let seeds = suspects
+            .iter()
+            .copied()
+            .filter(|&position| self.scores[position] > GROSS && self.residual[position].abs() > deep);
         for region in regions(frame, seeds, |position| self.is_suspect(position)) {
             let depth = median(region.iter().map(|&position| f64::from(self.residual[position].abs())).collect());
-            let outside = |inner: usize| frame.neighbours(inner).filter(|&outer| !self.is_suspect(outer)).map(move |outer| (inner, outer));
-            let steps = region.iter().flat_map(|&inner| outside(inner)).map(|(inner, outer)| f64::from((self.sample[inner] - self.sample[outer]).abs()));
+            let outside = |inner: usize| {
+                frame.neighbours(inner).filter(|&outer| !self.is_suspect(outer)).map(move |outer| (inner, outer))
+            };
+            let steps = region
+                .iter()
+                .flat_map(|&inner| outside(inner))
+                .map(|(inner, outer)| f64::from((self.sample[inner] - self.sample[outer]).abs()));
             if depth > f64::from(deep) && median(steps.filter(|step| !step.is_nan()).collect()) > SHARP * depth {
                 region.into_iter().for_each(|position| outliers[position] = true);
             }

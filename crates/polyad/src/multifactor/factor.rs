@@ -82,14 +82,18 @@ impl Factor {
         let mut levels = labels.clone();
         levels.sort_by(Label::natural_order);
         levels.dedup_by(|a, b| a.natural_order(b).is_eq());
-        let samples = labels.iter().map(|label| levels.partition_point(|level| level.natural_order(label).is_lt())).collect();
+        let samples =
+            labels.iter().map(|label| levels.partition_point(|level| level.natural_order(label).is_lt())).collect();
         Self { name: name.to_owned(), levels, samples }
     }
 
     pub(crate) fn validate(&self, samples: usize) -> Result<()> {
         let (name, labels) = (&self.name, self.samples.len());
         ensure!(labels == samples, "there are {samples} samples, but {labels} labels of the factor {name}");
-        ensure!(self.samples.iter().all(|&level| level < self.levels.len()), "a sample of the factor {name} has no level");
+        ensure!(
+            self.samples.iter().all(|&level| level < self.levels.len()),
+            "a sample of the factor {name} has no level"
+        );
         let finite = |label: &Label| !matches!(label, Label::Number(value) if !value.is_finite());
         ensure!(self.levels.iter().all(finite), "a label of the factor {name} is NaN or infinite");
         Ok(())
@@ -97,7 +101,11 @@ impl Factor {
 
     /// The same factor over some of the samples. All levels stay.
     pub(crate) fn select(&self, samples: &[usize]) -> Self {
-        Self { samples: samples.iter().map(|&sample| self.samples[sample]).collect(), name: self.name.clone(), levels: self.levels.clone() }
+        Self {
+            samples: samples.iter().map(|&sample| self.samples[sample]).collect(),
+            name: self.name.clone(),
+            levels: self.levels.clone(),
+        }
     }
 
     /// The samples of each level.

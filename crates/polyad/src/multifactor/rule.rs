@@ -21,6 +21,11 @@ pub enum Rule {
     Response,
 }
 
+impl Rule {
+    /// The plainest first.
+    pub(crate) const ALL: [Self; 3] = [Self::Subspace, Self::Projection, Self::Response];
+}
+
 /// A rule made ready for one gallery.
 #[derive(Clone, Debug)]
 pub enum Matcher {
@@ -58,18 +63,24 @@ impl<'a> Gallery<'a> {
         Ok(match rule {
             Rule::Subspace => {
                 let level = |members: Vec<usize>| {
-                    let own = Array2::from_shape_fn((members.len(), members.len()), |(a, b)| products[[members[a], members[b]]]);
+                    let own = submatrix(products, members.iter().copied(), &members);
                     Ok((members, Cholesky::ridged(&own, ridge)?.inverse_factor()))
                 };
-                let levels = |&factor: &usize| threads::collect(factors[factor].members().into_iter(), level).into_iter().collect();
+                let levels = |&factor: &usize| {
+                    threads::collect(factors[factor].members().into_iter(), level).into_iter().collect()
+                };
                 Matcher::Subspace(wanted.iter().map(levels).collect::<Result<_>>()?)
             }
-            Rule::Projection => Matcher::Projection(Box::new(Projector::new(products, self.inverse()?.clone(), factors, wanted, ridge))),
+            Rule::Projection => {
+                Matcher::Projection(Box::new(Projector::new(products, self.inverse()?.clone(), factors, wanted, ridge)))
+            }
             Rule::Response => {
                 let inverse = self.inverse()?;
                 let weights = |&factor: &usize| {
                     let Factor { levels, samples, .. } = &factors[factor];
-                    let mut weights = Array2::from_shape_fn((levels.len(), samples.len()), |(level, sample)| f64::from(samples[sample] == level));
+                    let mut weights = Array2::from_shape_fn((levels.len(), samples.len()), |(level, sample)| {
+                        f64::from(samples[sample] == level)
+                    });
                     inverse.solve_rows(weights.view_mut());
                     weights
                 };
@@ -87,7 +98,7 @@ impl Matcher {
                 let scores = |levels: &Vec<(Vec<usize>, Array2<f64>)>| {
                     let mut scores = Array2::zeros((products.nrows(), levels.len()));
                     for ((members, inverse), mut scores) in levels.iter().zip(scores.columns_mut()) {
-                        let own = Array2::from_shape_fn((products.nrows(), members.len()), |(probe, k)| products[[probe, members[k]]]);
+                        let own = submatrix(products, 0..products.nrows(), members);
                         scores.assign(&multiply(&own, &inverse.t()).mapv_into(|value| value * value).sum_axis(Axis(1)));
                     }
                     scores
@@ -103,4 +114,18 @@ impl Matcher {
 /// The position of the first highest score.
 pub fn best(scores: ndarray::ArrayView1<f64>) -> usize {
     (0..scores.len()).fold(0, |best, level| if scores[level] > scores[best] { level } else { best })
+}
+
+/// The entries of `matrix` in these rows and columns.
+pub fn submatrix(
+    matrix: ArrayView2<f64>,
+    rows: impl ExactSizeIterator<Item = usize>,
+    columns: &[usize],
+) -> Array2<f64> {
+    let (shape, matrix) = ((rows.len(), columns.len()), matrix.as_standard_layout());
+    let (all, mut entries) = (matrix.as_slice().expect("in standard layout"), Vec::with_capacity(shape.0 * shape.1));
+    for row in rows.map(|row| &all[row * matrix.ncols()..]) {
+        entries.extend(columns.iter().map(|&column| row[column]));
+    }
+    Array2::from_shape_vec(shape, entries).expect("one entry for each row and column")
 }

@@ -139,29 +139,56 @@ impl TensorFaces {
     ///
     /// # Errors
     /// If the labels do not match the samples, the first factor has one level, or there are over 20,000 samples.
-    pub fn fit<T: Real>(data: &Observed<T>, factors: &[Factor], options: &TensorFacesOptions, observer: &mut dyn Observer) -> Result<Self> {
+    pub fn fit<T: Real>(
+        data: &Observed<T>,
+        factors: &[Factor],
+        options: &TensorFacesOptions,
+        observer: &mut dyn Observer,
+    ) -> Result<Self> {
         let (count, sample_shape) = (data.shape()[0], &data.shape()[1..]);
-        ensure!(!sample_shape.is_empty(), "the data must be samples × features or samples × height × width, not of shape {:?}", data.shape());
-        ensure!(count <= MOST_SAMPLES, "TensorFaces takes at most {MOST_SAMPLES} samples, not {count}; enrol fewer of each combination");
+        ensure!(
+            !sample_shape.is_empty(),
+            "the data must be samples × features or samples × height × width, not of shape {:?}",
+            data.shape()
+        );
+        ensure!(
+            count <= MOST_SAMPLES,
+            "TensorFaces takes at most {MOST_SAMPLES} samples, not {count}; enrol fewer of each combination"
+        );
         ensure!(!factors.is_empty(), "at least one factor is needed");
-        ensure!(options.ridge.is_none_or(|ridge| (0.0..1e12).contains(&ridge)), "the ridge must be finite and not negative");
+        ensure!(
+            options.ridge.is_none_or(|ridge| (0.0..1e12).contains(&ridge)),
+            "the ridge must be finite and not negative"
+        );
         for (position, factor) in factors.iter().enumerate() {
-            ensure!(factors[..position].iter().all(|other| other.name != factor.name), "two factors are called {}", factor.name);
+            ensure!(
+                factors[..position].iter().all(|other| other.name != factor.name),
+                "two factors are called {}",
+                factor.name
+            );
             factor.validate(count)?;
         }
 
         let empty = data.empty_slices(0);
         let kept: Vec<usize> = (0..count).filter(|sample| empty.binary_search(sample).is_err()).collect();
         let factors: Vec<Factor> = factors.iter().map(|factor| factor.select(&kept)).collect();
-        ensure!(factors[0].levels_in_use() > 1, "the factor {} has only one class; at least two are needed to tell them apart", factors[0].name);
+        ensure!(
+            factors[0].levels_in_use() > 1,
+            "the factor {} has only one class; at least two are needed to tell them apart",
+            factors[0].name
+        );
         let warnings = if empty.is_empty() { Vec::new() } else { vec![Warning::EmptySamples { indices: empty }] };
 
-        let (unit, frame) = (Some(typical_size(data, observer)?).filter(|unit| unit.is_normal()).unwrap_or(1.0), Frame::of(sample_shape));
+        let (unit, frame) = (
+            Some(typical_size(data, observer)?).filter(|unit| unit.is_normal()).unwrap_or(1.0),
+            Frame::of(sample_shape),
+        );
         let damaged = rows(data, 0..count, unit).select(Axis(0), &kept);
         let cleaner = Cleaner::fit(damaged.view(), frame, options.seed, observer)?;
         let mut cleaned = |robust: bool| -> Result<_> {
             let mut gallery = damaged.clone();
-            let outliers = cleaner.clean(gallery.view_mut(), frame, robust, observer)?.iter().filter(|&&outlier| outlier).count();
+            let outliers =
+                cleaner.clean(gallery.view_mut(), frame, robust, observer)?.iter().filter(|&&outlier| outlier).count();
             gallery.mapv_inplace(fused::or_zero);
             Ok((products(FrontEnd::Plain, gallery.view(), sample_shape)?, gallery, outliers))
         };
@@ -169,28 +196,43 @@ impl TensorFaces {
         let (mut plain, mut gallery, mut outliers) = cleaned(robust)?;
         let validation = Validation::new(&factors, plain.view(), options.seed);
         if options.robust.is_none() && outliers > 0 {
-            // Rare large values may be the very thing that tells the classes apart.
+            // Rare large values may be the very thing that tells the classes apart, above all outside pictures.
+            let doubt = if frame.is_some() { 2.0 } else { 0.0 };
             let untouched = cleaned(false)?;
-            let mut trial = |products: &Array2<f64>| validation.run(FrontEnd::Plain, products.view(), &[Rule::Subspace, Rule::Response], &[0.03], observer);
+            let mut trial = |products: &Array2<f64>| {
+                validation.run(FrontEnd::Plain, products.view(), &[Rule::Subspace, Rule::Response], &[0.03], observer)
+            };
             let (with, without) = (trial(&plain)?, trial(&untouched.0)?);
-            if with.iter().zip(&without).any(|(with, without)| winner(without).clearly_beats(&winner(with))) {
+            if with.iter().zip(&without).any(|(with, without)| winner(without).beats(&winner(with), doubt)) {
                 (robust, (plain, gallery, outliers)) = (false, untouched);
             }
         }
 
         let front_ends = options.front_end.map_or_else(|| FrontEnd::suiting(sample_shape), |front_end| vec![front_end]);
-        let rules = options.rule.map_or_else(|| vec![Rule::Subspace, Rule::Projection, Rule::Response], |rule| vec![rule]);
+        let rules = options.rule.map_or_else(|| Rule::ALL.to_vec(), |rule| vec![rule]);
         let ridges = options.ridge.map_or_else(|| vec![0.01, 0.3], |ridge| vec![ridge]);
         let mut trials = vec![Vec::new(); factors.len()];
         for (done, &front_end) in front_ends.iter().enumerate() {
             observer.progress(Progress { stage: "choosing the rules", done, total: Some(front_ends.len()) });
-            let products = if front_end == FrontEnd::Plain { std::mem::take(&mut plain) } else { products(front_end, gallery.view(), sample_shape)? };
-            trials.iter_mut().zip(validation.run(front_end, products.view(), &rules, &ridges, observer)?).for_each(|(all, own)| all.extend(own));
+            let products = if front_end == FrontEnd::Plain {
+                std::mem::take(&mut plain)
+            } else {
+                products(front_end, gallery.view(), sample_shape)?
+            };
+            trials
+                .iter_mut()
+                .zip(validation.run(front_end, products.view(), &rules, &ridges, observer)?)
+                .for_each(|(all, own)| all.extend(own));
         }
 
-        let (chosen, outliers) = (trials.iter().map(|trials| winner(trials)).collect(), outliers as f64 / gallery.len() as f64);
+        let (chosen, outliers) =
+            (trials.iter().map(|trials| winner(trials)).collect(), outliers as f64 / gallery.len() as f64);
         let report = TensorFacesReport { chosen, trials, robust, missing: 1.0 - data.fraction(), outliers, warnings };
-        Self::assemble(Learned { options: options.clone(), factors, sample_shape: sample_shape.to_vec(), unit, report }, gallery, cleaner)
+        Self::assemble(
+            Learned { options: options.clone(), factors, sample_shape: sample_shape.to_vec(), unit, report },
+            gallery,
+            cleaner,
+        )
     }
 
     /// Checks that the parts, which may come from a file, fit together.
@@ -199,7 +241,10 @@ impl TensorFaces {
         ensure_shape("the gallery", gallery.shape(), &[gallery.nrows().clamp(1, MOST_SAMPLES), values.max(1)])?;
         ensure_shape("the basis", cleaner.basis.shape(), &[values, cleaner.basis.ncols().clamp(1, gallery.nrows())])?;
         ensure_shape("the array of deviations", cleaner.deviations.shape(), &[values])?;
-        ensure!(!learned.factors.is_empty() && learned.report.chosen.len() == learned.factors.len(), "each factor needs one reader");
+        ensure!(
+            !learned.factors.is_empty() && learned.report.chosen.len() == learned.factors.len(),
+            "each factor needs one reader"
+        );
         learned.factors.iter().try_for_each(|factor| factor.validate(gallery.nrows()))?;
         Ok(Self { learned, gallery, cleaner, prepared: OnceLock::new() })
     }
@@ -237,7 +282,8 @@ impl TensorFaces {
             None => self.prepare().map(|prepared| self.prepared.get_or_init(|| prepared))?,
         };
         let batches = self.in_batches(probes, self.report().robust, "naming", observer, |cleaned, _| {
-            let (cleaned, mut scores) = (cleaned.mapv_into(fused::or_zero), vec![Array2::zeros((0, 0)); self.factors().len()]);
+            let (cleaned, mut scores) =
+                (cleaned.mapv_into(fused::or_zero), vec![Array2::zeros((0, 0)); self.factors().len()]);
             for Prepared { features, gallery, matchers } in prepared {
                 let products = cast(&multiply(&features.of(cleaned.view()), &gallery.t()));
                 for (named, matcher) in matchers {
@@ -299,12 +345,17 @@ impl TensorFaces {
         let finished = std::sync::atomic::AtomicUsize::new(0);
         let batch = |start: usize| {
             let mut samples = rows(data, start..count.min(start + size), self.learned.unit);
-            let outliers = self.cleaner.clean(samples.view_mut(), Frame::of(self.sample_shape()), robust, &mut crate::Silent)?;
+            let outliers =
+                self.cleaner.clean(samples.view_mut(), Frame::of(self.sample_shape()), robust, &mut crate::Silent)?;
             finished.fetch_add(samples.nrows(), std::sync::atomic::Ordering::Relaxed);
             Ok(work(samples, outliers))
         };
         let mut proceed = || {
-            observer.progress(Progress { stage, done: finished.load(std::sync::atomic::Ordering::Relaxed), total: Some(count) });
+            observer.progress(Progress {
+                stage,
+                done: finished.load(std::sync::atomic::Ordering::Relaxed),
+                total: Some(count),
+            });
             check(observer)
         };
         threads::map((0..count).step_by(size), batch, &mut proceed)?.into_iter().collect()
@@ -313,7 +364,12 @@ impl TensorFaces {
     fn prepare(&self) -> Result<Vec<Prepared>> {
         let readers: Vec<Reader> = self.report().chosen.iter().map(|trial| trial.reader).collect();
         let firsts = |same: &dyn Fn(&Reader, &Reader) -> bool| -> Vec<Reader> {
-            readers.iter().enumerate().filter(|&(k, reader)| !readers[..k].iter().any(|earlier| same(earlier, reader))).map(|(_, &reader)| reader).collect()
+            readers
+                .iter()
+                .enumerate()
+                .filter(|&(k, reader)| !readers[..k].iter().any(|earlier| same(earlier, reader)))
+                .map(|(_, &reader)| reader)
+                .collect()
         };
         let prepare = |Reader { front_end, .. }: Reader| {
             let features = Features::new(front_end, self.gallery.view(), self.sample_shape())?;
@@ -321,9 +377,15 @@ impl TensorFaces {
             let products = cast(&gram(&gallery));
             let matcher = |reader: Reader| {
                 let named: Vec<usize> = (0..readers.len()).filter(|&factor| readers[factor] == reader).collect();
-                Gallery::new(products.view(), self.factors(), reader.ridge).matcher(reader.rule, &named).map(|matcher| (named, matcher))
+                Gallery::new(products.view(), self.factors(), reader.ridge)
+                    .matcher(reader.rule, &named)
+                    .map(|matcher| (named, matcher))
             };
-            let matchers = firsts(&|a, b| a == b).into_iter().filter(|reader| reader.front_end == front_end).map(matcher).collect::<Result<_>>()?;
+            let matchers = firsts(&|a, b| a == b)
+                .into_iter()
+                .filter(|reader| reader.front_end == front_end)
+                .map(matcher)
+                .collect::<Result<_>>()?;
             Ok(Prepared { features, gallery, matchers })
         };
         firsts(&|a, b| a.front_end == b.front_end).into_iter().map(prepare).collect()

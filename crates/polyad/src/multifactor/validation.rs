@@ -7,7 +7,7 @@ use ndarray::{Array2, ArrayView2, Axis};
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
-use super::rule::{Gallery, best};
+use super::rule::{Gallery, best, submatrix};
 use super::{Factor, Rule};
 use crate::Result;
 use crate::solve::random::{Stream, seeded};
@@ -15,8 +15,8 @@ use crate::solve::{Observer, check};
 use crate::vision::FrontEnd;
 
 /// Folds for each factor that is left out, and probes in each.
-const FOLDS: usize = 5;
-const PROBES: usize = 150;
+const FOLDS: usize = 3;
+const PROBES: usize = 200;
 /// Validation sees at most this many samples.
 const SAMPLES: usize = 2000;
 
@@ -45,22 +45,18 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// Accuracy, with enough of the margin to decide between readers that differ by a probe or two in a hundred.
-    pub(crate) fn merit(&self) -> f64 {
-        self.accuracy + 0.05 * self.margin
-    }
-
-    /// Whether this is more accurate than `other` by more than chance.
-    pub(crate) fn clearly_beats(&self, other: &Self) -> bool {
+    /// Whether this is more accurate than `other` by more than so many standard errors.
+    pub(crate) fn beats(&self, other: &Self, errors: f64) -> bool {
         let variance = self.accuracy * (1.0 - self.accuracy) + other.accuracy * (1.0 - other.accuracy);
-        self.accuracy - other.accuracy > 2.0 * (variance / self.probes.max(1) as f64).sqrt()
+        self.accuracy - other.accuracy > errors * (variance / self.probes.max(1) as f64).sqrt()
     }
 
     fn record(&mut self, scores: ArrayView2<f64>, truth: impl Iterator<Item = Option<usize>>) {
         let spread = scores.var_axis(Axis(1), 0.0).mean().unwrap_or(0.0).sqrt().max(f64::MIN_POSITIVE);
         for (scores, truth) in scores.rows().into_iter().zip(truth) {
             let Some(truth) = truth else { continue };
-            let rival = (0..scores.len()).filter(|&level| level != truth).map(|level| scores[level]).fold(f64::MIN, f64::max);
+            let rival =
+                (0..scores.len()).filter(|&level| level != truth).map(|level| scores[level]).fold(f64::MIN, f64::max);
             self.probes += 1;
             self.accuracy += (f64::from(best(scores) == truth) - self.accuracy) / self.probes as f64;
             self.margin += (((scores[truth] - rival) / spread).tanh() - self.margin) / self.probes as f64;
@@ -90,9 +86,11 @@ impl<'a> Validation<'a> {
         let varying: Vec<usize> = (0..factors.len()).filter(|&factor| factors[factor].levels_in_use() > 1).collect();
         let split = |group: &dyn Fn(usize) -> usize, named: &[usize]| -> Vec<Fold> {
             let fold = |fold: usize| {
-                let (mut probes, enrolled): (Vec<usize>, Vec<usize>) = samples.iter().partition(|&&sample| group(sample) == fold);
+                let (mut probes, enrolled): (Vec<usize>, Vec<usize>) =
+                    samples.iter().partition(|&&sample| group(sample) == fold);
                 probes.truncate(PROBES);
-                let can_name = |factor: &usize| known(&factors[*factor], &enrolled, &probes).any(|level| level.is_some());
+                let can_name =
+                    |factor: &usize| known(&factors[*factor], &enrolled, &probes).any(|level| level.is_some());
                 let named: Vec<usize> = named.iter().copied().filter(can_name).collect();
                 (!named.is_empty()).then_some(Fold { enrolled, probes, named })
             };
@@ -113,13 +111,21 @@ impl<'a> Validation<'a> {
     }
 
     /// For each factor, one trial for each ridge and rule, on the vectors that have these inner products.
-    pub fn run(&self, front_end: FrontEnd, products: ArrayView2<f64>, rules: &[Rule], ridges: &[f64], observer: &mut dyn Observer) -> Result<Vec<Vec<Trial>>> {
+    pub fn run(
+        &self,
+        front_end: FrontEnd,
+        products: ArrayView2<f64>,
+        rules: &[Rule],
+        ridges: &[f64],
+        observer: &mut dyn Observer,
+    ) -> Result<Vec<Vec<Trial>>> {
         let readers = ridges.iter().flat_map(|&ridge| rules.iter().map(move |&rule| Reader { front_end, rule, ridge }));
         let blank: Vec<Trial> = readers.map(|reader| Trial { reader, probes: 0, accuracy: 0.0, margin: 0.0 }).collect();
         let scored = |Fold { enrolled, probes, named }: &Fold| -> Result<Vec<Vec<Array2<f64>>>> {
-            let among = |rows: &[usize]| Array2::from_shape_fn((rows.len(), enrolled.len()), |(a, b)| products[[rows[a], enrolled[b]]]);
+            let among = |rows: &[usize]| submatrix(products, rows.iter().copied(), enrolled);
             let (own, crossed) = (among(enrolled), among(probes));
-            let (factors, mut scores) = (self.factors.iter().map(|factor| factor.select(enrolled)).collect::<Vec<_>>(), Vec::new());
+            let (factors, mut scores) =
+                (self.factors.iter().map(|factor| factor.select(enrolled)).collect::<Vec<_>>(), Vec::new());
             for &ridge in ridges {
                 let mut gallery = Gallery::new(own.view(), &factors, ridge);
                 for &rule in rules {
@@ -129,10 +135,13 @@ impl<'a> Validation<'a> {
             Ok(scores)
         };
         let mut trials = vec![blank; self.factors.len()];
-        for (fold, scores) in self.folds.iter().zip(polyad_linalg::threads::map(self.folds.iter(), scored, &mut || check(observer))?) {
+        for (fold, scores) in
+            self.folds.iter().zip(polyad_linalg::threads::map(self.folds.iter(), scored, &mut || check(observer))?)
+        {
             for (reader, scores) in scores?.iter().enumerate() {
                 for (&factor, scores) in fold.named.iter().zip(scores) {
-                    trials[factor][reader].record(scores.view(), known(&self.factors[factor], &fold.enrolled, &fold.probes));
+                    trials[factor][reader]
+                        .record(scores.view(), known(&self.factors[factor], &fold.enrolled, &fold.probes));
                 }
             }
         }
@@ -148,19 +157,37 @@ fn known(factor: &Factor, enrolled: &[usize], probes: &[usize]) -> impl Iterator
 }
 
 /// With no other factor to leave out, like samples stand in for a condition: each level's samples are lined up
-/// from its most unusual one, and the line is cut in three.
+/// from its most unusual one, and the line is cut into folds.
 fn clusters(factor: &Factor, products: ArrayView2<f64>) -> Vec<usize> {
     let mut clusters = vec![0; factor.samples.len()];
     for (level, mut members) in factor.members().into_iter().enumerate() {
-        let likeness: Vec<f64> = members.iter().map(|&a| -members.iter().map(|&b| products[[a, b]]).sum::<f64>()).collect();
+        let likeness: Vec<f64> =
+            members.iter().map(|&a| -members.iter().map(|&b| products[[a, b]]).sum::<f64>()).collect();
         let Some(&unusual) = members.get(best(likeness.as_slice().into())) else { continue };
         members.sort_by(|&a, &b| products[[unusual, a]].total_cmp(&products[[unusual, b]]));
-        members.iter().enumerate().for_each(|(place, &sample)| clusters[sample] = (level + 3 * place / members.len()) % 3);
+        members
+            .iter()
+            .enumerate()
+            .for_each(|(place, &sample)| clusters[sample] = (level + FOLDS * place / members.len()) % FOLDS);
     }
     clusters
 }
 
-/// The first trial of highest merit.
+/// The best front end and ridge of each rule, and then the best rule. `trials` starts with the plainest.
+///
+/// Margins compare well only within a rule. Between rules, one error in a hundred counts as none.
 pub fn winner(trials: &[Trial]) -> Trial {
-    trials[best(trials.iter().map(Trial::merit).collect::<Vec<_>>().as_slice().into())]
+    let of_rule = |rule: Rule| {
+        let own: Vec<Trial> = trials.iter().filter(|trial| trial.reader.rule == rule).copied().collect();
+        plainest(&own, |trial| 1.0 - trial.accuracy + 0.05 * (1.0 - trial.margin))
+    };
+    let finalists: Vec<Trial> = Rule::ALL.into_iter().filter_map(of_rule).collect();
+    plainest(&finalists, |trial| 1.0 - trial.accuracy + 0.03).unwrap_or(trials[0])
+}
+
+/// The first trial that no other betters by a quarter of its loss. The folds only stand in for the probes to
+/// come, so a small lead on them is no reason for a bolder reader.
+fn plainest(trials: &[Trial], loss: impl Fn(&Trial) -> f64) -> Option<Trial> {
+    let least = trials.iter().map(&loss).fold(f64::INFINITY, f64::min);
+    trials.iter().find(|trial| 0.75 * loss(trial) <= least).copied()
 }

@@ -102,4 +102,3 @@ impl HeldOut {
             .unwrap_or(0)
     }
 }
-

@@ -16,7 +16,8 @@ struct Feature {
 
 impl Feature {
     fn at(&self, [x, y, z]: [f64; 3]) -> f64 {
-        let distance = ((x.abs() - self.centre[0]) / self.radii[0]).powi(2) + ((y - self.centre[1]) / self.radii[1]).powi(2);
+        let distance =
+            ((x.abs() - self.centre[0]) / self.radii[0]).powi(2) + ((y - self.centre[1]) / self.radii[1]).powi(2);
         if z > 0.0 && distance < 12.0 { self.amount * (-distance).exp() } else { 0.0 }
     }
 }
@@ -66,7 +67,14 @@ impl Head {
             feature([0.0, -0.85], [0.6, near(0.25, 0.08)], near(0.0, 0.7).min(0.0)),
         ];
         let axes = [near(0.68, 0.06), near(0.88, 0.05), near(0.72, 0.04)];
-        Self { axes, relief, tints, skin: near(0.7, 0.15), hair: near(0.28, 0.2), hairline: [near(0.66, 0.14), near(0.4, 0.3)] }
+        Self {
+            axes,
+            relief,
+            tints,
+            skin: near(0.7, 0.15),
+            hair: near(0.28, 0.2),
+            hairline: [near(0.66, 0.14), near(0.4, 0.3)],
+        }
     }
 
     /// The direction of `point` from the centre, as if the head were a ball, and about how far outside the head it is.
@@ -105,8 +113,12 @@ impl Head {
         let light = turned([azimuth.sin() * elevation.cos(), elevation.sin(), azimuth.cos() * elevation.cos()]);
         Array2::from_shape_fn((size, size), |(row, column)| {
             let place = |index: usize| (2 * index + 1) as f64 / size as f64 - 1.0;
-            let Some(point) = self.hit(turned([place(column), -place(row), 1.0]), turned([0.0, 0.0, -1.0])) else { return 0.2 };
-            let outside = |axis: usize, step: f64| self.locate(std::array::from_fn(|k| point[k] + if k == axis { step } else { 0.0 })).1;
+            let Some(point) = self.hit(turned([place(column), -place(row), 1.0]), turned([0.0, 0.0, -1.0])) else {
+                return 0.2;
+            };
+            let outside = |axis: usize, step: f64| {
+                self.locate(std::array::from_fn(|k| point[k] + if k == axis { step } else { 0.0 })).1
+            };
             let normal = unit(std::array::from_fn(|axis| outside(axis, 1e-3) - outside(axis, -1e-3)));
             let lit = dot(normal, light) > 0.0 && self.hit(along(point, normal, 0.02), light).is_none();
             (self.albedo(point) * (0.15 + if lit { 0.9 * dot(normal, light) } else { 0.0 })).min(1.0) as f32

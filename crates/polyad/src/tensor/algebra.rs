@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use ndarray::{
     Array, ArrayD, ArrayRef, ArrayView1, ArrayView2, ArrayViewD, Axis, CowArray, Dimension, IntoDimension, Ix2, Zip,
 };
-use polyad_linalg::{Real, fused};
+use polyad_linalg::{Real, elements, fused, ordered};
 
 use crate::Result;
 use crate::error::{ensure, ensure_shape};
@@ -26,12 +26,9 @@ pub(crate) fn memory_order<T>(tensor: &ArrayViewD<T>) -> Vec<usize> {
 }
 
 /// All entries, in whatever order is quickest to read; copied only if they are scattered.
-pub(crate) fn in_memory_order<T: Clone>(tensor: ArrayViewD<'_, T>) -> Cow<'_, [T]> {
+pub(crate) fn in_memory_order<T: Real>(tensor: ArrayViewD<'_, T>) -> Cow<'_, [T]> {
     let order = memory_order(&tensor);
-    let tensor = tensor.permuted_axes(order);
-    tensor
-        .to_slice()
-        .map_or_else(|| Cow::Owned(tensor.as_standard_layout().into_owned().into_raw_vec_and_offset().0), Cow::Borrowed)
+    elements(tensor.permuted_axes(order))
 }
 
 /// `array` in another shape with as many entries, read in C order.
@@ -40,7 +37,7 @@ pub(crate) fn reshaped<T: Clone, D: Dimension, E: IntoDimension>(array: Array<T,
 }
 
 /// [`unfold`] for a mode that is known to exist.
-pub(crate) fn unfolded<T: Clone>(tensor: ArrayViewD<'_, T>, mode: usize) -> CowArray<'_, T, Ix2> {
+pub(crate) fn unfolded<T: Real>(tensor: ArrayViewD<'_, T>, mode: usize) -> CowArray<'_, T, Ix2> {
     let others: Vec<usize> = (0..tensor.ndim()).filter(|&other| other != mode).collect();
     let shape = (tensor.len_of(Axis(mode)), others.iter().map(|&other| tensor.len_of(Axis(other))).product());
     let mut tensor = tensor.permuted_axes([&[mode], &others[..]].concat());
@@ -49,14 +46,14 @@ pub(crate) fn unfolded<T: Clone>(tensor: ArrayViewD<'_, T>, mode: usize) -> CowA
         let matrix = (1..last).fold(tensor, |tensor, _| tensor.index_axis_move(Axis(1), 0));
         return matrix.into_dimensionality::<Ix2>().expect("two modes are left").into();
     }
-    reshaped(tensor.as_standard_layout().into_owned(), shape).into()
+    reshaped(ordered(tensor), shape).into()
 }
 
 /// The matrix whose columns are the fibres of `mode`. It is a view where the layout allows.
 ///
 /// # Errors
 /// If there is no such mode.
-pub fn unfold<T: Clone>(tensor: ArrayViewD<'_, T>, mode: usize) -> Result<CowArray<'_, T, Ix2>> {
+pub fn unfold<T: Real>(tensor: ArrayViewD<'_, T>, mode: usize) -> Result<CowArray<'_, T, Ix2>> {
     ensure_mode(mode, tensor.ndim())?;
     Ok(unfolded(tensor, mode))
 }
@@ -65,7 +62,7 @@ pub fn unfold<T: Clone>(tensor: ArrayViewD<'_, T>, mode: usize) -> Result<CowArr
 ///
 /// # Errors
 /// If there is no such mode, or the matrix does not have the shape of that unfolding.
-pub fn fold<T: Clone>(matrix: ArrayView2<T>, mode: usize, shape: &[usize]) -> Result<ArrayD<T>> {
+pub fn fold<T: Real>(matrix: ArrayView2<T>, mode: usize, shape: &[usize]) -> Result<ArrayD<T>> {
     ensure_mode(mode, shape.len())?;
     let mut moved = shape.to_vec();
     moved[..=mode].rotate_right(1);
@@ -74,7 +71,7 @@ pub fn fold<T: Clone>(matrix: ArrayView2<T>, mode: usize, shape: &[usize]) -> Re
     crate::error::ensure_room::<T>("the tensor", shape)?;
     let mut axes: Vec<usize> = (0..shape.len()).collect();
     axes[..=mode].rotate_left(1);
-    Ok(reshaped(matrix.as_standard_layout().into_owned(), moved).permuted_axes(axes))
+    Ok(reshaped(ordered(matrix.into_dyn()), moved).permuted_axes(axes))
 }
 
 /// The tensor of one order less that has `mode` fixed at `index`.

@@ -39,14 +39,18 @@ pub fn slabs(shape: &[usize], order: &[usize], whole: &[usize], long: &[usize], 
     let mut extents = shape.to_vec();
     let free: Vec<usize> = order.iter().copied().filter(|mode| !whole.contains(mode) && !long.contains(mode)).collect();
     let span = |extents: &[usize], modes: &[usize]| modes.iter().map(|&mode| extents[mode]).product::<usize>();
-    for &mode in free.iter().chain(order.iter().filter(|mode| long.contains(mode))) {
-        let fitting = entries / (span(&extents, order) / extents[mode]);
-        let least = if long.is_empty() || long.contains(&mode) {
-            1
-        } else {
-            NARROWEST.div_ceil(span(&extents, &free) / extents[mode])
-        };
-        extents[mode] = fitting.max(least).min(extents[mode]);
+    let long: Vec<usize> = order.iter().copied().filter(|mode| long.contains(mode)).collect();
+    for (modes, entries, narrowest) in
+        [(&free, entries, if long.is_empty() { 1 } else { NARROWEST }), (&long, 8 * entries, 1)]
+    {
+        for &mode in modes {
+            let fitting = entries / (span(&extents, order) / extents[mode]);
+            extents[mode] = fitting.max(narrowest.div_ceil(span(&extents, modes) / extents[mode])).min(extents[mode]);
+            if extents[mode] > 1 && extents[mode] < shape[mode] {
+                // Cutting a faster mode as well would scatter the block.
+                break;
+            }
+        }
     }
     even_grid(shape, &extents)
 }

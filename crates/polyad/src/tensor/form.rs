@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ndarray::{ArrayD, IxDyn};
-use polyad_linalg::{Real, threads, zeros};
+use polyad_linalg::{Real, elements, threads, zeros};
 
 use super::blocks::slabs;
 use crate::Result;
@@ -36,7 +36,7 @@ pub trait Factored<T: Real>: serde::Serialize + Sync {
             });
         threads::for_each(blocks, |(ranges, out)| {
             let block = self.block(&ranges);
-            out.copy_from_slice(block.as_standard_layout().as_slice().expect("in standard layout"));
+            out.copy_from_slice(&elements(block.view()));
         });
         Ok(tensor)
     }

@@ -176,7 +176,7 @@ impl<'a, T: Real> Observed<'a, T> {
     /// Some slices of the first mode in their own units, with NaN in every hole.
     pub(crate) fn with_nan(&self, slices: Range<usize>) -> ndarray::ArrayD<T> {
         let ranges = [slices].into_iter().chain(self.shape()[1..].iter().map(|&size| 0..size)).collect();
-        self.block(ranges, Reading { scale: 1.0, filled: None }).values().as_standard_layout().into_owned()
+        polyad_linalg::ordered(self.block(ranges, Reading { scale: 1.0, filled: None }).values().view())
     }
 
     /// True at each observed entry.

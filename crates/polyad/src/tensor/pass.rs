@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use ndarray::{ArrayD, ArrayViewD, CowArray, IxDyn, LinalgScalar, ShapeBuilder, Zip};
-use polyad_linalg::{Real, fused, zeros};
+use polyad_linalg::{Real, fused, ordered, zeros};
 use serde::Serialize;
 
 use super::blocks::{Ranges, part};
@@ -78,7 +78,7 @@ impl<T: Real> Block<'_, T> {
             return self.stored.view().into();
         }
         let order = super::memory_order(&self.stored);
-        let mut values = self.stored.view().permuted_axes(&order[..]).as_standard_layout().into_owned();
+        let mut values = ordered(self.stored.view().permuted_axes(&order[..]));
         if let Some(mask) = &self.mask {
             let mask = mask.view().permuted_axes(&order[..]);
             Zip::from(&mut values).and(mask).for_each(|value, &seen| *value = if seen { *value } else { T::nan() });
@@ -89,11 +89,17 @@ impl<T: Real> Block<'_, T> {
                 .and(weights)
                 .for_each(|value, &weight| *value = if weight > T::zero() { *value } else { T::nan() });
         }
-        match filled {
-            Some(limit) => values.mapv_inplace(|value| T::of(fused::clip(fused::or_zero(value.wide()) * scale, limit))),
-            None if scale != 1.0 => values.mapv_inplace(|value| T::of(value.wide() * scale)),
-            None => {}
-        }
+        let entries = values.as_slice_mut().expect("just made");
+        fused::vectorized(
+            #[inline(always)]
+            || match filled {
+                Some(limit) => entries
+                    .iter_mut()
+                    .for_each(|value| *value = T::of(fused::clip(fused::or_zero(value.wide()) * scale, limit))),
+                None if scale != 1.0 => entries.iter_mut().for_each(|value| *value = T::of(value.wide() * scale)),
+                None => {}
+            },
+        );
         let position = |mode| order.iter().position(|&other| other == mode).expect("the order lists every mode");
         values.permuted_axes((0..order.len()).map(position).collect::<Vec<_>>()).into()
     }

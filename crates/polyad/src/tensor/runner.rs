@@ -66,6 +66,8 @@ impl<'a, T: Real> Runner<'a, T> {
             |summary| total.merge(Some(summary)),
             &mut || check(observer),
         )?;
+        // The next pass starts with the blocks that are still in cache.
+        blocks.reverse();
         Ok(total.expect("a tensor has at least one block"))
     }
 

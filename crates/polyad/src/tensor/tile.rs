@@ -7,7 +7,7 @@ use std::any::Any;
 use std::cell::Cell;
 
 use ndarray::{Array2, ArrayRef2, ArrayView2, ArrayViewD, ArrayViewMut2};
-use polyad_linalg::{Real, SparsePattern, Write, multiply, multiply_into};
+use polyad_linalg::{Real, SparsePattern, Write, elements, multiply, multiply_into};
 
 use super::pass::Block;
 
@@ -31,9 +31,7 @@ pub fn tile_order(order: usize, inner: usize) -> Vec<usize> {
 impl<T: Real> Tile<T> {
     pub fn new(block: &Block<T>, inner: usize) -> Self {
         let order = tile_order(block.ranges.len(), inner);
-        let listed = |array: ArrayViewD<T>| {
-            array.permuted_axes(&order[..]).as_standard_layout().into_owned().into_raw_vec_and_offset().0
-        };
+        let listed = |array: ArrayViewD<T>| elements(array.permuted_axes(&order[..])).into_owned();
         let (mut values, mut weights) = (listed(block.values().view()), block.weights.clone().map(listed));
         weights.iter_mut().flatten().for_each(|weight| *weight = T::of(weight.wide() / block.weight_unit));
         let shape = (values.len() / block.ranges[inner].len(), block.ranges[inner].len());

@@ -7,7 +7,8 @@ use super::Frame;
 /// A grey picture, `width` to a row, blurred by a Gaussian. Beyond its border, the border repeats.
 pub fn blur(picture: &[f32], width: usize, sigma: f32) -> Vec<f32> {
     let (height, radius) = (picture.len() / width, (3.0 * sigma).ceil() as usize);
-    let mut taps: Vec<f32> = (0..=2 * radius).map(|tap| (-0.5 * ((tap as f32 - radius as f32) / sigma).powi(2)).exp()).collect();
+    let mut taps: Vec<f32> =
+        (0..=2 * radius).map(|tap| (-0.5 * ((tap as f32 - radius as f32) / sigma).powi(2)).exp()).collect();
     let total: f32 = taps.iter().sum();
     taps.iter_mut().for_each(|tap| *tap /= total);
     let (mut blurred, mut padded) = (vec![0.0; picture.len()], vec![0.0; width + 2 * radius]);
@@ -59,7 +60,11 @@ pub fn regions(frame: Frame, seeds: impl Iterator<Item = usize>, inside: impl Fn
             return None;
         }
         while let Some(&position) = region.get(next) {
-            region.extend(frame.neighbours(position).filter(|&other| inside(other) && !std::mem::replace(&mut visited[other], true)));
+            region.extend(
+                frame
+                    .neighbours(position)
+                    .filter(|&other| inside(other) && !std::mem::replace(&mut visited[other], true)),
+            );
             next += 1;
         }
         Some(region)
@@ -76,7 +81,12 @@ pub fn spread_into_holes(picture: &mut [f32], frame: Frame) {
     let (across, down) = (frame.channels, frame.channels * frame.width);
     let sides = |&hole: &usize| {
         let column = hole % down;
-        let sides = [(column >= across).then(|| hole - across), (column + across < down).then(|| hole + across), hole.checked_sub(down), Some(hole + down)];
+        let sides = [
+            (column >= across).then(|| hole - across),
+            (column + across < down).then(|| hole + across),
+            hole.checked_sub(down),
+            Some(hole + down),
+        ];
         sides.map(|side| side.filter(|&side| side < picture.len()).unwrap_or(hole))
     };
     let sides: Vec<[usize; 4]> = holes.iter().map(sides).collect();

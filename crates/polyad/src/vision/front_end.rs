@@ -50,7 +50,10 @@ impl Features {
             (FrontEnd::Plain, _) => Self::Plain,
             (FrontEnd::Gamma, _) => Self::Gamma,
             (FrontEnd::Lighting, frame) => {
-                ensure!(frame.is_some(), "lighting normalisation needs pictures, not samples of shape {sample_shape:?}");
+                ensure!(
+                    frame.is_some(),
+                    "lighting normalisation needs pictures, not samples of shape {sample_shape:?}"
+                );
                 Self::Lighting(frame.expect("just checked"))
             }
             (FrontEnd::Standardized, _) => {
@@ -58,7 +61,9 @@ impl Features {
                     let feature = feature.mapv(f64::from);
                     (feature.sum() / feature.len() as f64, feature.std(0.0))
                 });
-                let gain = |(mean, deviation): (f64, f64)| if deviation > 1e-6 * mean.abs() { deviation.recip().min(1e15) as f32 } else { 0.0 };
+                let gain = |(mean, deviation): (f64, f64)| {
+                    if deviation > 1e-6 * mean.abs() { deviation.recip().min(1e15) as f32 } else { 0.0 }
+                };
                 Self::Standardized { means: moments.mapv(|(mean, _)| mean as f32), gains: moments.mapv(gain) }
             }
         })
@@ -73,15 +78,19 @@ impl Features {
         };
         let (samples, mut features) = (samples.as_standard_layout(), zeros((samples.nrows(), length)));
         let batch = (1usize << 15).div_ceil(length);
-        threads::for_each(features.axis_chunks_iter_mut(Axis(0), batch).zip(samples.axis_chunks_iter(Axis(0), batch)), |(mut features, samples)| {
-            for (features, sample) in features.rows_mut().into_iter().zip(samples.rows()) {
-                let (features, sample) = (features.into_slice().expect("rows are contiguous"), sample.to_slice().expect("as above"));
-                vectorized(
-                    #[inline(always)]
-                    || self.write(sample, features),
-                );
-            }
-        });
+        threads::for_each(
+            features.axis_chunks_iter_mut(Axis(0), batch).zip(samples.axis_chunks_iter(Axis(0), batch)),
+            |(mut features, samples)| {
+                for (features, sample) in features.rows_mut().into_iter().zip(samples.rows()) {
+                    let (features, sample) =
+                        (features.into_slice().expect("rows are contiguous"), sample.to_slice().expect("as above"));
+                    vectorized(
+                        #[inline(always)]
+                        || self.write(sample, features),
+                    );
+                }
+            },
+        );
         features
     }
 
@@ -129,7 +138,9 @@ fn normalize_lighting(picture: &[f32], frame: Frame, out: &mut [f32]) {
         *out = if (fine - coarse).abs() > 1e-5 * coarse.abs() { fine - coarse } else { 0.0 };
     }
     for ceiling in [f32::INFINITY, CEILING] {
-        fine.iter_mut().zip(&*out).for_each(|(power, value)| *power = value.abs().min(ceiling).sqrt().sqrt().sqrt().sqrt());
+        fine.iter_mut()
+            .zip(&*out)
+            .for_each(|(power, value)| *power = value.abs().min(ceiling).sqrt().sqrt().sqrt().sqrt());
         let contrast = ((dot(&fine, &fine) / out.len() as f64).powi(8) as f32).max(1e-12);
         out.iter_mut().for_each(|value| *value = (*value / contrast).clamp(-1e12, 1e12));
     }

@@ -3,8 +3,8 @@
 pub(crate) mod filter;
 mod front_end;
 
-pub use front_end::FrontEnd;
 pub(crate) use front_end::Features;
+pub use front_end::FrontEnd;
 
 /// The layout of a picture that is stored row by row, with its channels side by side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
