@@ -73,7 +73,9 @@ def compare(number, options, path):
         row = json.loads(done.stdout.splitlines()[-1])
         ours = ours or row["time"]
         memory = f"{row['memory'] / 1e6:.0f} MB ({row['memory'] / size:.2f}×)" if size else ""
-        print(f"  {name:34}{row['time']:>9.4f} s{memory:>22}{row['score']:>12.5g}{row['time'] / ours:>8.1f}×", flush=True)
+        print(
+            f"  {name:34}{row['time']:>9.4f} s{memory:>22}{row['score']:>12.5g}{row['time'] / ours:>8.1f}×", flush=True
+        )
 
 
 def main():

@@ -30,7 +30,9 @@ def yale(data, scratch):
 def command_line(problem):
     folder, command = Path(str(problem["folder"])), Path(sys.executable).with_name("polyad")
     model, pattern = folder / "model.safetensors", "{person}/*_P00A{light}.png"
-    subprocess.run([command, "fit", folder / "gallery", "--pattern", pattern, "-o", model], check=True, capture_output=True)
+    subprocess.run(
+        [command, "fit", folder / "gallery", "--pattern", pattern, "-o", model], check=True, capture_output=True
+    )
     table = subprocess.run([command, "predict", model, folder / "probes"], check=True, capture_output=True, text=True)
     return [(Path(row["file"]).parent.name, row["person"]) for row in csv.DictReader(table.stdout.splitlines())]
 

@@ -41,7 +41,9 @@ def tensor(missing, outliers, *, peer=False):
         case.add("polyad, not told the rank", lambda p: pa.tucker(p["x"], robust=True), ours)
         case.add(
             "TensorLy robust_pca, not told it",
-            lambda p: tensorly.decomposition.robust_pca(np.nan_to_num(p["x"]), ~np.isnan(p["x"]), reg_E=0.04, verbose=0),
+            lambda p: tensorly.decomposition.robust_pca(
+                np.nan_to_num(p["x"]), ~np.isnan(p["x"]), reg_E=0.04, verbose=0
+            ),
             lambda r, p: relative_error(r[0], p["truth"]),
             slow=True,
         )

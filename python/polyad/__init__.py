@@ -19,10 +19,11 @@ from polyad._algebra import (
     tensor_slice,
     unfold,
 )
-from polyad._decompose import hosvd, hosvd_l1, svd_l1, tucker
+from polyad._decompose import cp, hosvd, hosvd_l1, svd_l1, tucker
 from polyad._files import Pictures, load, read_pictures
-from polyad._report import ConvergenceWarning, PolyadWarning, Report
-from polyad._results import Decomposition, SvdResult, TuckerResult
+from polyad._report import ConvergenceWarning, PolyadWarning, RepairReport, Report
+from polyad._restore import Completed, Repaired, complete, repair
+from polyad._results import CpResult, Decomposition, Diagnostics, SvdResult, TuckerResult
 from polyad._threads import get_threads, set_threads
 
 if TYPE_CHECKING:
@@ -32,7 +33,15 @@ __version__ = _core.VERSION
 
 __all__ = [
     "ConvergenceWarning",
+    "Completed",
+    "CpResult",
     "Decomposition",
+    "Diagnostics",
+    "RepairReport",
+    "Repaired",
+    "complete",
+    "cp",
+    "repair",
     "Pictures",
     "PolyadWarning",
     "Report",

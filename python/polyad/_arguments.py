@@ -85,10 +85,14 @@ def rank_option(rank: Rank, error: float | None = None) -> Any:
 def options(random_state: int | None, tol: float | None = None, max_iter: int | None = None, **given: Any) -> Any:
     """The options that are set; the library has the defaults of the others."""
     given["seed"] = None if random_state is None else count(random_state, "random_state", 0)
-    if given.get("max_rank") is not None:
-        given["max_rank"] = count(given["max_rank"], "max_rank")
+    for name in ("max_rank", "restarts"):
+        if given.get(name) is not None:
+            given[name] = count(given[name], name)
     if tol is not None or max_iter is not None:
-        given["stopping"] = {"tolerance": tol, "max_iterations": None if max_iter is None else count(max_iter, "max_iter")}
+        given["stopping"] = {
+            "tolerance": tol,
+            "max_iterations": None if max_iter is None else count(max_iter, "max_iter"),
+        }
     return {name: value for name, value in given.items() if value is not None}
 
 

@@ -7,10 +7,14 @@ from numpy.typing import ArrayLike
 from polyad import _core
 from polyad._arguments import Rank, floats, observed, options, rank_option, to_json
 from polyad._report import warn
-from polyad._results import Decomposition, SvdResult, TuckerResult, result_of
+from polyad._results import CpResult, Decomposition, SvdResult, TuckerResult, result_of
 
 
-def _decompose(name: str, x: ArrayLike, mask: ArrayLike | None, weights: ArrayLike | None, chosen: Any) -> Decomposition:
+def _decompose(
+    name: str, x: ArrayLike, mask: ArrayLike | None, weights: ArrayLike | None, chosen: Any
+) -> Decomposition:
+    if weights is not None and chosen.get("robust") is False:
+        raise ValueError("weights need robust=True; to leave entries out, use a mask")
     values, seen = observed(x, mask)
     sizes = None if weights is None else floats(weights, values.dtype)
     result = result_of(_core.decompose(to_json({"name": name, "options": chosen}), values, seen, sizes))
@@ -66,6 +70,59 @@ def tucker(
     """
     chosen = options(random_state, tol, max_iter, rank=rank_option(rank, error), robust=bool(robust), max_rank=max_rank)
     return cast(TuckerResult, _decompose("tucker", x, mask, weights, chosen))
+
+
+def cp(
+    x: ArrayLike,
+    rank: int | None = None,
+    *,
+    mask: ArrayLike | None = None,
+    robust: bool = False,
+    nonnegative: bool = False,
+    variant: Literal["accelerated", "als"] | None = None,
+    restarts: int | None = None,
+    max_rank: int | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    random_state: int | None = 0,
+) -> CpResult:
+    """The sum of ``rank`` outer products that is nearest to the observed entries (PARAFAC).
+
+    Parameters
+    ----------
+    rank
+        The number of components. Left out, it is chosen by the error on held-out entries, and
+        ``report.rank_choice`` has the core consistency and the agreement between restarts at each rank.
+    robust
+        Give gross errors next to no weight, and flag them in ``outliers``.
+    nonnegative
+        Keep the factors non-negative.
+    variant
+        ``"als"`` is plain alternating least squares from one random start.
+    restarts
+        The number of random starts. By default up to 8 are tried, until two agree.
+
+    The other parameters are those of `tucker`.
+
+    Examples
+    --------
+    >>> import numpy as np, polyad as pa
+    >>> a, b, c = np.random.default_rng(0).random((3, 20, 2))
+    >>> pa.cp(np.einsum("ir,jr,kr->ijk", a, b, c), nonnegative=True).rank
+    2
+    """
+    flags = {"robust": bool(robust), "nonnegative": bool(nonnegative)}
+    chosen = options(
+        random_state,
+        tol,
+        max_iter,
+        rank=rank_option(rank),
+        variant=variant,
+        restarts=restarts,
+        max_rank=max_rank,
+        **flags,
+    )
+    return cast(CpResult, _decompose("cp", x, mask, None, chosen))
 
 
 def hosvd(

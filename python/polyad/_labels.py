@@ -40,7 +40,10 @@ class Labels:
         frame = hasattr(y, "columns") and hasattr(y, "iloc")
         if frame:
             names, flat = list(y.columns), False
-            columns = [y.iloc[:, k].to_numpy(na_value=None) if y.iloc[:, k].hasnans else y.iloc[:, k].to_numpy() for k in range(len(names))]
+            columns = [
+                y.iloc[:, k].to_numpy(na_value=None) if y.iloc[:, k].hasnans else y.iloc[:, k].to_numpy()
+                for k in range(len(names))
+            ]
         else:
             table = np.asarray(y)
             if table.ndim not in (1, 2):

@@ -67,7 +67,9 @@ class TensorFaces(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, x: ArrayLike, y: Any, mask: ArrayLike | None = None) -> "TensorFaces":
         """Learn the factors. ``mask`` is true where a value of ``x`` is observed."""
         labels, factors = Labels.encode(y)
-        chosen = options(self.random_state, rule=self.rule, front_end=self.front_end, ridge=self.ridge, robust=self.robust)
+        chosen = options(
+            self.random_state, rule=self.rule, front_end=self.front_end, ridge=self.ridge, robust=self.robust
+        )
         model = _core.fit_tensor_faces(to_json(chosen), to_json(factors), *observed(x, mask))
         description = json.loads(model.describe())
         self._adopt(model, description, labels)

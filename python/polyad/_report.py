@@ -1,8 +1,8 @@
 """How a fit went."""
 
 import warnings
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar
 
 
 class PolyadWarning(UserWarning):
@@ -30,20 +30,33 @@ class Report:
     history: tuple[float, ...] = field(repr=False)
     """After each iteration, the relative error; for a robust fit, the relative size of a typical residual."""
     rank_choice: dict[str, Any] | None = field(repr=False)
-    """If the rank was left out: the ``rank`` chosen, and the ``trials`` with their held-out errors."""
+    """If the rank was left out: the ``rank`` chosen, and the ``trials`` with their held-out errors and diagnostics."""
 
 
-def report_of(description: dict[str, Any]) -> Report:
+@dataclass(frozen=True)
+class RepairReport(Report):
+    """What `repair` chose, and how far to trust it."""
+
+    held_out_rmse: float
+    """The error on sound entries that the model had not seen, in the data's units: what to expect in a hole."""
+    held_out_error: float
+    """That error over the root mean square of those entries."""
+    cp_share: float
+    """The share of the estimate that comes from the CP model; the rest is from the Tucker model."""
+    cp_rank: int
+    ridge: float
+    """The CP model's ridge, in units of noise² / (a typical entry of a factor)²."""
+    tucker_rank: tuple[int, ...]
+
+
+AnyReport = TypeVar("AnyReport", bound=Report)
+
+
+def report_of(kind: type[AnyReport], description: dict[str, Any]) -> AnyReport:
     report = description["report"]
-    return Report(
-        converged=report["stop"] == "converged",
-        iterations=report["iterations"],
-        relative_error=report["relative_error"],
-        warnings=tuple(description["messages"]),
-        error_bound=report["error_bound"],
-        history=tuple(report["history"]),
-        rank_choice=report["rank_choice"],
-    )
+    known = {**report, "converged": report["stop"] == "converged", "warnings": description["messages"]}
+    values = (known[each.name] for each in fields(kind))
+    return kind(*(tuple(value) if isinstance(value, list) else value for value in values))  # type: ignore[arg-type]
 
 
 def warn(description: dict[str, Any], stacklevel: int) -> None:

@@ -2,14 +2,17 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from polyad import _core
-from polyad._arguments import Flags, Floats
+from polyad._arguments import Flags, Floats, mode_of, observed
+from polyad._plot import plot_loadings
 from polyad._report import Report, report_of
 
 
@@ -18,6 +21,22 @@ def _identity(size: int, dtype: Any) -> Floats:
     pulse = np.zeros(2 * size - 1, dtype)
     pulse[size - 1] = 1
     return np.lib.stride_tricks.sliding_window_view(pulse, size)[::-1]
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """Samples in the terms of a model. All is NaN for a sample with nothing observed."""
+
+    scores: Floats
+    """Samples × components, comparable with the rows of the model's own factor."""
+    residual: Floats
+    """For each sample, the norm of what the model leaves of its observed entries, outliers included."""
+    relative_residual: Floats
+    """That norm over the sample's own."""
+    leverage: Floats
+    """How unusual each sample's scores are; see `Decomposition.leverage`."""
+    outliers: Flags | None
+    """If robust, true at each entry that was left out as a gross error."""
 
 
 class Decomposition:
@@ -34,7 +53,7 @@ class Decomposition:
     @cached_property
     def report(self) -> Report:
         """How the fit went."""
-        return report_of(self._description)
+        return report_of(Report, self._description)
 
     @cached_property
     def outliers(self) -> Flags | None:
@@ -44,6 +63,52 @@ class Decomposition:
     def to_tensor(self) -> Floats:
         """The model's value at every entry: the data without its noise, holes and outliers."""
         return self._model.to_tensor()
+
+    def transform(
+        self, new: ArrayLike, mode: int = 0, *, mask: ArrayLike | None = None, robust: bool | None = None
+    ) -> Floats:
+        """The scores of new samples, which lie along ``mode``: the rows that they would add to that factor.
+
+        The samples may have holes. Their gross errors are left out if ``robust``, which by default is as in the fit.
+        One sample may come without its mode. For a mode left whole, the scores are slices of the core, flattened.
+        """
+        return self.diagnose(new, mode, mask=mask, robust=robust).scores
+
+    def diagnose(
+        self, x: ArrayLike, mode: int = 0, *, mask: ArrayLike | None = None, robust: bool | None = None
+    ) -> Diagnostics:
+        """As `transform`, with each sample's residual, leverage and outliers. ``x`` may be the fitted data itself."""
+        mode = mode_of(mode, len(self.shape))
+        values, seen = observed(x, mask)
+        if values.ndim == len(self.shape) - 1:
+            values, seen = np.expand_dims(values, mode), None if seen is None else np.expand_dims(seen, mode)
+        arrays, outliers = self._model.transform(values, seen, mode, None if robust is None else bool(robust))
+        scores, residual, relative, leverage = (array.astype(values.dtype, copy=False) for array in arrays)
+        return Diagnostics(scores, residual, relative, leverage, outliers)
+
+    def residuals(
+        self, x: ArrayLike, mode: int = 0, *, mask: ArrayLike | None = None, relative: bool = False
+    ) -> Floats:
+        """The residual of each sample of ``x``, as `diagnose` finds it."""
+        diagnostics = self.diagnose(x, mode, mask=mask)
+        return diagnostics.relative_residual if relative else diagnostics.residual
+
+    def leverage(self, mode: int = 0) -> Floats:
+        """How much each slice of ``mode`` shapes the model, from 0 to 1. The values add up to the rank."""
+        return self._model.leverage(mode_of(mode, len(self.shape)))
+
+    def plot(
+        self,
+        names: Sequence[str] | None = None,
+        coordinates: Sequence[ArrayLike | None] | None = None,
+        components: int = 8,
+    ) -> Any:
+        """A matplotlib figure with the loadings of each mode. It needs the extra ``polyad[plot]``.
+
+        ``names`` and ``coordinates`` give each mode's title and the positions or labels of its indices. Only the first
+        ``components`` are drawn.
+        """
+        return plot_loadings(self._model.parts()[1], names, coordinates, components)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `polyad.load`, the command line and Rust all read."""
@@ -99,6 +164,25 @@ class TuckerResult(Decomposition):
         return self.core.shape
 
 
+class CpResult(Decomposition):
+    """A CP model. It unpacks as ``(weights, factors)``."""
+
+    @property
+    def weights(self) -> Floats:
+        """The size of each component, largest first."""
+        return self._parts[0]
+
+    @property
+    def factors(self) -> list[Floats]:
+        """For each mode, size × rank with columns of unit length."""
+        return self._parts[1]
+
+    @property
+    def rank(self) -> int:
+        """The number of components."""
+        return len(self.weights)
+
+
 class SvdResult(Decomposition):
     """A matrix of low rank. It unpacks as ``(u, s, vt)``."""
 
@@ -128,5 +212,5 @@ class SvdResult(Decomposition):
 
 def result_of(model: _core.Model) -> Decomposition:
     description = json.loads(model.describe())
-    kinds: dict[str, type[Decomposition]] = {"svd_l1": SvdResult}
+    kinds: dict[str, type[Decomposition]] = {"svd_l1": SvdResult, "cp": CpResult}
     return kinds.get(description["method"]["name"], TuckerResult)(model, description)

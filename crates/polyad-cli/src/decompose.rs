@@ -6,10 +6,11 @@ use ndarray::ArrayD;
 use ndarray_npy::WritableElement;
 use polyad::decompose::Rank;
 use polyad::model::{Method, Model};
-use polyad::{Error, Observed, Real, Result};
-use polyad_io::{AnyArray, check_output, read_array, save_model, write_array};
+use polyad::{Error, Real, Result};
+use polyad_io::{AnyArray, save_model, write_array};
 use serde_json::{Value, json};
 
+use crate::arrays::{Input, npy_path};
 use crate::console::Console;
 use crate::describe;
 
@@ -18,13 +19,10 @@ use crate::describe;
     after_help = "Example:\n  polyad decompose x.npy --rank 8,8,8 --robust -o model.safetensors --restored clean.npy"
 )]
 pub struct Arguments {
-    /// Array as .npy or .npz. NaN is missing
-    input: PathBuf,
-    /// Which array of an .npz file
-    #[arg(long, value_name = "NAME")]
-    key: Option<String>,
+    #[command(flatten)]
+    input: Input,
     /// Decomposition
-    #[arg(long, default_value = "tucker", value_parser = method_name, value_name = "tucker|hosvd|hosvd-l1|svd-l1")]
+    #[arg(long, default_value = "tucker", value_parser = method_name, value_name = "tucker|cp|hosvd|hosvd-l1|svd-l1")]
     method: String,
     /// One rank, or one for each mode; `whole` leaves a mode as it is [default: chosen on held-out entries]
     #[arg(long, value_parser = rank)]
@@ -38,12 +36,15 @@ pub struct Arguments {
     /// Ignore gross errors, and flag them
     #[arg(long)]
     robust: bool,
-    /// For hosvd: sequential, classical or randomized. For svd-l1 and hosvd-l1: adaptive or thesis [default: the first]
+    /// For cp: keep the factors non-negative
+    #[arg(long)]
+    nonnegative: bool,
+    /// For cp: the number of random starts [default: up to 8, until two agree]
+    #[arg(long, value_name = "N")]
+    restarts: Option<usize>,
+    /// For cp: accelerated or als. For hosvd: sequential, classical or randomized. For svd-l1 and hosvd-l1: adaptive or thesis [default: the first]
     #[arg(long)]
     variant: Option<String>,
-    /// Array that is non-zero where the input is observed
-    #[arg(long, value_name = "FILE")]
-    mask: Option<PathBuf>,
     /// Array that says how much each entry counts in a robust fit
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
@@ -78,22 +79,6 @@ fn rank(text: &str) -> std::result::Result<Rank, &'static str> {
     }
 }
 
-pub fn npy_path(text: &str) -> std::result::Result<PathBuf, &'static str> {
-    if text.to_lowercase().ends_with(".npy") { Ok(text.into()) } else { Err("the name must end in .npy") }
-}
-
-/// Checks that every output can be written, and is neither an input nor another output.
-pub fn check_outputs(outputs: &[&Option<PathBuf>], inputs: &[Option<&PathBuf>]) -> Result<()> {
-    let outputs: Vec<&PathBuf> = outputs.iter().copied().flatten().collect();
-    for (position, output) in outputs.iter().enumerate() {
-        check_output(output, inputs.iter().flatten().map(|input| input.as_path()))?;
-        if outputs[..position].iter().any(|other| std::path::absolute(other).ok() == std::path::absolute(output).ok()) {
-            return Err(Error::File { path: output.to_path_buf(), cause: "is named for two outputs".into() });
-        }
-    }
-    Ok(())
-}
-
 impl Arguments {
     /// The method with its options, or what is wrong with their combination.
     pub fn method(&self, seed: u64) -> std::result::Result<Method, String> {
@@ -103,12 +88,17 @@ impl Arguments {
                 return Err(format!("{flag} needs --robust"));
             }
         }
+        if self.weights.is_some() && name == "cp" {
+            return Err("--weights does not apply to --method cp".into());
+        }
         let stopping = (self.tol.is_some() || self.max_iter.is_some())
             .then(|| json!({ "tolerance": self.tol, "max_iterations": self.max_iter }));
         let given = [
             ("--rank", "rank", json!(self.error.map(Rank::Error).or(self.rank.clone()))),
             ("--max-rank", "max_rank", json!(self.max_rank)),
             ("--robust", "robust", json!((self.robust && !always_robust).then_some(true))),
+            ("--nonnegative", "nonnegative", json!(self.nonnegative.then_some(true))),
+            ("--restarts", "restarts", json!(self.restarts)),
             ("--variant", "variant", json!(self.variant)),
             ("--tol or --max-iter", "stopping", json!(stopping)),
         ];
@@ -126,18 +116,12 @@ impl Arguments {
 }
 
 pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()> {
-    let Arguments { input, key, mask, weights, output, restored, outliers, .. } = arguments;
-    check_outputs(&[output, restored, outliers], &[Some(input), mask.as_ref(), weights.as_ref()])?;
+    let Arguments { input, weights, output, restored, outliers, .. } = arguments;
     let method = arguments.method(seed).map_err(Error::Invalid)?;
-    match read_array(input, key.as_deref())? {
+    match input.read(weights.as_ref(), &[output.as_ref(), restored.as_ref(), outliers.as_ref()])? {
         AnyArray::F32(values) => decompose(arguments, method, values, console),
         AnyArray::F64(values) => decompose(arguments, method, values, console),
     }
-}
-
-/// Reads a mask: true where the file's array is neither zero nor NaN.
-pub fn read_mask(path: Option<&PathBuf>) -> Result<Option<ArrayD<bool>>> {
-    path.map(|path| Ok(read_array(path, None)?.cast::<f64>().mapv(|value| value.abs() > 0.0))).transpose()
 }
 
 fn decompose<T: Real + WritableElement>(
@@ -146,19 +130,8 @@ fn decompose<T: Real + WritableElement>(
     values: ArrayD<T>,
     console: &mut Console,
 ) -> Result<()> {
-    let mask = read_mask(arguments.mask.as_ref())?;
-    let weights =
-        arguments.weights.as_ref().map(|path| read_array(path, None).map(|weights| weights.cast::<T>())).transpose()?;
-    let data = Observed::with(
-        values.view(),
-        mask.as_ref().map(|mask| mask.view()),
-        weights.as_ref().map(|weights| weights.view()),
-    );
-    let decomposition = method.fit(
-        &data.map_err(|cause| Error::File { path: arguments.input.clone(), cause: cause.to_string() })?,
-        console,
-    )?;
-    drop(values);
+    let decomposition =
+        arguments.input.observe(values, arguments.weights.as_ref(), |data| method.fit(data, console))?;
     console.warn(&decomposition.fit.report.warnings);
     if let Some(path) = &arguments.restored {
         write_array(path, decomposition.fit.model.to_tensor::<T>()?.view())?;

@@ -1,5 +1,6 @@
 //! The `polyad` command, as a library so that the Python package can carry it too.
 
+mod arrays;
 mod console;
 mod decompose;
 mod demo;
@@ -7,6 +8,7 @@ mod describe;
 mod fit;
 mod info;
 mod predict;
+mod repair;
 mod sheet;
 
 use std::ffi::OsString;
@@ -47,6 +49,8 @@ enum Command {
     Predict(predict::Arguments),
     /// Decompose an array
     Decompose(decompose::Arguments),
+    /// Fill the holes of an array and replace its wild values
+    Repair(repair::Arguments),
     /// Describe a model, an array, a picture or a folder of pictures
     Info(info::Arguments),
 }
@@ -92,6 +96,7 @@ fn dispatch(command: &Command, seed: u64, console: &mut Console) -> Result<()> {
         Command::Fit(command) => fit::run(command, seed, console),
         Command::Predict(command) => predict::run(command, console),
         Command::Decompose(command) => decompose::run(command, seed, console),
+        Command::Repair(command) => repair::run(command, seed, console),
         Command::Info(command) => info::run(command, console),
     }
 }

@@ -192,3 +192,22 @@ pub fn inner<T: Real>(a: &[T], b: &[T]) -> f64 {
     };
     crate::threads::collect(a.chunks(1 << 17).zip(b.chunks(1 << 17)), piece).into_iter().sum()
 }
+
+/// Multiplies `weights` by `values`, with zero for holes, and returns the weighted sum of the squared values.
+pub fn weigh<T: Real>(weights: &mut [T], values: &[T]) -> f64 {
+    const RUN: usize = 1024;
+    vectorized(
+        #[inline(always)]
+        || {
+            let (mut sum, mut counted) = (0.0, [T::zero(); RUN]);
+            for (weights, values) in weights.chunks_mut(RUN).zip(values.chunks(RUN)) {
+                for ((weight, counted), &value) in weights.iter_mut().zip(&mut counted).zip(values) {
+                    *counted = if *weight > T::zero() { value } else { T::zero() };
+                    *weight *= *counted;
+                }
+                sum += dot(weights, &counted[..weights.len()]);
+            }
+            sum
+        },
+    )
+}

@@ -1,10 +1,11 @@
 //! Decompositions.
 
 use polyad::Observed;
+use polyad::decompose::Transformed;
 use polyad::model::{Form, Method, Precision};
 use pyo3::prelude::*;
 
-use crate::convert::{Mask, Object, borrow, detached, give, parse, with_precision};
+use crate::convert::{Mask, Object, borrow, detached, give, observing, parse, with_precision};
 use crate::model::Model;
 
 #[pyfunction]
@@ -26,6 +27,10 @@ impl Model {
     /// The core or the weights, and the factors, in double precision.
     fn parts<'py>(&self, py: Python<'py>) -> PyResult<(Object<'py>, Vec<Option<Object<'py>>>)> {
         Ok(match &self.decomposition()?.fit.model {
+            Form::Cp(model) => (
+                give(py, model.weights.clone()),
+                model.factors.iter().map(|factor| Some(give(py, factor.clone()))).collect(),
+            ),
             Form::Tucker(model) => (
                 give(py, model.core.clone()),
                 model.factors.iter().map(|factor| Some(give(py, factor.clone()?))).collect(),
@@ -39,6 +44,29 @@ impl Model {
             Precision::Float32 => give(py, detached(py, |_| decomposition.fit.model.to_tensor::<f32>())?),
             Precision::Float64 => give(py, detached(py, |_| decomposition.fit.model.to_tensor::<f64>())?),
         })
+    }
+
+    /// The scores; the residuals, relative residuals and leverages; and the outliers.
+    fn transform<'py>(
+        &self,
+        x: Object<'py>,
+        mask: Mask,
+        mode: usize,
+        robust: Option<bool>,
+    ) -> PyResult<([Object<'py>; 4], Option<Object<'py>>)> {
+        let (py, model) = (x.py(), self.decomposition()?);
+        let Transformed { scores, residual, relative_residual, leverage, outliers } =
+            with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| model
+                .transform(data, mode, robust, observer)))?;
+        Ok((
+            [give(py, scores), give(py, residual), give(py, relative_residual), give(py, leverage)],
+            outliers.map(|outliers| give(py, outliers)),
+        ))
+    }
+
+    fn leverage<'py>(&self, py: Python<'py>, mode: usize) -> PyResult<Object<'py>> {
+        let form = &self.decomposition()?.fit.model;
+        Ok(give(py, detached(py, |_| form.leverage(mode))?))
     }
 
     fn outliers<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {

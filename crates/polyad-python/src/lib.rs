@@ -8,6 +8,7 @@ mod decompose;
 mod files;
 mod model;
 mod multifactor;
+mod restore;
 
 use pyo3::prelude::*;
 
@@ -27,6 +28,8 @@ mod _core {
     use crate::model::Model;
     #[pymodule_export]
     use crate::multifactor::fit_tensor_faces;
+    #[pymodule_export]
+    use crate::restore::{complete, repair};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

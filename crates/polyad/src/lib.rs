@@ -31,6 +31,8 @@ pub mod decompose;
 
 pub mod vision;
 
+pub mod restore;
+
 pub mod multifactor;
 
 pub mod model;

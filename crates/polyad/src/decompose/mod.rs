@@ -5,26 +5,41 @@
 //! | [`hosvd`] | squares, mode by mode | no |
 //! | [`tucker`] | squares; with `robust`, absolute values | yes |
 //! | [`svd_l1`], [`hosvd_l1`] | weighted absolute values | yes |
+//! | [`cp`] | squares; with `robust`, a loss that levels off | yes |
+//!
+//! [`transform`] describes new samples by any of their results.
 
-mod admm;
-mod descent;
-mod finish;
-mod hooi;
-mod hosvd;
-mod l1;
+pub(crate) mod cp;
 mod passes;
-mod penalty;
-mod rank;
+pub(crate) mod rank;
 pub(crate) mod regress;
-mod spectrum;
-mod tangent;
-mod tucker;
-mod tucker_search;
+mod solve_row;
+mod transform;
+pub(crate) mod tucker;
 
-pub use finish::Fit;
-pub use hosvd::{HosvdOptions, HosvdVariant, hosvd};
-pub use l1::{L1Options, hosvd_l1, svd_l1};
+pub use cp::{CpOptions, CpVariant, cp};
+use ndarray::ArrayD;
 pub(crate) use passes::typical_size;
-pub use penalty::L1Variant;
 pub use rank::Rank;
-pub use tucker::{TuckerOptions, tucker};
+pub use transform::{Multilinear, TransformOptions, Transformed, leverage, transform};
+pub use tucker::{HosvdOptions, HosvdVariant, L1Options, L1Variant, TuckerOptions, hosvd, hosvd_l1, svd_l1, tucker};
+
+use crate::Report;
+
+/// A fitted model with its record.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fit<M> {
+    /// The factors.
+    pub model: M,
+    /// How the fit went.
+    pub report: Report,
+    /// For a robust fit, true at each observed entry that is far from the model: over four times as far as is usual.
+    pub outliers: Option<ArrayD<bool>>,
+}
+
+impl<M> Fit<M> {
+    /// The same record with the model in another form.
+    pub fn map<N>(self, convert: impl FnOnce(M) -> N) -> Fit<N> {
+        Fit { model: convert(self.model), report: self.report, outliers: self.outliers }
+    }
+}

@@ -6,6 +6,7 @@ use ndarray::{Array2, ArrayD, Ix2, Zip, s};
 use polyad_linalg::{Real, cast, fused};
 use serde::Serialize;
 
+use crate::score::Spread;
 use crate::solve::Observer;
 use crate::tensor::pass::{Block, Cut, Merge, Pass, Patch, State};
 use crate::tensor::product::times_each;
@@ -53,7 +54,7 @@ pub fn matrix<T: Real>(patch: Patch<T>) -> Array2<f64> {
 #[derive(Serialize)]
 struct Residual<'a, M> {
     model: &'a M,
-    threshold: Option<f64>,
+    threshold: Option<Spread>,
 }
 
 struct Norm(f64);
@@ -72,11 +73,14 @@ impl<T: Real, M: Factored<T>> Pass<T> for Residual<'_, M> {
     }
 
     fn map(&self, block: &Block<T>, _: &mut State<T>) -> Self::Summary {
-        let mut residual = self.model.block(&block.ranges);
-        Zip::from(&mut residual).and(&block.values()).for_each(|fitted, &value| *fitted = value - *fitted);
-        let flags = self
-            .threshold
-            .map(|limit| Patch::new(block, residual.mapv(|value| u8::from(value.wide().abs() > limit)), Some));
+        let (mut residual, values) = (self.model.block(&block.ranges), block.values());
+        let flag = |limit: Spread| {
+            Zip::from(&residual)
+                .and(&values)
+                .map_collect(|&fitted, &value| u8::from(limit.is_exceeded(value.wide(), fitted.wide())))
+        };
+        let flags = self.threshold.map(|limit| Patch::new(block, flag(limit), Some));
+        Zip::from(&mut residual).and(&values).for_each(|fitted, &value| *fitted = value - *fitted);
         (Norm(fused::magnitude(&in_memory_order(residual.view())).norm), flags)
     }
 }
@@ -85,7 +89,7 @@ impl<T: Real, M: Factored<T>> Pass<T> for Residual<'_, M> {
 pub fn residual<T: Real>(
     data: &Observed<T>,
     model: &impl Factored<T>,
-    threshold: Option<f64>,
+    threshold: Option<Spread>,
     observer: &mut dyn Observer,
 ) -> Result<(f64, Option<ArrayD<bool>>)> {
     let (Norm(norm), flags) = Runner::around(data, 1.0).run(&Residual { model, threshold }, observer)?;

@@ -54,3 +54,9 @@ pub fn unknowns(ranks: &[Option<usize>], shape: &[usize]) -> usize {
     let ranks = || ranks.iter().zip(shape).map(|(rank, &size)| (rank.unwrap_or(size), size));
     ranks().map(|(rank, _)| rank).product::<usize>() + ranks().map(|(rank, size)| rank * (size - rank)).sum::<usize>()
 }
+
+/// The highest rank that a search may choose.
+pub fn ceiling(given: Option<usize>) -> Result<usize> {
+    ensure!(given != Some(0), "the ceiling of the rank must be at least 1");
+    Ok(given.unwrap_or(64))
+}

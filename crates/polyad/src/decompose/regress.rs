@@ -1,8 +1,9 @@
 //! Fitting new samples, with their own holes and outliers, to a fixed basis.
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
-use polyad_linalg::{Cholesky, Real, cast, fused, gram, multiply};
+use polyad_linalg::{Real, cast, fused, gram, multiply};
 
+use super::solve_row::solve_row;
 use crate::Result;
 use crate::score::median;
 
@@ -22,6 +23,8 @@ pub struct Regression<T> {
     /// The ridge, as a multiple of the sample's squared deviation from the fit. That starts at one, so with samples
     /// of size one the first round fits only the strongest components, and cannot hide a large error.
     pub ridge: f64,
+    /// Whether the coefficients must not be negative.
+    pub nonnegative: bool,
 }
 
 pub struct Regressed<T> {
@@ -38,7 +41,7 @@ impl<T: Real> Regression<T> {
     pub fn new(basis: ArrayView2<T>, robust: bool) -> Self {
         let unknown = (0..basis.nrows()).filter(|&row| basis.row(row).iter().any(|value| value.is_nan())).collect();
         let basis = basis.as_standard_layout().mapv(fused::or_zero);
-        Self { products: gram(&cast(&basis.t())), basis, unknown, robust, ridge: 0.0 }
+        Self { products: gram(&cast(&basis.t())), basis, unknown, robust, ridge: 0.0, nonnegative: false }
     }
 
     /// Fits each row of `samples`, in which NaN is a hole.
@@ -98,9 +101,10 @@ impl<T: Real> Regression<T> {
         normal
             .diag_mut()
             .scaled_add(if lost.is_empty() { f64::EPSILON } else { 4.0 * T::EPSILON }, &self.products.diag());
-        let mut solution = right.to_owned().insert_axis(Axis(0));
-        Cholesky::ridged(&normal, ridge)?.solve_rows(solution.view_mut());
-        Ok(solution.remove_axis(Axis(0)))
+        normal.diag_mut().mapv_inplace(|value| value + ridge);
+        let mut solution = Array1::zeros(right.len());
+        solve_row(normal.view(), right, solution.view_mut(), self.nonnegative)?;
+        Ok(solution)
     }
 }
 

@@ -10,7 +10,7 @@ use super::{Decomposition, Form, Method, Model, Precision};
 use crate::decompose::Fit;
 use crate::error::{ensure, ensure_shape};
 use crate::multifactor::{Cleaner, Learned, TensorFaces};
-use crate::tensor::Tucker;
+use crate::tensor::{Cp, Tucker};
 use crate::{Error, Report, Result};
 
 /// The newest format. Every earlier one must still open.
@@ -66,6 +66,17 @@ impl Stored {
             .map_err(|_| Error::Invalid(format!("the array {name} has the wrong number of modes")))
     }
 
+    fn take_cp(&mut self) -> Result<Cp<f64>> {
+        let (weights, mut factors): (ndarray::Array1<f64>, Vec<ndarray::Array2<f64>>) =
+            (self.take("weights")?, Vec::new());
+        while factors.is_empty() || self.arrays.contains_key(&format!("factor.{}", factors.len())) {
+            let factor: ndarray::Array2<f64> = self.take(&format!("factor.{}", factors.len()))?;
+            ensure_shape("a factor", factor.shape(), &[factor.nrows(), weights.len()])?;
+            factors.push(factor);
+        }
+        Ok(Cp { weights, factors })
+    }
+
     fn take_tucker(&mut self) -> Result<Tucker<f64>> {
         let core: ArrayD<f64> = self.take("core")?;
         let factor = |(mode, &rank): (usize, &usize)| {
@@ -95,6 +106,13 @@ impl From<&Model> for Stored {
                     );
                 };
                 match &fit.model {
+                    Form::Cp(cp) => {
+                        put("weights".into(), cp.weights.view().into_dyn());
+                        cp.factors
+                            .iter()
+                            .enumerate()
+                            .for_each(|(mode, factor)| put(format!("factor.{mode}"), factor.view().into_dyn()));
+                    }
                     Form::Tucker(tucker) => {
                         put("core".into(), tucker.core.view());
                         (0..tucker.factors.len())
@@ -135,7 +153,11 @@ impl TryFrom<Stored> for Model {
         );
         Ok(match serde_json::from_str::<Metadata>(&stored.metadata).map_err(broken)?.model {
             Described::Decomposition { method, precision, report } => {
-                let model = Form::Tucker(stored.take_tucker()?);
+                let model = if let Method::Cp(_) = method {
+                    Form::Cp(stored.take_cp()?)
+                } else {
+                    Form::Tucker(stored.take_tucker()?)
+                };
                 let outliers = match stored.arrays.remove("outliers") {
                     Some(StoredArray::Bool(outliers)) => {
                         ensure_shape("the array of outliers", outliers.shape(), &model.shape())

@@ -4,9 +4,10 @@ use ndarray::{Array1, Array2, ArrayD};
 use polyad_linalg::Real;
 use rand::RngExt;
 
-use super::median;
+use super::{Spread, median};
+use crate::solve::RankTrial;
 use crate::solve::random::{Stream, seeded};
-use crate::tensor::unravel;
+use crate::tensor::{norm, unravel};
 use crate::{Observed, Result};
 
 /// The share of the observed entries that is hidden, unless that is more than [`MOST`].
@@ -14,12 +15,24 @@ const SHARE: f64 = 0.1;
 /// More entries than this would cost time and settle nothing.
 const MOST: f64 = 20_000.0;
 
+/// Errors that differ by less than this share of the data say more about when the fits stopped than about the models.
+pub const RESOLUTION: f64 = 1e-4;
+/// A value is wild beyond this many spreads of the held-out residuals. Real residuals have heavy tails, and a
+/// sound value that is replaced is lost, so this is further out than a decomposition's flags.
+const WILD: f64 = 8.0;
+
 /// How a prediction's miss is counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Loss {
     Squared,
     /// A wild entry adds the same to every model's absolute loss, so it cannot sway a comparison.
     Absolute,
+}
+
+impl Loss {
+    pub fn of(robust: bool) -> Self {
+        if robust { Self::Absolute } else { Self::Squared }
+    }
 }
 
 pub struct HeldOut {
@@ -53,7 +66,7 @@ impl HeldOut {
         let values = Array1::from(values);
         let unit = match loss {
             _ if sizes.is_empty() => data.largest().max(f64::MIN_POSITIVE),
-            Loss::Squared => crate::tensor::norm(&values) / (values.len() as f64).sqrt(),
+            Loss::Squared => norm(&values) / (values.len() as f64).sqrt(),
             Loss::Absolute => median(sizes),
         };
         let indices = Array2::from_shape_vec((values.len(), shape.len()), indices).expect("one index for each value");
@@ -69,18 +82,47 @@ impl HeldOut {
         self.values.iter().zip(predicted).map(|(value, predicted)| ((value - predicted) / self.unit).abs().min(1e12))
     }
 
-    /// The relative error of the predictions: by root mean squares or, under the absolute loss, by medians.
-    pub fn error(&self, predicted: &Array1<f64>) -> f64 {
-        match self.loss {
-            Loss::Squared => {
-                (self.misses(predicted).map(|miss| miss * miss).sum::<f64>() / predicted.len() as f64).sqrt()
-            }
-            Loss::Absolute => median(self.misses(predicted).collect()),
-        }
+    /// How far a value must be from its prediction to be wild, judged by these predictions.
+    pub fn wild(&self, predicted: &Array1<f64>) -> Spread {
+        Spread::of(&self.values.to_vec(), &predicted.to_vec(), self.unit).times(WILD, 1e-3)
+    }
+
+    /// Which entries count in an error: all or, under the absolute loss, those that these predictions find sound.
+    ///
+    /// The best predictions at hand should judge, since a poor model would call all that it misses wild.
+    pub fn sound(&self, judge: &Array1<f64>) -> Vec<bool> {
+        let limit = (self.loss == Loss::Absolute).then(|| self.wild(judge));
+        self.values
+            .iter()
+            .zip(judge)
+            .map(|(&value, &guess)| limit.is_none_or(|limit| !limit.is_exceeded(value, guess)))
+            .collect()
+    }
+
+    /// The root mean square error of the predictions on the sound entries.
+    pub fn rmse(&self, predicted: &Array1<f64>, sound: &[bool]) -> f64 {
+        let misses: Array1<f64> = (&self.values - predicted)
+            .into_iter()
+            .zip(sound)
+            .filter(|(_, sound)| **sound)
+            .map(|(miss, _)| miss)
+            .collect();
+        norm(&misses) / (misses.len().max(1) as f64).sqrt()
+    }
+
+    /// That error over the root mean square of those entries.
+    pub fn error(&self, predicted: &Array1<f64>, sound: &[bool]) -> f64 {
+        let rmse = self.rmse(predicted, sound);
+        if rmse > 0.0 { (rmse / self.rmse(&Array1::zeros(predicted.len()), sound)).min(1e12) } else { 0.0 }
+    }
+
+    /// A trial of these predictions, judged by themselves.
+    pub fn trial(&self, rank: Vec<usize>, predicted: &Array1<f64>) -> RankTrial {
+        RankTrial { rank, held_out_error: self.error(predicted, &self.sound(predicted)), ..RankTrial::default() }
     }
 
     /// The mean by which the loss of `worse` exceeds that of `better`, and its standard error.
-    fn excess(&self, worse: &Array1<f64>, better: &Array1<f64>) -> (f64, f64) {
+    pub fn excess(&self, worse: &Array1<f64>, better: &Array1<f64>) -> (f64, f64) {
         let power = if self.loss == Loss::Squared { 2 } else { 1 };
         let pairs = self.misses(worse).zip(self.misses(better));
         let differences: Array1<f64> = pairs.map(|(worse, better)| worse.powi(power) - better.powi(power)).collect();
@@ -88,17 +130,15 @@ impl HeldOut {
         (differences.sum() / count, differences.std(1.0) / count.sqrt())
     }
 
-    /// Whether `challenger` predicts better than `holder` by more than chance, and by more than a relative
-    /// error of `resolution`, which is what the fits themselves can resolve.
-    pub fn beats(&self, challenger: &Array1<f64>, holder: &Array1<f64>, resolution: f64) -> bool {
+    /// Whether `challenger` predicts better than `holder` by more than chance, and by more than fits can resolve.
+    pub fn beats(&self, challenger: &Array1<f64>, holder: &Array1<f64>) -> bool {
         let (excess, standard_error) = self.excess(holder, challenger);
-        excess > 2.0 * standard_error + if self.loss == Loss::Squared { resolution * resolution } else { resolution }
+        excess > 2.0 * standard_error + if self.loss == Loss::Squared { RESOLUTION * RESOLUTION } else { RESOLUTION }
     }
 
     /// Of candidates listed from simple to complex, the first that the best does not beat.
-    pub fn simplest(&self, candidates: &[Array1<f64>], resolution: f64) -> usize {
+    pub fn simplest(&self, candidates: &[Array1<f64>]) -> usize {
         let best = candidates.iter().reduce(|best, next| if self.excess(best, next).0 > 0.0 { next } else { best });
-        best.and_then(|best| candidates.iter().position(|candidate| !self.beats(best, candidate, resolution)))
-            .unwrap_or(0)
+        best.and_then(|best| candidates.iter().position(|candidate| !self.beats(best, candidate))).unwrap_or(0)
     }
 }

@@ -1,8 +1,10 @@
 //! Judging models on data that they have not seen.
 
 mod held_out;
+mod spread;
 
-pub(crate) use held_out::{HeldOut, Loss};
+pub(crate) use held_out::{HeldOut, Loss, RESOLUTION};
+pub(crate) use spread::{Spread, SpreadSums};
 
 /// The value that has this share of the others below it; zero if there is none.
 pub(crate) fn quantile(mut values: Vec<f64>, share: f64) -> f64 {

@@ -24,3 +24,8 @@ pub fn seeded(seed: u64, stream: Stream) -> Random {
 pub fn normal<D: Dimension>(shape: impl ShapeBuilder<Dim = D>, random: &mut Random) -> Array<f64, D> {
     Array::from_shape_simple_fn(shape, || random.sample(StandardNormal))
 }
+
+/// Independent values that are uniform from 0 to 1.
+pub fn uniform<D: Dimension>(shape: impl ShapeBuilder<Dim = D>, random: &mut Random) -> Array<f64, D> {
+    Array::from_shape_simple_fn(shape, || random.random())
+}

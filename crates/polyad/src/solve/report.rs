@@ -71,8 +71,12 @@ pub struct RankChoice {
 pub struct RankTrial {
     /// One number, or one for each mode.
     pub rank: Vec<usize>,
-    /// The relative error on entries that the fit did not see: by squares or, in a robust fit, by medians.
+    /// The relative error on entries that the fit did not see; in a robust fit, on the sound ones among them.
     pub held_out_error: f64,
+    /// For CP, the core consistency of Bro and Kiers (2003): near 1 if the components need no interactions.
+    pub core_consistency: Option<f64>,
+    /// For CP, how well the components of two fits from different starts match, from 0 to 1.
+    pub agreement: Option<f64>,
 }
 
 /// Something that did not stop a fit, but bears on its result.
@@ -89,6 +93,10 @@ pub enum Warning {
     RankCeiling { ceiling: usize },
     /// Slices have no observed entry.
     EmptySlices { mode: usize, indices: Vec<usize> },
+    /// Two components of a CP model have grown large and nearly cancel.
+    Degenerate { components: [usize; 2], congruence: f64 },
+    /// A non-negative model was fitted to data with negative values.
+    NegativeData { count: usize },
     /// Samples with no observed value were left out.
     EmptySamples { indices: Vec<usize> },
     /// The model has more unknowns than the data has values.
@@ -109,6 +117,13 @@ impl fmt::Display for Warning {
             }
             Self::EmptySlices { mode, indices } => {
                 write!(f, "nothing is observed in slice {} of mode {mode}; the model is NaN there", listed(indices))
+            }
+            Self::Degenerate { components: [a, b], congruence } => write!(
+                f,
+                "components {a} and {b} are degenerate: they diverge and cancel (congruence {congruence:.2}), so do not interpret them; lower the rank or fit a non-negative model"
+            ),
+            Self::NegativeData { count } => {
+                write!(f, "{count} observed values are negative, which a non-negative model cannot fit")
             }
             Self::EmptySamples { indices } => {
                 write!(f, "nothing is observed in sample {}; it was left out", listed(indices))

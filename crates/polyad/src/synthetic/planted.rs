@@ -1,13 +1,13 @@
 //! Low-rank tensors with noise, holes and outliers.
 
-use ndarray::{ArrayD, IxDyn, Zip};
+use ndarray::{Array1, ArrayD, IxDyn, Zip};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use crate::Result;
 use crate::error::{ensure, ensure_room};
-use crate::solve::random::{Random, Stream, normal, seeded};
-use crate::tensor::{Factored, Tucker, norm};
+use crate::solve::random::{Random, Stream, normal, seeded, uniform};
+use crate::tensor::{Cp, Factored, Tucker, norm};
 
 /// The damage to do to a planted tensor. The default does none.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -48,6 +48,26 @@ impl Planted {
         let mut random = seeded(self.seed, Stream::Synthetic);
         let factors = shape.iter().zip(ranks).map(|(&size, &rank)| Some(normal((size, rank), &mut random))).collect();
         let truth = Tucker { core: normal(IxDyn(ranks), &mut random), factors }.to_tensor()?;
+        Ok(self.damaged(truth, &mut random))
+    }
+
+    /// A sum of `rank` outer products whose factors are standard normal or, if `nonnegative`, uniform from 0 to 1.
+    ///
+    /// # Errors
+    /// If the tensor is empty or does not fit in memory.
+    pub fn cp(&self, shape: &[usize], rank: usize, nonnegative: bool) -> Result<Problem> {
+        ensure!(!shape.is_empty() && !shape.contains(&0), "a planted tensor cannot have shape {shape:?}");
+        shape.iter().try_for_each(|&size| ensure_room::<f64>("a factor", &[size, rank]))?;
+        let mut random = seeded(self.seed, Stream::Synthetic);
+        let factors = shape
+            .iter()
+            .map(
+                |&size| {
+                    if nonnegative { uniform((size, rank), &mut random) } else { normal((size, rank), &mut random) }
+                },
+            )
+            .collect();
+        let truth = Cp { weights: Array1::ones(rank), factors }.to_tensor()?;
         Ok(self.damaged(truth, &mut random))
     }
 

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use ndarray::{
-    Array, ArrayD, ArrayRef, ArrayView1, ArrayView2, ArrayViewD, Axis, CowArray, Dimension, IntoDimension, Ix2, Zip,
+    Array, ArrayD, ArrayRef, ArrayView1, ArrayView2, ArrayViewD, Axis, CowArray, Dimension, IntoDimension, Ix2, IxDyn,
+    Zip,
 };
 use polyad_linalg::{Real, elements, fused, ordered};
 
@@ -36,17 +37,35 @@ pub(crate) fn reshaped<T: Clone, D: Dimension, E: IntoDimension>(array: Array<T,
     array.into_shape_clone(shape).expect("the new shape has as many entries as the old")
 }
 
+/// The order of axes that undoes `order`.
+pub(crate) fn inverse_order(order: &[usize]) -> Vec<usize> {
+    let mut positions = vec![0; order.len()];
+    order.iter().enumerate().for_each(|(position, &mode)| positions[mode] = position);
+    positions
+}
+
+/// `tensor` with each run of axes that `ends` marks off merged into one; copied only if its strides forbid that.
+pub(crate) fn merged<'a, T: Real>(tensor: ArrayViewD<'a, T>, ends: &[usize]) -> CowArray<'a, T, IxDyn> {
+    let runs = || [0].iter().chain(ends).zip(ends).map(|(&start, &end)| start..end);
+    let mut view = tensor.clone();
+    for run in runs().collect::<Vec<_>>().into_iter().rev() {
+        view.insert_axis_inplace(Axis(run.end));
+        for axis in run.rev() {
+            if tensor.is_empty() || !view.merge_axes(Axis(axis), Axis(axis + 1)) {
+                let shape: Vec<usize> = runs().map(|run| tensor.shape()[run].iter().product()).collect();
+                return reshaped(ordered(tensor), shape).into();
+            }
+            view.index_axis_inplace(Axis(axis), 0);
+        }
+    }
+    view.into()
+}
+
 /// [`unfold`] for a mode that is known to exist.
 pub(crate) fn unfolded<T: Real>(tensor: ArrayViewD<'_, T>, mode: usize) -> CowArray<'_, T, Ix2> {
-    let others: Vec<usize> = (0..tensor.ndim()).filter(|&other| other != mode).collect();
-    let shape = (tensor.len_of(Axis(mode)), others.iter().map(|&other| tensor.len_of(Axis(other))).product());
-    let mut tensor = tensor.permuted_axes([&[mode], &others[..]].concat());
-    let last = tensor.ndim() - 1;
-    if last > 0 && !tensor.is_empty() && (1..last).rev().all(|axis| tensor.merge_axes(Axis(axis), Axis(last))) {
-        let matrix = (1..last).fold(tensor, |tensor, _| tensor.index_axis_move(Axis(1), 0));
-        return matrix.into_dimensionality::<Ix2>().expect("two modes are left").into();
-    }
-    reshaped(ordered(tensor), shape).into()
+    let (mut axes, ends): (Vec<usize>, _) = ((0..tensor.ndim()).collect(), [1, tensor.ndim()]);
+    axes[..=mode].rotate_right(1);
+    merged(tensor.permuted_axes(axes), &ends).into_dimensionality().expect("two runs")
 }
 
 /// The matrix whose columns are the fibres of `mode`. It is a view where the layout allows.

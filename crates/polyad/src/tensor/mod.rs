@@ -4,18 +4,23 @@
 
 mod algebra;
 pub(crate) mod blocks;
+mod cp;
 mod form;
 mod kronecker;
 mod observed;
 pub(crate) mod pass;
 pub(crate) mod product;
 pub(crate) mod runner;
+mod survey;
 pub(crate) mod tile;
 mod tucker;
 
-pub(crate) use algebra::{ensure_mode, in_memory_order, memory_order, reshaped, unfolded};
+pub(crate) use algebra::{ensure_mode, in_memory_order, inverse_order, memory_order, reshaped, unfolded};
 pub use algebra::{fibre, fold, inner, norm, slice, unfold};
+pub use cp::Cp;
+pub(crate) use cp::balanced_split;
 pub use form::Factored;
+pub(crate) use kronecker::column_products;
 pub use kronecker::{hadamard, khatri_rao, kronecker};
 pub use observed::Observed;
 pub(crate) use observed::unravel;

@@ -2,14 +2,13 @@
 
 use std::ops::Range;
 
-use ndarray::{ArrayView, ArrayViewD, Axis, Dimension};
-use polyad_linalg::{Real, fused};
-use serde::Serialize;
+use ndarray::{ArrayView, ArrayViewD, Dimension};
+use polyad_linalg::Real;
 
 use super::blocks::{Ranges, part};
-use super::pass::{Block, Cut, Merge, Pass, Patch, Reading, State};
+use super::pass::{Block, Reading};
 use super::runner::Runner;
-use super::{in_memory_order, memory_order, unfolded};
+use super::survey::{Negatives, Survey, Surveyed};
 use crate::error::{ensure, ensure_shape};
 use crate::solve::{Silent, Warning};
 use crate::{Error, Result};
@@ -219,6 +218,11 @@ impl<'a, T: Real> Observed<'a, T> {
         self.counts[mode].iter().map(move |&count| count as f64 / entries)
     }
 
+    /// The number of observed values below zero.
+    pub(crate) fn negatives(&self) -> Result<usize> {
+        Ok(Runner::around(self, 1.0).run(&Negatives, &mut Silent)? as usize)
+    }
+
     /// The largest share that is observed of any slice.
     pub(crate) fn densest_slice(&self) -> f64 {
         (0..self.counts.len()).flat_map(|mode| self.slice_fractions(mode)).fold(0.0, f64::max)
@@ -274,58 +278,4 @@ pub(crate) fn unravel(mut position: usize, shape: &[usize]) -> Vec<usize> {
         (*index, position) = (position % size, position / size);
     }
     index
-}
-
-/// The first pass: takes the scale and counts the holes.
-#[derive(Serialize)]
-struct Survey;
-
-struct Surveyed {
-    largest: f64,
-    norm: f64,
-    /// For each mode, the holes in each slice; `None` if there are none at all.
-    holes: Option<Vec<Patch<f64>>>,
-}
-
-impl Merge for Surveyed {
-    fn merge(&mut self, other: Self) {
-        (self.largest, self.norm) = (self.largest.max(other.largest), self.norm.hypot(other.norm));
-        self.holes.merge(other.holes);
-    }
-}
-
-impl<T: Real> Pass<T> for Survey {
-    type Summary = Surveyed;
-
-    fn cut(&self) -> Cut {
-        Cut::Long(Vec::new())
-    }
-
-    fn map(&self, block: &Block<T>, _: &mut State<T>) -> Surveyed {
-        let values = block.values();
-        let fused::Magnitude { largest, norm, holes } = fused::magnitude(&in_memory_order(values.view()));
-        let holes = (holes > 0).then(|| {
-            let flags = values.mapv(|value| if value.is_nan() { 1.0 } else { 0.0 });
-            slice_sums(flags.view())
-                .into_iter()
-                .enumerate()
-                .map(|(mode, sums)| Patch::new(block, sums, |_| Some(mode)))
-                .collect()
-        });
-        Surveyed { largest, norm, holes }
-    }
-}
-
-/// For each mode, the sum of each slice.
-fn slice_sums(tensor: ArrayViewD<f64>) -> Vec<ndarray::ArrayD<f64>> {
-    let fastest = *memory_order(&tensor).last().expect("a tensor has a mode");
-    let others = tensor.sum_axis(Axis(fastest)).insert_axis(Axis(fastest));
-    let order = memory_order(&tensor);
-    let rows = tensor.view().permuted_axes(&order[..]);
-    let sums = |mode: usize| {
-        let matrix =
-            if mode == fastest { unfolded(rows.view(), order.len() - 1) } else { unfolded(others.view(), mode) };
-        matrix.sum_axis(Axis(1)).into_dyn()
-    };
-    (0..tensor.ndim()).map(sums).collect()
 }

@@ -100,8 +100,7 @@ impl<T: Real> Block<'_, T> {
                 None => {}
             },
         );
-        let position = |mode| order.iter().position(|&other| other == mode).expect("the order lists every mode");
-        values.permuted_axes((0..order.len()).map(position).collect::<Vec<_>>()).into()
+        values.permuted_axes(super::inverse_order(&order)).into()
     }
 }
 

@@ -3,9 +3,10 @@
 use std::cmp::Ordering;
 
 use ndarray::{ArrayD, ArrayView2, ArrayView3, ArrayViewD, ArrayViewMut3, Axis, CowArray, Ix3, IxDyn};
-use polyad_linalg::{Real, Write, multiply_into, ordered, threads, zeros};
+use polyad_linalg::{Real, Write, multiply_into, threads, zeros};
 
-use super::{ensure_mode, memory_order, reshaped};
+use super::algebra::merged;
+use super::{ensure_mode, inverse_order, memory_order};
 use crate::Result;
 use crate::error::{ensure, ensure_room, ensure_shape};
 
@@ -54,34 +55,19 @@ pub(crate) fn times_each<'a, 'm, T: Real>(
 /// [`mode_product`] for a matrix that is known to fit.
 pub(crate) fn times<T: Real>(tensor: ArrayViewD<T>, matrix: ArrayView2<T>, mode: usize) -> ArrayD<T> {
     let order = memory_order(&tensor);
-    let mut positions = vec![0; order.len()];
-    for (position, &mode) in order.iter().enumerate() {
-        positions[mode] = position;
-    }
+    let positions = inverse_order(&order);
     let (tensor, axis) = (tensor.permuted_axes(order), positions[mode]);
     let mut shape = tensor.raw_dim();
     shape[axis] = matrix.nrows();
     let mut product = zeros(shape);
     if !tensor.is_empty() && !product.is_empty() {
-        let (before, after) = (tensor.shape()[..axis].iter().product(), tensor.shape()[axis + 1..].iter().product());
-        let slabs = as_slabs(tensor, axis, (before, matrix.ncols(), after));
+        let ends = [axis, axis + 1, tensor.ndim()];
+        let slabs = merged(tensor, &ends).into_dimensionality::<Ix3>().expect("three runs");
+        let (before, _, after) = slabs.dim();
         let out = product.view_mut().into_shape_with_order((before, matrix.nrows(), after)).expect("it is contiguous");
         times_slabs(out, matrix, slabs.view());
     }
     product.permuted_axes(positions)
-}
-
-/// `tensor` with the axes before `axis` merged, and those after it; copied only if its strides forbid that.
-fn as_slabs<T: Real>(tensor: ArrayViewD<'_, T>, axis: usize, shape: (usize, usize, usize)) -> CowArray<'_, T, Ix3> {
-    let mut merged = tensor.clone().insert_axis(Axis(axis + 1)).insert_axis(Axis(0));
-    let mut merge =
-        |axes: std::ops::Range<usize>| axes.clone().skip(1).all(|next| merged.merge_axes(Axis(next - 1), Axis(next)));
-    if !(merge(0..axis + 1) && merge(axis + 2..tensor.ndim() + 2)) {
-        return reshaped(ordered(tensor), shape).into();
-    }
-    (0..axis).for_each(|_| merged.index_axis_inplace(Axis(0), 0));
-    (3..merged.ndim()).for_each(|_| merged.index_axis_inplace(Axis(2), 0));
-    merged.into_dimensionality::<Ix3>().expect("three axes are left").into()
 }
 
 /// Sets each slab of `out` to `matrix` times the same slab of `slabs`.

@@ -1,33 +1,17 @@
 //! From a solver's last iterate to the model that the caller gets.
 
-use ndarray::{ArrayD, Axis};
+use crate::decompose::Fit;
+use crate::score::Spread;
+use ndarray::Axis;
 use polyad_linalg::{Real, orthonormalize};
 
-use super::passes::residual;
-use super::rank::{Ranks, unknowns};
+use crate::decompose::passes::residual;
+use crate::decompose::rank::{Ranks, unknowns};
 use crate::solve::{Observer, Report, Warning};
 use crate::tensor::product::times;
 use crate::tensor::runner::Runner;
 use crate::tensor::{Tucker, norm};
 use crate::{Error, Observed, Result};
-
-/// A fitted model with its record.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Fit<M> {
-    /// The factors.
-    pub model: M,
-    /// How the fit went.
-    pub report: Report,
-    /// For a robust fit, true at each observed entry that is far from the model: over four times as far as is usual.
-    pub outliers: Option<ArrayD<bool>>,
-}
-
-impl<M> Fit<M> {
-    /// The same record with the model in another form.
-    pub fn map<N>(self, convert: impl FnOnce(M) -> N) -> Fit<N> {
-        Fit { model: convert(self.model), report: self.report, outliers: self.outliers }
-    }
-}
 
 /// A Tucker model as a solver leaves it.
 pub struct Solved {
@@ -96,7 +80,7 @@ impl Solved {
         let outliers;
         (report.relative_error, outliers) = match self.error::<T>() {
             Some(error) => (error, None),
-            None => residual(data, &model, self.threshold, observer)?,
+            None => residual(data, &model, self.threshold.map(Spread::constant), observer)?,
         };
         let ranks: Ranks = model.core.shape().iter().map(|&rank| Some(rank)).collect();
         let seen: Vec<usize> = data

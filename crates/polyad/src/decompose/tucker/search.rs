@@ -7,16 +7,13 @@
 use ndarray::{Array1, Array2, Axis, s};
 use polyad_linalg::{Real, multiply, threads};
 
-use super::rank::{Rank, Ranks, clamped, unknowns};
-use super::tucker::solve;
-use crate::error::ensure;
+use super::solve;
+use crate::decompose::rank::{Rank, Ranks, ceiling, clamped, unknowns};
 use crate::score::{HeldOut, Loss};
-use crate::solve::{Observer, RankChoice, RankTrial, Report, Staged, Stopping, Warning};
+use crate::solve::{Observer, RankChoice, Report, Staged, Stopping, Warning};
 use crate::tensor::{Tucker, unfolded};
 use crate::{Error, Observed, Result};
 
-/// The default ceiling of every search for a rank.
-pub const CEILING: usize = 64;
 /// Components that a mode must leave unused for its rank to count as found.
 const SPARE: usize = 2;
 
@@ -53,21 +50,31 @@ fn choose<T: Real>(
     warnings: &mut Vec<Warning>,
     observer: &mut dyn Observer,
 ) -> Result<RankChoice> {
-    let (ceiling, shape) = (search.ceiling.unwrap_or(CEILING), data.shape());
-    ensure!(ceiling > 0, "the ceiling of the rank must be at least 1");
-    let mut choice = RankChoice { rank: vec![1; shape.len()], trials: Vec::new() };
-    let Some(held_out) = HeldOut::new(data, if search.robust { Loss::Absolute } else { Loss::Squared }, search.seed)
-    else {
-        return Ok(choice);
+    let ceiling = ceiling(search.ceiling)?;
+    let Some(held_out) = HeldOut::new(data, Loss::of(search.robust), search.seed) else {
+        return Ok(RankChoice { rank: vec![1; data.shape().len()], trials: Vec::new() });
     };
-    let training = held_out.training(data)?;
+    let choice = grow(&held_out.training(data)?, &held_out, search, observer)?.0;
+    if choice.rank.iter().zip(data.shape()).any(|(&rank, &size)| rank == ceiling && rank < size) {
+        warnings.push(Warning::RankCeiling { ceiling });
+    }
+    Ok(choice)
+}
+
+/// The rank that predicts best, and its predictions.
+pub fn grow<T: Real>(
+    training: &Observed<T>,
+    held_out: &HeldOut,
+    search: &Search,
+    observer: &mut dyn Observer,
+) -> Result<(RankChoice, Array1<f64>)> {
+    let (ceiling, shape, mut choice) = (ceiling(search.ceiling)?, training.shape(), RankChoice::default());
     let allowed = |ranks: &[usize]| -> Result<Vec<usize>> {
         let asked: Ranks = ranks.iter().map(|&rank| Some(rank.min(ceiling))).collect();
-        Ok(clamped(&asked, &training, &mut Vec::new())?.into_iter().flatten().collect())
+        Ok(clamped(&asked, training, &mut Vec::new())?.into_iter().flatten().collect())
     };
     let as_ranks = |ranks: &[usize]| -> Ranks { ranks.iter().map(|&rank| Some(rank)).collect() };
     let stopping = Stopping { tolerance: Some(if search.robust { 1e-5 } else { 1e-3 }), max_iterations: Some(100) };
-    let resolution = 1e-4f64.max(100.0 * T::EPSILON);
 
     let mut room = allowed(&vec![1 + SPARE; shape.len()])?;
     let mut best: Option<Array1<f64>> = None;
@@ -78,16 +85,15 @@ fn choose<T: Real>(
             room[widest] -= 1;
             room = allowed(&room)?;
         }
-        let (solved, _) = solve(&training, &as_ranks(&room), search.robust, &stopping, search.seed, observer)?;
+        let (solved, _) = solve(training, &as_ranks(&room), search.robust, &stopping, search.seed, observer)?;
         let mut model = solved.model;
         model.core /= solved.scale;
-        let needed =
-            |mode: usize| 1 + held_out.simplest(&predictions_by_rank(&model, mode, &held_out.indices), resolution);
+        let needed = |mode: usize| 1 + held_out.simplest(&predictions_by_rank(&model, mode, &held_out.indices));
         let used = allowed(&(0..shape.len()).map(needed).collect::<Vec<_>>())?;
         let predicted =
             predictions_by_rank(&truncated(&model, &used), 0, &held_out.indices).pop().expect("a rank is at least 1");
-        choice.trials.push(RankTrial { rank: used.clone(), held_out_error: held_out.error(&predicted) });
-        if best.as_ref().is_some_and(|best| !held_out.beats(&predicted, best, resolution)) {
+        choice.trials.push(held_out.trial(used.clone(), &predicted));
+        if best.as_ref().is_some_and(|best| !held_out.beats(&predicted, best)) {
             break;
         }
         (best, choice.rank) = (Some(predicted), used);
@@ -98,10 +104,7 @@ fn choose<T: Real>(
         }
         room = next;
     }
-    if choice.rank.iter().zip(shape).any(|(&rank, &size)| rank == ceiling && rank < size) {
-        warnings.push(Warning::RankCeiling { ceiling });
-    }
-    Ok(choice)
+    Ok((choice, best.expect("the first trial is kept")))
 }
 
 /// The leading components of each mode.

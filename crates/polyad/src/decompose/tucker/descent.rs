@@ -9,8 +9,8 @@ use polyad_linalg::{Real, fused};
 use serde::Serialize;
 
 use super::finish::Solved;
-use super::rank::Ranks;
 use super::tangent::{Correction, Point, Shrink, Tangent};
+use crate::decompose::rank::Ranks;
 use crate::solve::{Observer, Report, Step, Stopping};
 use crate::tensor::runner::Runner;
 use crate::tensor::tile::Tile;

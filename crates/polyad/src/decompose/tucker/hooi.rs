@@ -9,9 +9,9 @@ use ndarray::{Array2, ArrayD, ArrayRef2, Axis, concatenate};
 use polyad_linalg::{Real, cast, left_singular, multiply, orthonormalize};
 
 use super::hosvd::{Goal, sequential};
-use super::passes::project;
-use super::rank::Ranks;
 use crate::Result;
+use crate::decompose::passes::project;
+use crate::decompose::rank::Ranks;
 use crate::solve::random::{Random, Stream, normal, seeded};
 use crate::solve::{Observer, Report, Step, Stopping};
 use crate::tensor::product::{times, times_each};

@@ -10,9 +10,9 @@ use polyad_linalg::{Real, Write, cast, left_singular, multiply, multiply_into, o
 use serde::Serialize;
 
 use super::hooi::Hooi;
-use super::passes::matrix;
-use super::rank::{Ranks, truncating};
 use crate::Result;
+use crate::decompose::passes::matrix;
+use crate::decompose::rank::{Ranks, truncating};
 use crate::solve::Observer;
 use crate::tensor::pass::{Block, Cut, Merge, Pass, Patch, State};
 use crate::tensor::product::{times, times_each};
@@ -270,11 +270,9 @@ impl Point {
         let sweep = Sweep { model: Tucker { core, factors }, order, correction };
         let ((core, products), sums) = runner.run(&sweep, observer)?;
 
-        let (mut factors, mut axes) = (vec![None; self.sizes.len()], vec![0; self.sizes.len()]);
-        for (axis, (&mode, product)) in sweep.order.iter().zip(products).enumerate() {
-            axes[mode] = axis;
-            factors[mode] = product.map(|product| matrix(product) * self.inverse_sizes(mode));
-        }
+        let (axes, mut products) = (crate::tensor::inverse_order(&sweep.order), products);
+        let part = |(mode, &axis): (usize, &usize)| Some(matrix(products[axis].take()?) * self.inverse_sizes(mode));
+        let factors = axes.iter().enumerate().map(part).collect();
         Ok((self.tangential(Tangent { core: cast(&core.into_array().permuted_axes(axes)), factors }), sums))
     }
 

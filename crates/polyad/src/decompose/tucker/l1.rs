@@ -5,10 +5,11 @@ use polyad_linalg::{Real, multiply};
 use serde::{Deserialize, Serialize};
 
 use super::admm;
-use super::finish::{Fit, Solved};
+use super::finish::Solved;
 use super::penalty::L1Variant;
-use super::rank::{Rank, Ranks};
-use super::tucker_search::{Search, settle};
+use super::search::{Search, settle};
+use crate::decompose::Fit;
+use crate::decompose::rank::{Rank, Ranks};
 use crate::error::ensure;
 use crate::solve::{Observer, Report, Stopping};
 use crate::tensor::product::times_each;
@@ -94,7 +95,7 @@ pub fn svd_l1<T: Real>(data: &Observed<T>, options: &L1Options, observer: &mut d
 /// The thesis's robust HOSVD: each factor comes from [`svd_l1`] on one unfolding.
 ///
 /// Luu (2013), §4.2.3, except that the core is taken from the mean of the recovered tensors and not from the
-/// raw data, which would put the damage back. A robust [`tucker`](super::tucker) fits the modes jointly; it is
+/// raw data, which would put the damage back. A robust [`tucker`](crate::decompose::tucker()) fits the modes jointly; it is
 /// faster and survives more damage.
 ///
 /// # Errors

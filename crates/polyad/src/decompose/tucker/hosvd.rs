@@ -4,12 +4,13 @@ use ndarray::{Array2, ArrayD};
 use polyad_linalg::{Real, cast, multiply};
 use serde::{Deserialize, Serialize};
 
-use super::finish::{Fit, Solved};
+use super::finish::Solved;
 use super::hooi::Hooi;
-use super::passes::{project, residual};
-use super::rank::{Rank, Ranks, clamped, truncating};
+use super::search::{Search, settle};
 use super::spectrum::{Keep, mode_basis};
-use super::tucker_search::{Search, settle};
+use crate::decompose::Fit;
+use crate::decompose::passes::{project, residual};
+use crate::decompose::rank::{Rank, Ranks, clamped, truncating};
 use crate::error::ensure;
 use crate::solve::{Observer, Progress, Report};
 use crate::tensor::Tucker;
@@ -46,7 +47,7 @@ pub struct HosvdOptions {
 /// The truncated higher-order SVD of complete data.
 ///
 /// The report's `error_bound` is √(Σₙ Σᵢ σₙᵢ²)/‖X‖, summed over the singular values that each mode discards. The
-/// error is within √N of the best for these ranks; [`tucker`](super::tucker) closes that gap.
+/// error is within √N of the best for these ranks; [`tucker`](crate::decompose::tucker()) closes that gap.
 ///
 /// # Errors
 /// If an entry is missing, or the ranks or the target cannot be used.

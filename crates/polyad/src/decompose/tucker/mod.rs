@@ -1,15 +1,29 @@
 //! The Tucker decomposition: one door to three solvers.
 
+mod admm;
+mod descent;
+mod finish;
+mod hooi;
+mod hosvd;
+mod l1;
+mod penalty;
+pub mod search;
+mod spectrum;
+mod tangent;
+
+pub use hosvd::{HosvdOptions, HosvdVariant, hosvd};
+pub use l1::{L1Options, hosvd_l1, svd_l1};
+pub use penalty::L1Variant;
 use polyad_linalg::Real;
 use serde::{Deserialize, Serialize};
 
-use super::finish::{Fit, Solved};
-use super::hooi::Hooi;
-use super::hosvd::{Goal, sequential};
-use super::penalty::L1Variant;
-use super::rank::{Rank, Ranks, clamped, truncating};
-use super::tucker_search::{Search, settle};
-use super::{admm, descent};
+use self::finish::Solved;
+use self::hosvd::{Goal, sequential};
+use self::search::{Search, settle};
+use crate::decompose::Fit;
+use crate::decompose::rank::{Rank, Ranks, clamped, truncating};
+pub use hooi::Hooi;
+
 use crate::solve::{Observer, Report, Stopping};
 use crate::tensor::Tucker;
 use crate::tensor::runner::Runner;
@@ -35,7 +49,7 @@ pub struct TuckerOptions {
 ///
 /// Minimises ‖X − L‖₂ by higher-order orthogonal iteration or, with holes, by a quasi-Newton descent on the
 /// observed entries. With `robust` it minimises ‖W ⊙ (X − L)‖₁, all modes jointly, by the ADMM of
-/// [`svd_l1`](super::svd_l1). The crate's front page has an example.
+/// [`svd_l1`]. The crate's front page has an example.
 ///
 /// # Errors
 /// If the ranks or the stopping rule cannot be used.

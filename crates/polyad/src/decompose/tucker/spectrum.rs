@@ -6,8 +6,8 @@ use polyad_linalg::{
 };
 use serde::Serialize;
 
-use super::passes::matrix;
 use crate::Result;
+use crate::decompose::passes::matrix;
 use crate::solve::Observer;
 use crate::tensor::pass::{Block, Cut, Merge, Pass, Patch, State};
 use crate::tensor::runner::Runner;

@@ -7,10 +7,10 @@ use polyad_linalg::Real;
 use polyad_linalg::fused::{Absorb, absorb_outliers};
 
 use super::finish::Solved;
-use super::passes::typical_size;
 use super::penalty::{L1Variant, Penalty};
-use super::rank::Ranks;
 use super::tangent::{Correction, Point, Shrink};
+use crate::decompose::passes::typical_size;
+use crate::decompose::rank::Ranks;
 use crate::solve::{Observer, Report, Step, Stopping};
 use crate::tensor::norm;
 use crate::tensor::runner::Runner;

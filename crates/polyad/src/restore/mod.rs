@@ -1,0 +1,21 @@
+//! Giving back the data itself, with its holes filled.
+
+mod complete;
+mod ladder;
+mod repair;
+mod shrink;
+
+pub use complete::{CompleteMethod, CompleteOptions, Completed, complete};
+use ndarray::{ArrayD, Axis};
+use polyad_linalg::Real;
+pub use repair::{RepairOptions, RepairReport, Repaired, repair};
+
+use crate::{Observed, Report};
+
+/// Puts NaN in the slices that have nothing observed, and says so.
+fn blank_empty_slices<T: Real>(tensor: &mut ArrayD<T>, data: &Observed<T>, report: &mut Report) {
+    for mode in 0..tensor.ndim() {
+        data.empty_slices(mode).into_iter().for_each(|index| tensor.index_axis_mut(Axis(mode), index).fill(T::nan()));
+    }
+    report.warnings.extend(data.empty_slice_warnings());
+}

@@ -1,0 +1,29 @@
+//! Shrinking the singular values of an unfolding: the proximal step of its nuclear norm.
+
+use ndarray::{ArrayD, ArrayViewD, s};
+use polyad_linalg::{Spectrum, eigh, gram, multiply, ordered};
+
+use crate::Result;
+use crate::tensor::product::times;
+use crate::tensor::{fold, unfolded};
+
+/// `tensor` in C order, with each singular value of its unfolding along `mode` lowered by `threshold`, down to zero.
+pub fn shrunk(tensor: ArrayViewD<f64>, mode: usize, threshold: f64) -> Result<ArrayD<f64>> {
+    let unfolding = unfolded(tensor.view(), mode);
+    let tall = unfolding.nrows() > unfolding.ncols();
+    let Spectrum { values, vectors } = eigh(&if tall { gram(&unfolding.t()) } else { gram(&unfolding) })?;
+    let kept = values.iter().filter(|&&square| square > threshold * threshold).count().max(1);
+    let (vectors, shares) = (
+        vectors.slice(s![.., ..kept]),
+        values.slice(s![..kept]).mapv(|square| (1.0 - threshold / square.sqrt()).max(0.0)),
+    );
+    let scaled = &vectors * &shares;
+    let result = if tall {
+        fold(multiply(&multiply(&unfolding, &scaled), &vectors.t()).view(), mode, tensor.shape())?
+    } else if 2 * kept < vectors.nrows() {
+        times(times(tensor, scaled.t(), mode).view(), vectors, mode)
+    } else {
+        times(tensor, multiply(&scaled, &vectors.t()).view(), mode)
+    };
+    Ok(if result.is_standard_layout() { result } else { ordered(result.view()) })
+}

@@ -1,0 +1,33 @@
+"""Planted problems."""
+
+import numpy as np
+
+
+def error(estimate, truth):
+    unit = np.nanmax(np.abs(truth))
+    return np.linalg.norm((estimate - truth) / unit) / np.linalg.norm(truth / unit)
+
+
+def cp_tensor(shape, rank, seed=0, positive=False):
+    rng = np.random.default_rng(seed)
+    factors = [(rng.random if positive else rng.standard_normal)((size, rank)) for size in shape]
+    operands = [item for mode, factor in enumerate(factors) for item in (factor, [mode, len(shape)])]
+    return np.einsum(*operands, list(range(len(shape))))
+
+
+def tucker_tensor(shape, ranks, seed=0):
+    rng = np.random.default_rng(seed)
+    tensor = rng.standard_normal(ranks)
+    for size, rank in zip(shape, ranks, strict=True):
+        tensor = np.tensordot(tensor, rng.standard_normal((size, rank)), (0, 1))
+    return tensor
+
+
+def damaged(truth, noise=0.0, missing=0.0, outliers=0.0, seed=1):
+    """Outliers are 5 to 10 standard deviations off. Returns the data and where its outliers are."""
+    rng = np.random.default_rng(seed)
+    x = truth + noise * np.sqrt(np.mean(truth**2)) * rng.standard_normal(truth.shape)
+    wild = rng.random(truth.shape) < outliers
+    x[wild] += truth.std() * rng.uniform(5, 10, wild.sum()) * rng.choice([-1, 1], wild.sum())
+    x[rng.random(truth.shape) < missing] = np.nan
+    return x, wild & ~np.isnan(x)

@@ -1,0 +1,74 @@
+"""Completion and repair."""
+
+import numpy as np
+import pytest
+import tensorly as tl
+from numpy.testing import assert_array_equal
+from problems import cp_tensor, damaged, error, tucker_tensor
+
+import polyad as pa
+
+EXACT, RELAXED = ["halrtc", "silrtc_exact", "falrtc_exact"], ["lrtc", "SiLRTC", "FaLRTC"]
+
+
+@pytest.mark.parametrize("method", EXACT + RELAXED)
+def test_completion_recovers_a_planted_tensor(method):
+    truth = tucker_tensor((25, 25, 25), (2, 2, 2))
+    x = damaged(truth, missing=0.5)[0]
+    tensor = pa.complete(x, method).tensor
+    assert error(tensor, truth) < (1e-4 if method in EXACT else 0.02)
+    assert_array_equal(tensor[~np.isnan(x)], x[~np.isnan(x)])
+
+
+def test_the_exact_methods_reach_one_minimum_of_the_nuclear_norms():
+    x = damaged(cp_tensor((10, 9, 8), 6), noise=0.2, missing=0.4)[0]
+    alpha = [0.5, 0.3, 0.2]
+
+    def objective(tensor):
+        return sum(weight * np.linalg.norm(tl.unfold(tensor, mode), "nuc") for mode, weight in enumerate(alpha))
+
+    tensors = [pa.complete(x, method, alpha=alpha, max_iter=20000).tensor for method in EXACT]
+    least = objective(tensors[0])
+    assert [objective(tensor) for tensor in tensors] == pytest.approx([least] * 3, rel=1e-4)
+    for nudge in np.random.default_rng(0).standard_normal((10, *x.shape)):
+        assert objective(tensors[0] + 0.01 * nudge * np.isnan(x)) > least
+
+
+def test_both_solvers_of_the_relaxed_problem_agree():
+    x = damaged(cp_tensor((10, 9, 8), 6), missing=0.4)[0]
+    slow, fast = (pa.complete(x, method, relaxation=0.02, tol=1e-9).tensor for method in ("silrtc", "falrtc"))
+    assert error(slow, fast) < 1e-6
+
+
+def test_an_unknown_method_lists_the_known():
+    with pytest.raises(ValueError, match="halrtc"):
+        pa.complete(np.ones((3, 3)), "best")
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [cp_tensor((25, 25, 25), 4), tucker_tensor((25, 25, 25), (4, 5, 3)), cp_tensor((100, 80), 3)],
+    ids=["cp", "tucker", "matrix"],
+)
+@pytest.mark.parametrize("noise", [0, 0.05])
+def test_repair_changes_only_holes_and_wild_values(truth, noise):
+    x, wild = damaged(truth, noise=noise, missing=0.3, outliers=0.04)
+    result = pa.repair(x)
+    assert_array_equal(result.outliers, wild)
+    changed = wild | np.isnan(x)
+    assert_array_equal(result.tensor[~changed], x[~changed])
+    assert error(result.tensor[changed], truth[changed]) < max(noise, 1e-4)
+    assert result.report.held_out_error == pytest.approx(noise, rel=0.25, abs=1e-3)
+
+
+def test_counts_stay_non_negative_and_busy_cells_are_not_flagged():
+    rng = np.random.default_rng(0)
+    rate = 300 * cp_tensor((30, 20, 40), 1, positive=True) ** 2 + 300 * cp_tensor((30, 20, 40), 1, 1, True) ** 2
+    counts = rng.poisson(rate).astype(float)
+    hidden = rng.random(rate.shape) < 0.4
+    result = pa.repair(np.where(hidden, np.nan, counts))
+    assert result.tensor.min() == 0
+    assert result.outliers.mean() < 1e-3
+    rmse = np.sqrt(np.mean((result.tensor - counts)[hidden] ** 2))
+    assert rmse < 1.15 * np.sqrt(rate.mean())
+    assert result.report.held_out_rmse == pytest.approx(rmse, rel=0.2)
