@@ -31,7 +31,7 @@ def test_fibres_slices_and_norms():
     assert_array_equal(pa.tensor_slice(X, 1, 3), X[:, 3])
     assert pa.inner(X, np.asfortranarray(X + 1)) == pytest.approx(np.sum(X * (X + 1)))
     for unit in (1, 1e-200, 1e200):
-        assert pa.norm(X * unit) == pytest.approx(np.linalg.norm(X) * unit, abs=0)
+        assert pa.norm(X * unit) == pytest.approx(np.linalg.norm(X) * unit, rel=1e-12, abs=0)
 
 
 def test_the_kronecker_family():

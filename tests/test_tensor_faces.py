@@ -20,12 +20,18 @@ X = 0.5 + SMOOTH / (8 * SMOOTH.std())
 ENROLLED = RNG.random(len(Y)) < 0.8
 
 
-@pytest.mark.parametrize("rule", [None, "subspace", "projection", "response"])
+@pytest.mark.parametrize("rule", [None, "subspace"])
 @pytest.mark.parametrize("shape", [(24, 24), (576,), (12, 16, 3)])
 def test_every_factor_of_an_absent_combination_is_named(rule, shape):
     x = X.reshape(-1, *shape)
     named = pa.TensorFaces(rule=rule).fit(x[ENROLLED], Y[ENROLLED]).predict(x[~ENROLLED])
-    assert (np.mean(named == Y[~ENROLLED], axis=0) >= (0.9 if rule in (None, "subspace") else 0.6)).all()
+    assert (np.mean(named == Y[~ENROLLED], axis=0) >= 0.9).all()
+
+
+def test_projection_names_absent_combinations_of_multilinear_samples():
+    x = tucker_tensor((*GRID, 200), (6, 3, 3, 54)).reshape(-1, 200)
+    named = pa.TensorFaces(rule="projection").fit(x[ENROLLED], Y[ENROLLED]).predict(x[~ENROLLED])
+    assert np.mean(named == Y[~ENROLLED], axis=0).min() >= 0.9
 
 
 def test_projection_returns_the_coefficients_of_a_mixed_sample():
@@ -36,6 +42,13 @@ def test_projection_returns_the_coefficients_of_a_mixed_sample():
     model.fit(gallery.reshape(-1, 300), list(np.ndindex(4, 3, 2)))
     for found, expected in zip(model.factor_scores([probe]), coefficients, strict=True):
         assert_allclose(found[0], expected, atol=1e-4)
+
+
+def test_the_response_rule_is_ridge_regression_on_the_levels():
+    x, y, probe = RNG.standard_normal((12, 50)), np.arange(12) % 3, RNG.standard_normal(50)
+    scores = pa.TensorFaces("response", "plain", ridge=0, robust=False).fit(x, y).decision_function([probe])[0]
+    mix = np.linalg.lstsq((x / np.linalg.norm(x, axis=1, keepdims=True)).T, probe / np.linalg.norm(probe))[0]
+    assert_allclose(scores, np.bincount(y, mix), atol=1e-5)
 
 
 def test_the_subspace_score_is_the_share_that_least_squares_explains():
@@ -79,8 +92,9 @@ def test_lighting_normalisation_is_chosen_only_where_light_varies():
     x = (textures * lights * (1 + 0.05 * RNG.standard_normal((10, 12, 32, 32)))).reshape(-1, 32, 32)
     y = np.array(list(np.ndindex(10, 12)))
     model = pa.TensorFaces().fit(x[y[:, 1] < 6], y[y[:, 1] < 6])
-    assert [trial["reader"]["front_end"] for trial in model.report_["chosen"]] == ["lighting", "plain"]
+    assert model.report_["chosen"][0]["reader"]["front_end"] == "lighting"
     assert model.score(x[y[:, 1] >= 6], y[y[:, 1] >= 6]) == 1
+    assert pa.TensorFaces().fit(X, Y).report_["chosen"][0]["reader"]["front_end"] == "plain"
 
 
 def test_rare_large_values_that_carry_the_class_are_kept():

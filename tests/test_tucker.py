@@ -75,6 +75,12 @@ def test_holes_are_filled_exactly(shape, missing):
     assert error(pa.tucker(damaged(truth, missing=missing)[0], 3).to_tensor(), truth) < 1e-7
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_heavy_tailed_entries_do_not_mislead_a_sparse_fit(seed):
+    truth = cp_tensor((40, 41, 42), 3, seed)
+    assert error(pa.tucker(damaged(truth, missing=0.9, seed=seed + 1)[0], 3).to_tensor(), truth) < 1e-7
+
+
 def test_a_masked_fit_is_stationary():
     x = damaged(slow_decay((25, 20, 15)), missing=0.4)[0]
     result = pa.tucker(x, 3, tol=1e-12)

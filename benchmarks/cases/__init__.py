@@ -1,5 +1,5 @@
 """Every benchmark. A new area adds a module with its own ``CASES``."""
 
-from . import recognition, robust, tucker
+from . import cp, recognition, restore, robust, tucker
 
-CASES = [*tucker.CASES, *robust.CASES, *recognition.CASES]
+CASES = [*tucker.CASES, *robust.CASES, *recognition.CASES, *cp.CASES, *restore.CASES]

@@ -100,9 +100,9 @@ fn uneven_blocks_of_every_mode_give_the_same_fit() {
         let problem = damage.cp(shape, 3, false).unwrap();
         let data = Observed::new(problem.data.view()).unwrap();
         let whole = fitted(&method, &data);
-        assert!(error(&whole, &problem.truth) < damage.noise.max(1e-5), "{method:?}");
+        assert!(error(&whole, &problem.truth) < damage.noise.max(1e-5), "{method:?} on {shape:?} with {damage:?}");
         let cut = data.in_blocks(&shape.iter().map(|&size| uneven(size)).collect::<Vec<_>>()).unwrap();
-        assert!(error(&fitted(&method, &cut), &whole) < 1e-6, "{method:?}");
+        assert!(error(&fitted(&method, &cut), &whole) < 1e-6, "{method:?} on {shape:?} with {damage:?}");
     }
 }
 

@@ -24,7 +24,8 @@ pub use rank::Rank;
 pub use transform::{Multilinear, TransformOptions, Transformed, leverage, transform};
 pub use tucker::{HosvdOptions, HosvdVariant, L1Options, L1Variant, TuckerOptions, hosvd, hosvd_l1, svd_l1, tucker};
 
-use crate::Report;
+use crate::solve::Warning;
+use crate::{Observed, Real, Report};
 
 /// A fitted model with its record.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,4 +43,15 @@ impl<M> Fit<M> {
     pub fn map<N>(self, convert: impl FnOnce(M) -> N) -> Fit<N> {
         Fit { model: convert(self.model), report: self.report, outliers: self.outliers }
     }
+}
+
+/// What the holes mean for a model with so many free parameters and this norm.
+fn hole_warnings<T: Real>(data: &Observed<T>, unknowns: usize, norm: f64) -> Vec<Warning> {
+    let (observed, ratio) = (data.count(), norm * data.fraction().sqrt() / data.norm());
+    let doubt = match data.is_complete() {
+        false if unknowns > observed => Some(Warning::Underdetermined { unknowns, observed }),
+        false if ratio > 3.0 && ratio.is_finite() => Some(Warning::WildInHoles { ratio }),
+        _ => None,
+    };
+    doubt.into_iter().chain(data.empty_slice_warnings()).collect()
 }

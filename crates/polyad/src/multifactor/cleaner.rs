@@ -57,7 +57,7 @@ impl Cleaner {
             (DEVIATIONS_PER_MEDIAN * median(sampled(column))) as f32
         });
         let usual = median(columns.iter().map(|&deviation| f64::from(deviation)).collect()) as f32;
-        let deviations = columns.iter().map(|deviation| deviation.hypot(0.5 * usual).max(1e-5)).collect();
+        let deviations = columns.iter().map(|deviation| deviation.hypot(0.5 * usual).max(2e-4)).collect();
 
         let Svd { s, vt, .. } = svd;
         let used = s.iter().filter(|&&value| value > 1e-5 * s[0]).count().max(1);

@@ -115,16 +115,8 @@ impl Factor {
         members
     }
 
-    /// The number of levels that have a sample.
-    pub(crate) fn levels_in_use(&self) -> usize {
-        self.members().iter().filter(|members| !members.is_empty()).count()
+    /// The levels that have a sample.
+    pub(crate) fn levels_in_use(&self) -> Vec<usize> {
+        self.members().iter().enumerate().filter(|(_, members)| !members.is_empty()).map(|(level, _)| level).collect()
     }
-}
-
-/// For each sample, one over the number of samples that share all its labels.
-pub fn cell_shares(factors: &[Factor]) -> Vec<f64> {
-    let cell = |sample: usize| factors.iter().map(|factor| factor.samples[sample]).collect::<Vec<_>>();
-    let (samples, mut counts) = (0..factors[0].samples.len(), std::collections::HashMap::new());
-    samples.clone().for_each(|sample| *counts.entry(cell(sample)).or_insert(0.0) += 1.0);
-    samples.map(|sample| 1.0 / counts[&cell(sample)]).collect()
 }

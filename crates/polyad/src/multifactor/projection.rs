@@ -1,63 +1,72 @@
 //! Multilinear projection: one coefficient vector for each factor, all found at once.
 //!
-//! A probe x is modelled as D ×₁ a ×₂ b ×₃ …, where D holds the gallery's mean sample for each combination of
-//! labels, and zero for absent ones. The ridge-regularised pseudo-inverse gives the response tensor, whose best
-//! rank-one factors start an alternating fit of x itself. Only inner products are needed.
+//! A probe x is modelled as D ×₁ a ×₂ b ×₃ …, where D holds one sample for each combination of labels. The
+//! ridge-regularised pseudo-inverse gives the response tensor, whose best rank-one factors start an alternating
+//! fit of x itself. Only inner products are needed.
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
-use polyad_linalg::{Cholesky, multiply, threads};
+use polyad_linalg::{Cholesky, Spectrum, eigh, multiply, threads};
 
 use super::Factor;
-use super::factor::cell_shares;
 use super::rule::submatrix;
+use super::synthesis::{Cells, Mixes};
+use crate::Result;
+use crate::tensor::column_signs;
 
 /// The alternating fit keeps this many of each factor's strongest levels, so its cost does not grow with the gallery.
 const SHORTLIST: usize = 6;
 
 #[derive(Clone, Debug)]
 pub struct Projector {
+    /// The combinations as mixes of the gallery's samples, and their inner products and labels.
+    mixes: Mixes,
     products: Array2<f64>,
     inverse: Cholesky,
     factors: Vec<Factor>,
-    /// The samples of each level of the first factor.
+    /// The combinations of each level of the first factor.
     members: Vec<Vec<usize>>,
-    shares: Vec<f64>,
-    wanted: Vec<usize>,
+    /// Each factor that is to be named, and its mode matrix: one row for each level, without the directions that
+    /// are below the ridge.
+    wanted: Vec<(usize, Array2<f64>)>,
     ridge: f64,
 }
 
 impl Projector {
-    pub fn new(products: ArrayView2<f64>, inverse: Cholesky, factors: &[Factor], wanted: &[usize], ridge: f64) -> Self {
-        Self {
-            products: products.to_owned(),
-            inverse,
-            factors: factors.to_vec(),
-            members: factors[0].members(),
-            shares: cell_shares(factors),
-            wanted: wanted.to_vec(),
-            ridge,
-        }
+    pub fn new(products: ArrayView2<f64>, factors: &[Factor], wanted: &[usize], ridge: f64) -> Result<Self> {
+        // Where most combinations are absent, estimating them would cost much and say little.
+        let Cells { factors, mixes, covariances } = Cells::new(products, factors, 2 * products.nrows())?;
+        let products = mixes.of_columns(mixes.of_columns(products).t());
+        let mode_matrix = |&factor: &usize| {
+            let Spectrum { values, vectors } = eigh(&covariances[factor])?;
+            Ok((factor, vectors * values.mapv(|value| (value.max(0.0) / (value.max(0.0) + ridge)).sqrt())))
+        };
+        let (wanted, inverse) =
+            (wanted.iter().map(mode_matrix).collect::<Result<_>>()?, Cholesky::ridged(&products, ridge)?);
+        Ok(Self { members: factors[0].members(), mixes, products, inverse, factors, wanted, ridge })
     }
 
-    /// For each wanted factor, probes × levels: unit vectors whose largest entry is positive.
-    pub fn coefficients(&self, products: ArrayView2<f64>) -> Vec<Array2<f64>> {
-        let mut responses = products.to_owned();
+    /// For each wanted factor, probes × levels: the cosines between the probe's coefficient vector and the rows of
+    /// the mode matrix. A vector's sign is free, so the largest cosine is made positive.
+    pub fn cosines(&self, products: ArrayView2<f64>) -> Vec<Array2<f64>> {
+        let products = self.mixes.of_columns(products);
+        let mut responses = products.clone();
         self.inverse.solve_rows(responses.view_mut());
         let probes = threads::collect(responses.outer_iter().zip(products.outer_iter()), |(response, products)| {
             let mut vectors = self.rank_one(&response.to_vec());
             self.refine(&mut vectors, products);
             vectors
         });
-        let stacked = |&factor: &usize| {
-            let signs: Vec<f64> = probes
-                .iter()
-                .map(|vectors| crate::tensor::column_signs(ArrayView1::from(&vectors[factor]).insert_axis(Axis(1)))[0])
-                .collect();
-            Array2::from_shape_fn((probes.len(), self.factors[factor].levels.len()), |(probe, level)| {
-                signs[probe] * probes[probe][factor][level]
-            })
+        let unit_rows = |mut matrix: Array2<f64>| {
+            matrix.outer_iter_mut().for_each(|mut row| row /= row.dot(&row).sqrt().max(f64::MIN_POSITIVE));
+            matrix
         };
-        self.wanted.iter().map(stacked).collect()
+        let cosines = |(factor, matrix): &(usize, Array2<f64>)| {
+            let mixes =
+                Array2::from_shape_fn((probes.len(), matrix.nrows()), |(probe, level)| probes[probe][*factor][level]);
+            let cosines = multiply(&unit_rows(multiply(&mixes, matrix)), &unit_rows(matrix.clone()).t());
+            &cosines * column_signs(cosines.t()).insert_axis(Axis(1))
+        };
+        self.wanted.iter().map(cosines).collect()
     }
 
     /// The higher-order power method on the response tensor, started from the norms of its slices.
@@ -102,7 +111,6 @@ impl Projector {
         let slots: Vec<Vec<usize>> = self.factors.iter().zip(&shortlists).map(slots_of).collect();
         let slots: Vec<&[usize]> = slots.iter().map(Vec::as_slice).collect();
         let products = submatrix(self.products.view(), samples.iter().copied(), &samples);
-        let shares: Vec<f64> = samples.iter().map(|&sample| self.shares[sample]).collect();
         let probe: Array1<f64> = samples.iter().map(|&sample| probe[sample]).collect();
 
         let listed =
@@ -111,7 +119,8 @@ impl Projector {
         for factor in (0..3).flat_map(|_| 0..slots.len()) {
             // Row k mixes the samples into the picture that level k would give under the other coefficients.
             let mut mixes = Array2::zeros((short[factor].len(), samples.len()));
-            for (sample, weight) in weighted(&shares, &short, &slots, factor).into_iter().enumerate() {
+            for (sample, weight) in weighted(&vec![1.0; samples.len()], &short, &slots, factor).into_iter().enumerate()
+            {
                 mixes[[slots[factor][sample], sample]] = weight;
             }
             let Ok(normal) = Cholesky::ridged(&multiply(&multiply(&mixes, &products), &mixes.t()), self.ridge) else {

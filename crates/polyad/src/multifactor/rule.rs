@@ -4,8 +4,8 @@ use ndarray::{Array2, ArrayView2, Axis};
 use polyad_linalg::{Cholesky, multiply, threads};
 use serde::{Deserialize, Serialize};
 
-use super::Factor;
 use super::projection::Projector;
+use super::{Factor, Reader};
 use crate::Result;
 
 /// How a sample is matched to the levels of a factor.
@@ -24,6 +24,15 @@ pub enum Rule {
 impl Rule {
     /// The plainest first.
     pub(crate) const ALL: [Self; 3] = [Self::Subspace, Self::Projection, Self::Response];
+
+    /// The ridges that are worth trying, the usual one first.
+    pub(crate) fn ridges(self) -> &'static [f64] {
+        match self {
+            Self::Subspace => &[0.01, 0.3, 1e-4],
+            Self::Projection => &[0.01],
+            Self::Response => &[0.1],
+        }
+    }
 }
 
 /// A rule made ready for one gallery.
@@ -36,31 +45,13 @@ pub enum Matcher {
     Response(Vec<Array2<f64>>),
 }
 
-/// The inner products of a gallery's unit vectors, and a ridge in their units.
-pub struct Gallery<'a> {
-    pub products: ArrayView2<'a, f64>,
-    pub factors: &'a [Factor],
-    ridge: f64,
-    inverse: Option<Cholesky>,
-}
-
-impl<'a> Gallery<'a> {
-    /// `ridge` is a share of the variance of the vectors.
-    pub fn new(products: ArrayView2<'a, f64>, factors: &'a [Factor], ridge: f64) -> Self {
+impl Matcher {
+    /// Prepares a reader's rule to name the factors `wanted`, from the inner products of the gallery's unit vectors.
+    pub fn new(reader: &Reader, products: ArrayView2<f64>, factors: &[Factor], wanted: &[usize]) -> Result<Self> {
         let variance = products.diag().sum() / products.nrows() as f64 - products.sum() / products.len() as f64;
         // The products come from single precision; a smaller ridge would amplify their rounding.
-        Self { products, factors, ridge: (ridge * variance).max(1e-6), inverse: None }
-    }
-
-    fn inverse(&mut self) -> Result<&Cholesky> {
-        let inverse = self.inverse.take().map_or_else(|| Cholesky::ridged(&self.products, self.ridge), Ok)?;
-        Ok(self.inverse.insert(inverse))
-    }
-
-    /// Prepares `rule` to name the factors `wanted`.
-    pub fn matcher(&mut self, rule: Rule, wanted: &[usize]) -> Result<Matcher> {
-        let (products, factors, ridge) = (self.products, self.factors, self.ridge);
-        Ok(match rule {
+        let ridge = (reader.ridge * variance).max(1e-6);
+        Ok(match reader.rule {
             Rule::Subspace => {
                 let level = |members: Vec<usize>| {
                     let own = submatrix(products, members.iter().copied(), &members);
@@ -69,13 +60,11 @@ impl<'a> Gallery<'a> {
                 let levels = |&factor: &usize| {
                     threads::collect(factors[factor].members().into_iter(), level).into_iter().collect()
                 };
-                Matcher::Subspace(wanted.iter().map(levels).collect::<Result<_>>()?)
+                Self::Subspace(wanted.iter().map(levels).collect::<Result<_>>()?)
             }
-            Rule::Projection => {
-                Matcher::Projection(Box::new(Projector::new(products, self.inverse()?.clone(), factors, wanted, ridge)))
-            }
+            Rule::Projection => Self::Projection(Box::new(Projector::new(products, factors, wanted, ridge)?)),
             Rule::Response => {
-                let inverse = self.inverse()?;
+                let inverse = Cholesky::ridged(&products, ridge)?;
                 let weights = |&factor: &usize| {
                     let Factor { levels, samples, .. } = &factors[factor];
                     let mut weights = Array2::from_shape_fn((levels.len(), samples.len()), |(level, sample)| {
@@ -84,13 +73,11 @@ impl<'a> Gallery<'a> {
                     inverse.solve_rows(weights.view_mut());
                     weights
                 };
-                Matcher::Response(wanted.iter().map(weights).collect())
+                Self::Response(wanted.iter().map(weights).collect())
             }
         })
     }
-}
 
-impl Matcher {
     /// For each wanted factor, probes × levels, from the probes' inner products with the gallery. Higher is better.
     pub fn scores(&self, products: ArrayView2<f64>) -> Vec<Array2<f64>> {
         match self {
@@ -105,7 +92,7 @@ impl Matcher {
                 };
                 factors.iter().map(scores).collect()
             }
-            Self::Projection(projector) => projector.coefficients(products),
+            Self::Projection(projector) => projector.cosines(products),
             Self::Response(factors) => factors.iter().map(|weights| multiply(&products, &weights.t())).collect(),
         }
     }

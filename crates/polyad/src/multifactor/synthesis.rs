@@ -1,13 +1,15 @@
-//! The gallery as a full tensor, absent combinations included.
+//! The gallery as a full tensor, with repeats averaged and absent combinations estimated.
 //!
 //! The multilinear model says that two samples covary as the product of how their levels covary in each factor.
 //! An absent combination is its expected value under that model, given all the samples.
 
-use ndarray::{Array2, ArrayD, ArrayView2, Axis};
-use polyad_linalg::{Cholesky, cast, eigh, gram, multiply};
+use std::collections::BTreeMap;
+
+use ndarray::{Array2, ArrayD, ArrayView2};
+use polyad_linalg::{Cholesky, cast, eigh, elements, gram, multiply};
 
 use super::Factor;
-use super::factor::cell_shares;
+use super::rule::submatrix;
 use crate::Result;
 use crate::error::ensure_room;
 use crate::tensor::{reshaped, unravel};
@@ -15,54 +17,119 @@ use crate::tensor::{reshaped, unravel};
 /// The share of a sample's energy that the model is not asked to explain.
 const NOISE: f64 = 1e-3;
 
-/// Levels of the first factor × levels of the second × … × the values of a sample.
-pub fn completed(gallery: ArrayView2<f32>, factors: &[Factor]) -> Result<ArrayD<f32>> {
+/// One sample for each combination of labels, as a mix of the gallery's samples.
+pub struct Cells {
+    /// The labels of the combinations, in C order.
+    pub factors: Vec<Factor>,
+    pub mixes: Mixes,
+    /// For each factor, how its levels covary.
+    pub covariances: Vec<Array2<f64>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Mixes {
+    /// The samples of each combination, which are averaged.
+    samples: Vec<Vec<usize>>,
+    /// For each combination that has none, in order, the weight of every sample.
+    estimates: Array2<f64>,
+}
+
+impl Mixes {
+    /// From one column for each sample to one for each combination.
+    pub fn of_columns(&self, matrix: ArrayView2<f64>) -> Array2<f64> {
+        let (estimated, matrix) = (multiply(&matrix, &self.estimates.t()), elements(matrix.into_dyn()));
+        let mut mixed = Array2::zeros((estimated.nrows(), self.samples.len()));
+        for ((mut mixed, row), estimated) in
+            mixed.outer_iter_mut().zip(matrix.chunks(self.estimates.ncols())).zip(estimated.outer_iter())
+        {
+            let mut estimated = estimated.iter();
+            for (mixed, samples) in mixed.iter_mut().zip(&self.samples) {
+                *mixed = match samples[..] {
+                    [] => *estimated.next().expect("one estimate for each absent combination"),
+                    [only] => row[only],
+                    _ => samples.iter().map(|&sample| row[sample]).sum::<f64>() / samples.len() as f64,
+                };
+            }
+        }
+        mixed
+    }
+}
+
+impl Cells {
+    /// All combinations of the levels in use; but if they are over `most`, only those that are present.
+    pub fn new(products: ArrayView2<f64>, factors: &[Factor], most: usize) -> Result<Self> {
+        let labels = |sample: usize| -> Vec<usize> { factors.iter().map(|factor| factor.samples[sample]).collect() };
+        let mut cells = BTreeMap::<Vec<usize>, Vec<usize>>::new();
+        (0..products.nrows()).for_each(|sample| cells.entry(labels(sample)).or_default().push(sample));
+        let used: Vec<Vec<usize>> = factors.iter().map(Factor::levels_in_use).collect();
+        let grid: Vec<usize> = used.iter().map(Vec::len).collect();
+        for position in 0..grid
+            .iter()
+            .try_fold(1usize, |count, &size| count.checked_mul(size))
+            .filter(|&count| count <= most)
+            .unwrap_or(0)
+        {
+            cells
+                .entry(unravel(position, &grid).into_iter().zip(&used).map(|(place, used)| used[place]).collect())
+                .or_default();
+        }
+
+        let covariances =
+            (0..factors.len()).map(|factor| covariance(products, factors, factor)).collect::<Result<Vec<_>>>()?;
+        let against_samples = |labels: &[Vec<usize>]| {
+            let mut products = Array2::<f64>::ones((labels.len(), products.nrows()));
+            for (position, (table, factor)) in covariances.iter().zip(factors).enumerate() {
+                products *= &submatrix(table.view(), labels.iter().map(|labels| labels[position]), &factor.samples);
+            }
+            products
+        };
+        let absent: Vec<Vec<usize>> =
+            cells.iter().filter(|(_, samples)| samples.is_empty()).map(|(labels, _)| labels.clone()).collect();
+        let mut estimates = against_samples(&absent);
+        if !absent.is_empty() {
+            Cholesky::ridged(&against_samples(&(0..products.nrows()).map(labels).collect::<Vec<_>>()), NOISE)?
+                .solve_rows(estimates.view_mut());
+        }
+        let of_cells = |(position, factor): (usize, &Factor)| Factor {
+            samples: cells.keys().map(|labels| labels[position]).collect(),
+            ..factor.clone()
+        };
+        let factors = factors.iter().enumerate().map(of_cells).collect();
+        Ok(Self { factors, mixes: Mixes { samples: cells.into_values().collect(), estimates }, covariances })
+    }
+}
+
+/// Levels of the first factor × levels of the second × … × the values of a sample. NaN for a level with no sample.
+pub fn completed(gallery: ArrayView2<f32>, factors: &[Factor]) -> Result<ArrayD<f64>> {
     let grid: Vec<usize> = factors.iter().map(|factor| factor.levels.len()).collect();
     ensure_room::<f64>(
         "the tensor of all combinations",
-        &[&grid[..], &[gallery.nrows().max(gallery.ncols())]].concat(),
+        &[&grid[..], &[gallery.nrows().max(gallery.ncols()) + 32]].concat(),
     )?;
-    let (samples, cells) = (gallery.nrows(), grid.iter().product());
-    let index = |sample: usize| -> Vec<usize> { factors.iter().map(|factor| factor.samples[sample]).collect() };
-    let mut mixes = Array2::zeros((cells, samples));
-    for (sample, share) in cell_shares(factors).into_iter().enumerate() {
-        mixes[[index(sample).iter().zip(&grid).fold(0, |cell, (level, size)| cell * size + level), sample]] = share;
+    let cells = Cells::new(cast(&gram(&gallery)).view(), factors, usize::MAX)?;
+    let mut tensor = Array2::from_elem((grid.iter().product(), gallery.ncols()), f64::NAN);
+    for (cell, values) in cells.mixes.of_columns(cast(&gallery.t()).view()).columns().into_iter().enumerate() {
+        tensor
+            .row_mut(cells.factors.iter().fold(0, |row, factor| row * factor.levels.len() + factor.samples[cell]))
+            .assign(&values);
     }
-    let absent: Vec<usize> = (0..cells).filter(|&cell| mixes.row(cell).sum() == 0.0).collect();
-    if !absent.is_empty() {
-        let products = cast(&gram(&gallery));
-        let tables = (0..factors.len())
-            .map(|factor| covariance(products.view(), factors, factor))
-            .collect::<Result<Vec<_>>>()?;
-        let against_samples = |indices: Vec<Vec<usize>>| {
-            let entry = |(row, sample): (usize, usize)| {
-                tables
-                    .iter()
-                    .zip(factors)
-                    .zip(&indices[row])
-                    .map(|((table, factor), &level)| table[[level, factor.samples[sample]]])
-                    .product()
-            };
-            Array2::<f64>::from_shape_fn((indices.len(), samples), entry)
-        };
-        let mut weights = against_samples(absent.iter().map(|&cell| unravel(cell, &grid)).collect());
-        Cholesky::ridged(&against_samples((0..samples).map(index).collect()), NOISE)?.solve_rows(weights.view_mut());
-        absent.iter().zip(weights.axis_iter(Axis(0))).for_each(|(&cell, weights)| mixes.row_mut(cell).assign(&weights));
-    }
-    Ok(reshaped(multiply(&cast(&mixes), &gallery), [&grid[..], &[gallery.ncols()]].concat()))
+    Ok(reshaped(tensor, [&grid[..], &[gallery.ncols()]].concat()))
 }
 
 /// How the levels of one factor covary, from the pairs of samples that differ in nothing else. Its diagonal is near one.
 fn covariance(products: ArrayView2<f64>, factors: &[Factor], factor: usize) -> Result<Array2<f64>> {
     let Factor { levels, samples, .. } = &factors[factor];
-    let alike = |a: usize, b: usize| {
-        factors.iter().enumerate().all(|(other, labels)| other == factor || labels.samples[a] == labels.samples[b])
-    };
+    let mut groups = BTreeMap::<Vec<usize>, Vec<usize>>::new();
+    for sample in 0..samples.len() {
+        let others = factors.iter().enumerate().filter(|&(other, _)| other != factor);
+        groups.entry(others.map(|(_, other)| other.samples[sample]).collect()).or_default().push(sample);
+    }
     let size = (levels.len(), levels.len());
     let (mut crossed, mut own, mut energies) =
         (Array2::<f64>::zeros(size), Array2::<f64>::zeros(size), vec![(0.0, 0.0); levels.len()]);
-    for ((a, b), product) in products.indexed_iter().filter(|&((a, b), _)| alike(a, b)) {
-        crossed[[samples[a], samples[b]]] += product;
+    for (&a, &b) in groups.values().flat_map(|group| group.iter().flat_map(move |a| group.iter().map(move |b| (a, b))))
+    {
+        crossed[[samples[a], samples[b]]] += products[[a, b]];
         own[[samples[a], samples[b]]] += products[[a, a]];
     }
     samples

@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayD, ArrayView2, Axis, Zip, concatenate};
 use polyad_linalg::{Real, cast, fused, gram, multiply, threads};
 use serde::{Deserialize, Serialize};
 
-use super::rule::{Gallery, Matcher, best};
+use super::rule::{Matcher, best};
 use super::synthesis::completed;
 use super::validation::{Validation, winner};
 use super::{Cleaner, Factor, Reader, Rule, Trial};
@@ -38,6 +38,15 @@ pub struct TensorFacesOptions {
     pub resize: bool,
     /// Seeds the low-rank fit and the folds.
     pub seed: u64,
+}
+
+impl TensorFacesOptions {
+    /// The readers with this front end that the options leave open.
+    fn readers(&self, front_end: FrontEnd) -> Vec<Reader> {
+        let rules = Rule::ALL.into_iter().filter(|&rule| self.rule.is_none_or(|given| given == rule));
+        let ridges = |rule: Rule| self.ridge.map_or_else(|| rule.ridges().to_vec(), |ridge| vec![ridge]);
+        rules.flat_map(|rule| ridges(rule).into_iter().map(move |ridge| Reader { front_end, rule, ridge })).collect()
+    }
 }
 
 /// What a fit found and chose.
@@ -173,7 +182,7 @@ impl TensorFaces {
         let kept: Vec<usize> = (0..count).filter(|sample| empty.binary_search(sample).is_err()).collect();
         let factors: Vec<Factor> = factors.iter().map(|factor| factor.select(&kept)).collect();
         ensure!(
-            factors[0].levels_in_use() > 1,
+            factors[0].levels_in_use().len() > 1,
             "the factor {} has only one class; at least two are needed to tell them apart",
             factors[0].name
         );
@@ -199,9 +208,12 @@ impl TensorFaces {
             // Rare large values may be the very thing that tells the classes apart, above all outside pictures.
             let doubt = if frame.is_some() { 2.0 } else { 0.0 };
             let untouched = cleaned(false)?;
-            let mut trial = |products: &Array2<f64>| {
-                validation.run(FrontEnd::Plain, products.view(), &[Rule::Subspace, Rule::Response], &[0.03], observer)
-            };
+            let quick = [Rule::Subspace, Rule::Response].map(|rule| Reader {
+                front_end: FrontEnd::Plain,
+                rule,
+                ridge: rule.ridges()[0],
+            });
+            let mut trial = |products: &Array2<f64>| validation.run(&quick, products.view(), observer);
             let (with, without) = (trial(&plain)?, trial(&untouched.0)?);
             if with.iter().zip(&without).any(|(with, without)| winner(without).beats(&winner(with), doubt)) {
                 (robust, (plain, gallery, outliers)) = (false, untouched);
@@ -209,8 +221,6 @@ impl TensorFaces {
         }
 
         let front_ends = options.front_end.map_or_else(|| FrontEnd::suiting(sample_shape), |front_end| vec![front_end]);
-        let rules = options.rule.map_or_else(|| Rule::ALL.to_vec(), |rule| vec![rule]);
-        let ridges = options.ridge.map_or_else(|| vec![0.01, 0.3], |ridge| vec![ridge]);
         let mut trials = vec![Vec::new(); factors.len()];
         for (done, &front_end) in front_ends.iter().enumerate() {
             observer.progress(Progress { stage: "choosing the rules", done, total: Some(front_ends.len()) });
@@ -221,7 +231,7 @@ impl TensorFaces {
             };
             trials
                 .iter_mut()
-                .zip(validation.run(front_end, products.view(), &rules, &ridges, observer)?)
+                .zip(validation.run(&options.readers(front_end), products.view(), observer)?)
                 .for_each(|(all, own)| all.extend(own));
         }
 
@@ -328,7 +338,7 @@ impl TensorFaces {
     /// # Errors
     /// If the tensor of all combinations does not fit in memory.
     pub fn to_tensor(&self) -> Result<ArrayD<f64>> {
-        Ok(completed(self.gallery.view(), self.factors())?.mapv(|value| f64::from(value) * self.learned.unit))
+        Ok(completed(self.gallery.view(), self.factors())? * self.learned.unit)
     }
 
     /// Cleans the samples batch by batch, on all threads, and hands each batch and its outliers to `work`.
@@ -377,9 +387,7 @@ impl TensorFaces {
             let products = cast(&gram(&gallery));
             let matcher = |reader: Reader| {
                 let named: Vec<usize> = (0..readers.len()).filter(|&factor| readers[factor] == reader).collect();
-                Gallery::new(products.view(), self.factors(), reader.ridge)
-                    .matcher(reader.rule, &named)
-                    .map(|matcher| (named, matcher))
+                Matcher::new(&reader, products.view(), self.factors(), &named).map(|matcher| (named, matcher))
             };
             let matchers = firsts(&|a, b| a == b)
                 .into_iter()

@@ -7,7 +7,7 @@ use ndarray::{Array2, ArrayView2, Axis};
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
-use super::rule::{Gallery, best, submatrix};
+use super::rule::{Matcher, best, submatrix};
 use super::{Factor, Rule};
 use crate::Result;
 use crate::solve::random::{Stream, seeded};
@@ -83,7 +83,8 @@ impl<'a> Validation<'a> {
         let mut samples: Vec<usize> = (0..products.nrows()).collect();
         samples.shuffle(&mut seeded(seed, Stream::HeldOut));
         samples.truncate(SAMPLES);
-        let varying: Vec<usize> = (0..factors.len()).filter(|&factor| factors[factor].levels_in_use() > 1).collect();
+        let varying: Vec<usize> =
+            (0..factors.len()).filter(|&factor| factors[factor].levels_in_use().len() > 1).collect();
         let split = |group: &dyn Fn(usize) -> usize, named: &[usize]| -> Vec<Fold> {
             let fold = |fold: usize| {
                 let (mut probes, enrolled): (Vec<usize>, Vec<usize>) =
@@ -110,29 +111,23 @@ impl<'a> Validation<'a> {
         Self { factors, folds }
     }
 
-    /// For each factor, one trial for each ridge and rule, on the vectors that have these inner products.
+    /// For each factor, one trial for each reader, on the vectors that have these inner products.
     pub fn run(
         &self,
-        front_end: FrontEnd,
+        readers: &[Reader],
         products: ArrayView2<f64>,
-        rules: &[Rule],
-        ridges: &[f64],
         observer: &mut dyn Observer,
     ) -> Result<Vec<Vec<Trial>>> {
-        let readers = ridges.iter().flat_map(|&ridge| rules.iter().map(move |&rule| Reader { front_end, rule, ridge }));
-        let blank: Vec<Trial> = readers.map(|reader| Trial { reader, probes: 0, accuracy: 0.0, margin: 0.0 }).collect();
+        let blank: Vec<Trial> =
+            readers.iter().map(|&reader| Trial { reader, probes: 0, accuracy: 0.0, margin: 0.0 }).collect();
         let scored = |Fold { enrolled, probes, named }: &Fold| -> Result<Vec<Vec<Array2<f64>>>> {
             let among = |rows: &[usize]| submatrix(products, rows.iter().copied(), enrolled);
             let (own, crossed) = (among(enrolled), among(probes));
-            let (factors, mut scores) =
-                (self.factors.iter().map(|factor| factor.select(enrolled)).collect::<Vec<_>>(), Vec::new());
-            for &ridge in ridges {
-                let mut gallery = Gallery::new(own.view(), &factors, ridge);
-                for &rule in rules {
-                    scores.push(gallery.matcher(rule, named)?.scores(crossed.view()));
-                }
-            }
-            Ok(scores)
+            let factors: Vec<Factor> = self.factors.iter().map(|factor| factor.select(enrolled)).collect();
+            readers
+                .iter()
+                .map(|reader| Ok(Matcher::new(reader, own.view(), &factors, named)?.scores(crossed.view())))
+                .collect()
         };
         let mut trials = vec![blank; self.factors.len()];
         for (fold, scores) in
@@ -175,11 +170,11 @@ fn clusters(factor: &Factor, products: ArrayView2<f64>) -> Vec<usize> {
 
 /// The best front end and ridge of each rule, and then the best rule. `trials` starts with the plainest.
 ///
-/// Margins compare well only within a rule. Between rules, one error in a hundred counts as none.
+/// Margins compare well only within a rule. A floor under each loss keeps a stray error or two from deciding.
 pub fn winner(trials: &[Trial]) -> Trial {
     let of_rule = |rule: Rule| {
         let own: Vec<Trial> = trials.iter().filter(|trial| trial.reader.rule == rule).copied().collect();
-        plainest(&own, |trial| 1.0 - trial.accuracy + 0.05 * (1.0 - trial.margin))
+        plainest(&own, |trial| 1.0 - trial.accuracy + 0.01 + 0.02 * (1.0 - trial.margin))
     };
     let finalists: Vec<Trial> = Rule::ALL.into_iter().filter_map(of_rule).collect();
     plainest(&finalists, |trial| 1.0 - trial.accuracy + 0.03).unwrap_or(trials[0])

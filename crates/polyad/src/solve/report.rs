@@ -99,6 +99,8 @@ pub enum Warning {
     NegativeData { count: usize },
     /// Samples with no observed value were left out.
     EmptySamples { indices: Vec<usize> },
+    /// The model is far larger in the holes than the data is anywhere else.
+    WildInHoles { ratio: f64 },
     /// The model has more unknowns than the data has values.
     Underdetermined { unknowns: usize, observed: usize },
 }
@@ -128,6 +130,10 @@ impl fmt::Display for Warning {
             Self::EmptySamples { indices } => {
                 write!(f, "nothing is observed in sample {}; it was left out", listed(indices))
             }
+            Self::WildInHoles { ratio } => write!(
+                f,
+                "the model is {ratio:.0} times as large as the observed values, so they do not pin it down in the holes; lower the rank, or use repair"
+            ),
             Self::Underdetermined { unknowns, observed } => write!(
                 f,
                 "the model has {unknowns} unknowns for {observed} observed values, so what it puts in the holes is arbitrary; lower the rank"

@@ -75,6 +75,13 @@ impl Cp<f64> {
         cosines.fold(Array2::ones((self.weights.len(), other.weights.len())), |product, cosines| product * cosines)
     }
 
+    /// The norm of the tensor, for a model whose columns have unit length.
+    pub(crate) fn norm(&self) -> f64 {
+        let largest = self.weights.fold(f64::MIN_POSITIVE, |largest, &weight| largest.max(weight));
+        let weights = &self.weights / largest;
+        largest * weights.dot(&self.congruences(self).dot(&weights)).max(0.0).sqrt()
+    }
+
     /// The model's values at the rows of `indices`.
     pub(crate) fn at(&self, indices: &Array2<usize>) -> Array1<f64> {
         let rows = self

@@ -143,6 +143,8 @@ impl<'a, T: Real> Solver<'a, T> {
         let (energy, entry) = (self.typical.powi(2) * count, self.entry(rank));
         let longest = self.data().shape().iter().max().map_or(1.0, |&size| size as f64);
         let finest = (1e-3 * tolerance).max(1e-13).max(4.0 * T::EPSILON);
+        // Entries without weight constrain nothing; a ridge at the level of rounding keeps the model finite there.
+        let leash = if self.data().is_complete() && !self.robust { 0.0 } else { (4.0 * T::EPSILON).max(1e-12) };
         let mut momentum = Momentum::new(&candidate.factors);
         let (mut noise, mut calm, mut sweeps) = (
             (candidate
@@ -169,7 +171,8 @@ impl<'a, T: Real> Solver<'a, T> {
                 tightening = spread.update(sums, 0.7, (30.0 * T::EPSILON).max(1e-9));
                 candidate.loss = sums.absolute / count;
             }
-            let ridge = (self.shrinkage * noise + candidate.fading * energy / (rank as f64 * longest)) / entry.powi(2);
+            let ridge = (self.shrinkage * noise + (candidate.fading + leash) * energy / (rank as f64 * longest))
+                / entry.powi(2);
             let start = factors.clone();
             let swept = self.als.sweep(&mut factors, ridge, observer)?;
             let factors = Cp::normalized(factors).balanced();

@@ -10,11 +10,10 @@ use crate::Result;
 use crate::solve::{Observer, Warning};
 use crate::tensor::{Cp, norm};
 
-/// The pair of components that cancel most, if they are nearly opposite and larger than what they add up to.
+/// The pair of components that cancel most, if they are nearly opposite and not small beside the whole model.
 pub fn degeneracy(model: &Cp<f64>) -> Option<Warning> {
-    let (congruences, weights) = (model.congruences(model), &model.weights / model.weights[0].max(f64::MIN_POSITIVE));
-    let whole = weights.dot(&congruences.dot(&weights)).max(0.0).sqrt();
-    let large = congruences.indexed_iter().filter(|&((a, b), _)| a < b && weights[b] > 0.05 * whole);
+    let (congruences, whole) = (model.congruences(model), model.norm());
+    let large = congruences.indexed_iter().filter(|&((a, b), _)| a < b && model.weights[b] > 0.05 * whole);
     let ((a, b), &congruence) = large.min_by(|a, b| a.1.total_cmp(b.1))?;
     (congruence < -0.85).then_some(Warning::Degenerate { components: [a, b], congruence })
 }

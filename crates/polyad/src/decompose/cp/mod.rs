@@ -13,7 +13,7 @@ use polyad_linalg::Real;
 use serde::{Deserialize, Serialize};
 
 use super::passes::residual;
-use super::{Fit, Rank};
+use super::{Fit, Rank, hole_warnings};
 use crate::error::{ensure, ensure_room};
 use crate::solve::random::{Stream, seeded};
 use crate::solve::{Observer, Report, Staged, Stopping, Warning};
@@ -139,6 +139,7 @@ fn finish<T: Real>(
     }
     let model = Cp { weights: weights.select(Axis(0), &order) / solver.scale(), factors };
     report.warnings.extend(diagnose::degeneracy(&model));
+    report.warnings.extend(hole_warnings(data, search::unknowns(data.shape(), candidate.rank()), model.norm()));
 
     let mut model: Cp<T> = model.cast();
     if !model.weights.iter().all(|weight| weight.is_finite()) {
@@ -153,13 +154,8 @@ fn finish<T: Real>(
         Some(&error) if !solver.robust && error * error > 10.0 * T::EPSILON.sqrt() => (error, None),
         _ => residual(data, &model, threshold, observer)?,
     };
-    let (unknowns, observed) = (search::unknowns(data.shape(), candidate.rank()), data.count());
-    if unknowns > observed && !data.is_complete() {
-        report.warnings.push(Warning::Underdetermined { unknowns, observed });
-    }
     for (mode, factor) in model.factors.iter_mut().enumerate() {
         data.empty_slices(mode).into_iter().for_each(|index| factor.row_mut(index).fill(T::nan()));
     }
-    report.warnings.extend(data.empty_slice_warnings());
     Ok(Fit { model, report, outliers })
 }

@@ -31,13 +31,14 @@ impl<T: Real> Correction<T> for Absorb {
     }
 }
 
-/// Stops when both the move and the gap E − L are within the tolerance of the model's norm, or within its
-/// square root of the noise.
+/// Stops when both the move and the gap E − L are within the tolerance of the model's norm, or within the share
+/// `of_noise`, by default the tolerance's square root, of the noise.
 pub fn solve<T: Real>(
     data: &Observed<T>,
     ranks: &Ranks,
     variant: L1Variant,
     stopping: &Stopping,
+    of_noise: Option<f64>,
     seed: u64,
     observer: &mut dyn Observer,
 ) -> Result<(Solved, Report)> {
@@ -64,7 +65,7 @@ pub fn solve<T: Real>(
         penalty.adapt(displacement, &moved, gap, count);
         point = moved.to;
         let accuracy = (tolerance * norm(&point.model.core) * fraction.sqrt())
-            .max(tolerance.sqrt() * penalty.spread * count.sqrt());
+            .max(of_noise.unwrap_or(tolerance.sqrt()) * penalty.spread * count.sqrt());
         Ok(Step { error: penalty.spread / typical, converged: unsettled <= accuracy })
     })?;
 

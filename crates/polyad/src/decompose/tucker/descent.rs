@@ -1,6 +1,9 @@
 //! Least-squares Tucker with holes: limited-memory BFGS among the tensors of one multilinear rank.
 //!
 //! Holes are never imputed. One iteration is one pass, and costs O(observed entries · rank).
+//!
+//! It starts from the robust fit. Under the squared loss alone, a few large entries can capture a component early
+//! on, which then goes wild in the holes.
 
 use std::collections::VecDeque;
 
@@ -10,14 +13,16 @@ use serde::Serialize;
 
 use super::finish::Solved;
 use super::tangent::{Correction, Point, Shrink, Tangent};
+use super::{L1Variant, admm};
 use crate::decompose::rank::Ranks;
-use crate::solve::{Observer, Report, Step, Stopping};
+use crate::solve::{Observer, Report, Staged, Step, Stopping};
 use crate::tensor::runner::Runner;
 use crate::tensor::tile::Tile;
 use crate::{Observed, Result};
 
 /// Pairs of steps and changes of gradient that are remembered.
 const MEMORY: usize = 6;
+const CAP: usize = 1000;
 
 /// The correction of the squared loss is the residual.
 #[derive(Serialize)]
@@ -29,14 +34,6 @@ impl<T: Real> Correction<T> for Squares {
     fn correct(&self, tile: &Tile<T>, _: &mut Vec<f32>, fitted: &mut [T]) -> f64 {
         fused::residual(&tile.values, fitted)
     }
-}
-
-/// The opening phase, in which components enter one by one from the largest down. A component that is set free
-/// while larger ones are still unsettled fits a few entries, and goes wild in the holes.
-struct Caution {
-    threshold: f64,
-    /// Holes weaken the gradient; this factor makes up for them, as far as stays stable.
-    boost: f64,
 }
 
 struct Descent<'a, T> {
@@ -83,8 +80,8 @@ impl<T: Real> Descent<'_, T> {
     }
 
     /// Takes `step` if it lowers the error. Returns the squared error that it leads to.
-    fn attempt(&mut self, step: &Tangent, shrink: Shrink, observer: &mut dyn Observer) -> Result<f64> {
-        let moved = self.point.moved(step, shrink)?;
+    fn attempt(&mut self, step: &Tangent, observer: &mut dyn Observer) -> Result<f64> {
+        let moved = self.point.moved(step, Shrink::Not)?;
         let (downhill, squares) = moved.to.sweep(&mut self.runner, &Squares, observer)?;
         if squares < self.squares {
             self.history
@@ -100,30 +97,11 @@ impl<T: Real> Descent<'_, T> {
         Ok(squares)
     }
 
-    /// A gradient step that holds back the components below a threshold. Returns whether that is still of use.
-    fn step_cautiously(&mut self, caution: &mut Caution, observer: &mut dyn Observer) -> Result<bool> {
-        let moved =
-            self.point.moved(&self.downhill.clone().scaled(caution.boost), Shrink::Garrote(caution.threshold))?;
-        let (downhill, squares) = moved.to.sweep(&mut self.runner, &Squares, observer)?;
-        if squares > 1.1 * self.squares && caution.boost > 1.0 {
-            *caution = Caution { threshold: 0.5 * caution.threshold, boost: (0.5 * caution.boost).max(1.0) };
-            return Ok(true);
-        }
-        let data = self.runner.data;
-        let unsettled = 3.0 * moved.displacement(&self.point).norm();
-        let feigned = caution.boost * self.point.noise_gain(data.fraction()) * (squares / data.count() as f64).sqrt();
-        let lower = unsettled.clamp(0.5 * caution.threshold, 0.95 * caution.threshold);
-        let stalled = lower < feigned && squares > 0.97 * self.squares;
-        caution.threshold = lower.max(feigned).min(caution.threshold);
-        (self.point, self.downhill, self.squares) = (moved.to, downhill, squares);
-        Ok(!stalled && self.point.weakest() < 3.0 * caution.threshold)
-    }
-
     /// A quasi-Newton step, shortened until it lowers the error.
     fn step(&mut self, observer: &mut dyn Observer) -> Result<()> {
         let (before, mut step) = (self.squares, self.direction());
         for _ in 0..8 {
-            let (slope, reached) = (step.dot(&self.downhill), self.attempt(&step, Shrink::Not, observer)?);
+            let (slope, reached) = (step.dot(&self.downhill), self.attempt(&step, observer)?);
             if reached < before {
                 break;
             }
@@ -143,26 +121,30 @@ pub fn solve<T: Real>(
     seed: u64,
     observer: &mut dyn Observer,
 ) -> Result<(Solved, Report)> {
+    let rough = Stopping { tolerance: None, max_iterations: Some(stopping.max_iterations.unwrap_or(CAP).min(400)) };
+    let start = admm::solve(
+        data,
+        ranks,
+        L1Variant::Adaptive,
+        &rough,
+        Some(3e-3),
+        seed,
+        &mut Staged::new(observer, "starting"),
+    )?
+    .0;
     let mut runner = Runner::new(data);
-    let (norm, scale) = (runner.norm(), runner.reading.scale);
+    let (norm, scale, mut model) = (runner.norm(), runner.reading.scale, start.model);
+    model.core *= scale / start.scale;
     let tolerance = stopping.tolerance.unwrap_or(1e-6);
     let exact = (norm * (1e-3 * tolerance).max(4.0 * T::EPSILON)).powi(2);
 
-    let start = Point::start(&runner, ranks, f64::INFINITY, seed, observer)?;
-    let mut caution = Caution { threshold: 0.5 * start.strongest(), boost: (0.8 / data.densest_slice()).max(1.0) };
-    let point = start.shrunk(Shrink::Garrote(caution.threshold))?;
+    let point = Point::aligned(model)?.0;
     let (downhill, squares) = point.sweep(&mut runner, &Squares, observer)?;
-    let mut descent = Descent { runner, point, downhill, squares, history: VecDeque::new() };
-
-    let (mut cautious, mut idle) = (true, 0);
-    let report = stopping.iterate(1000, observer, |observer| {
+    let (mut descent, mut idle) = (Descent { runner, point, downhill, squares, history: VecDeque::new() }, 0);
+    let report = stopping.iterate(CAP, observer, |observer| {
         let before = descent.squares;
-        if cautious {
-            cautious = descent.step_cautiously(&mut caution, observer)?;
-        } else {
-            descent.step(observer)?;
-            idle = if before - descent.squares <= 2.0 * tolerance * before { idle + 1 } else { 0 };
-        }
+        descent.step(observer)?;
+        idle = if before - descent.squares <= 2.0 * tolerance * before { idle + 1 } else { 0 };
         Ok(Step {
             error: descent.squares.sqrt() / norm.max(f64::MIN_POSITIVE),
             converged: idle >= 3 || descent.squares <= exact,

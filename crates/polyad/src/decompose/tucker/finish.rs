@@ -1,13 +1,13 @@
 //! From a solver's last iterate to the model that the caller gets.
 
-use crate::decompose::Fit;
+use crate::decompose::{Fit, hole_warnings};
 use crate::score::Spread;
 use ndarray::Axis;
 use polyad_linalg::{Real, orthonormalize};
 
 use crate::decompose::passes::residual;
 use crate::decompose::rank::{Ranks, unknowns};
-use crate::solve::{Observer, Report, Warning};
+use crate::solve::{Observer, Report};
 use crate::tensor::product::times;
 use crate::tensor::runner::Runner;
 use crate::tensor::{Tucker, norm};
@@ -90,10 +90,7 @@ impl Solved {
             .enumerate()
             .map(|(mode, (&size, &rank))| (size - data.empty_slices(mode).len()).max(rank))
             .collect();
-        let (unknowns, observed) = (unknowns(&ranks, &seen), data.count());
-        if unknowns > observed && !data.is_complete() {
-            report.warnings.push(Warning::Underdetermined { unknowns, observed });
-        }
+        report.warnings.extend(hole_warnings(data, unknowns(&ranks, &seen), norm(&model.core)));
         for (mode, factor) in model.factors.iter_mut().enumerate() {
             for index in data.empty_slices(mode) {
                 match factor {
@@ -102,7 +99,6 @@ impl Solved {
                 }
             }
         }
-        report.warnings.extend(data.empty_slice_warnings());
         Ok(Fit { model, report, outliers })
     }
 }

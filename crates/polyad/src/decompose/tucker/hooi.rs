@@ -11,7 +11,7 @@ use polyad_linalg::{Real, cast, left_singular, multiply, orthonormalize};
 use super::hosvd::{Goal, sequential};
 use crate::Result;
 use crate::decompose::passes::project;
-use crate::decompose::rank::Ranks;
+use crate::decompose::rank::{Ranks, clamped};
 use crate::solve::random::{Random, Stream, normal, seeded};
 use crate::solve::{Observer, Report, Step, Stopping};
 use crate::tensor::product::{times, times_each};
@@ -36,6 +36,8 @@ pub struct Hooi {
     /// For each mode, whether its factor is still a random sketch.
     sketched: Vec<bool>,
     random: Random,
+    /// The most steps in one update. Spare components only span noise, and are not worth converging.
+    krylov_steps: usize,
 }
 
 /// What an update achieved.
@@ -62,27 +64,34 @@ impl Hooi {
         if truncated.len() < 2 || truncated.iter().all(|&mode| cheap(mode)) {
             return Ok(Self::resume(sequential(runner, &Goal::Ranks(ranks.clone()), observer)?.0, seed));
         }
-        let (mut stalest, mut random) = (truncated, seeded(seed, Stream::Start));
+        // Sweeps at the wanted ranks would keep whichever components the sketch happened to favour. So they first
+        // run with room to spare, and the core then tells which are the largest.
+        let wide: Ranks = ranks.iter().map(|rank| rank.map(sketch_width)).collect();
+        let (wide, mut stalest, mut random) =
+            (clamped(&wide, runner.data, &mut Vec::new())?, truncated, seeded(seed, Stream::Start));
         stalest.sort_by_key(|&mode| Reverse(shape[mode]));
         let mut factors = vec![None; shape.len()];
         for &mode in &stalest[1..] {
-            let width = ranks[mode].map_or(shape[mode], |rank| sketch_width(rank).min(shape[mode]));
-            factors[mode] = Some(orthonormalize(&normal((shape[mode], width), &mut random))?);
+            factors[mode] =
+                wide[mode].map(|width| orthonormalize(&normal((shape[mode], width), &mut random))).transpose()?;
         }
         let (model, sketched) =
             (Tucker { core: ArrayD::zeros(vec![]), factors }, ranks.iter().map(Option::is_some).collect());
-        let mut hooi = Self { ranks: ranks.clone(), model, stalest, sketched, random };
+        let mut hooi = Self { ranks: wide, model, stalest, sketched, random, krylov_steps: 1 };
         while hooi.sketched.contains(&true) {
             hooi.pass(runner, observer)?;
         }
-        Ok(hooi)
+        for (mode, rank) in ranks.iter().enumerate() {
+            rank.map(|rank| hooi.model.align(mode, rank)).transpose()?;
+        }
+        Ok(Self { stalest: hooi.stalest, ..Self::resume(hooi.model, seed) })
     }
 
     /// Goes on from a model whose core is the data's projection on its factors.
-    pub fn resume(model: Tucker<f64>, seed: u64) -> Self {
+    fn resume(model: Tucker<f64>, seed: u64) -> Self {
         let ranks = model.factors.iter().map(|factor| factor.as_ref().map(Array2::ncols)).collect();
         let (stalest, sketched) = (model.factored_modes(), vec![false; model.factors.len()]);
-        Self { ranks, model, stalest, sketched, random: seeded(seed, Stream::Start) }
+        Self { ranks, model, stalest, sketched, random: seeded(seed, Stream::Start), krylov_steps: 8 }
     }
 
     /// A good projection at the given ranks, for the fewest passes.
@@ -93,7 +102,7 @@ impl Hooi {
         observer: &mut dyn Observer,
     ) -> Result<Tucker<f64>> {
         let mut hooi = Self::start(runner, ranks, seed, observer)?;
-        for _ in 0..if hooi.stalest.len() < 2 { 0 } else { 2 } {
+        if hooi.stalest.len() > 1 {
             hooi.pass(runner, observer)?;
         }
         Ok(hooi.model)
@@ -168,7 +177,7 @@ impl Hooi {
         let old = self.model.factors[mode].take().filter(|_| !self.sketched[mode]);
         self.sketched[mode] = false;
         let before = old.as_ref().map_or(0.0, |old| norm(&multiply(&old.t(), &unfolding)).powi(2));
-        let (basis, weakest) = leading_basis(&unfolding, rank, old, &mut self.random)?;
+        let (basis, weakest) = leading_basis(&unfolding, rank, old, self.krylov_steps, &mut self.random)?;
         self.model.core = times(reduced.view(), basis.t(), mode);
         self.model.factors[mode] = Some(basis);
         let after = norm(&self.model.core).powi(2);
@@ -185,6 +194,7 @@ fn leading_basis(
     matrix: &ArrayRef2<f64>,
     rank: usize,
     start: Option<Array2<f64>>,
+    steps: usize,
     random: &mut Random,
 ) -> Result<(Array2<f64>, f64)> {
     if matrix.nrows().min(matrix.ncols()) <= 4 * rank + 16 {
@@ -198,7 +208,7 @@ fn leading_basis(
     let mut coordinates = multiply(&basis.t(), matrix);
     let (total, at_start) = (norm(matrix).powi(2), norm(&coordinates).powi(2));
     let (mut captured, mut weakest) = (at_start, 0.0);
-    for _ in 0..8 {
+    for _ in 0..steps {
         let mut fresh = multiply(matrix, &orthonormalize(&coordinates.t())?);
         fresh -= &multiply(&basis, &multiply(&basis.t(), &fresh));
         let span = orthonormalize(&concatenate![Axis(1), basis, fresh])?;

@@ -146,10 +146,9 @@ fn randomized<T: Real>(
     seed: u64,
     observer: &mut dyn Observer,
 ) -> Result<(Tucker<f64>, f64)> {
-    const SPARE: usize = 5;
     let (data, shape) = (runner.data, runner.shape());
     let mut widths = match goal {
-        Goal::Ranks(ranks) => ranks.iter().map(|rank| rank.map(|rank| rank + SPARE)).collect(),
+        Goal::Ranks(ranks) => ranks.clone(),
         Goal::Budget(_) => vec![Some(16); shape.len()],
     };
     loop {

@@ -44,7 +44,7 @@ impl L1Options {
         ranks: &Ranks,
         observer: &mut dyn Observer,
     ) -> Result<(Solved, Report)> {
-        admm::solve(data, ranks, self.variant, &self.stopping, self.seed, observer)
+        admm::solve(data, ranks, self.variant, &self.stopping, None, self.seed, observer)
     }
 }
 

@@ -84,7 +84,7 @@ pub fn solve<T: Real>(
     observer: &mut dyn Observer,
 ) -> Result<(Solved, Report)> {
     let (solved, report) = if robust {
-        admm::solve(data, ranks, L1Variant::Adaptive, stopping, seed, observer)?
+        admm::solve(data, ranks, L1Variant::Adaptive, stopping, None, seed, observer)?
     } else if data.is_complete() {
         let mut runner = Runner::new(data);
         let mut hooi = Hooi::start(&mut runner, &truncating(ranks, data.shape()), seed, observer)?;

@@ -32,6 +32,8 @@ pub struct Penalty {
     /// The singular value that a full set of saturated multipliers could feign.
     feigned: f64,
     previous: Option<Tangent>,
+    /// Iterations that may still be spent waiting for stragglers.
+    patience: usize,
 }
 
 impl Penalty {
@@ -41,7 +43,7 @@ impl Penalty {
             L1Variant::Adaptive => (typical, (0.8 / densest).max(1.0)),
             L1Variant::Thesis => (largest, 1.0),
         };
-        Self { variant, threshold, spread: 3.0 * typical, boost, feigned, previous: None }
+        Self { variant, threshold, spread: 3.0 * typical, boost, feigned, previous: None, patience: 150 }
     }
 
     /// What to do to the singular values after this iteration's step.
@@ -63,15 +65,16 @@ impl Penalty {
     /// by far. Travel that gains next to nothing, as along the flat floor of a noisy problem, is not waited for.
     pub fn adapt(&mut self, displacement: Tangent, moved: &Move, gap: f64, observed: f64) {
         let (length, previous) = (displacement.norm(), self.previous.as_ref().map(|previous| previous.carried(moved)));
-        let cosine =
-            |previous: Tangent| displacement.dot(&previous) / (length * previous.norm()).max(f64::MIN_POSITIVE);
-        let persistence = previous.map_or(1.0, cosine);
+        let persistence = previous.map_or(1.0, |previous| displacement.cosine(&previous));
         let relative_gain = length * length / (self.boost * self.threshold * self.spread * observed);
         let worth = persistence.max(0.0) * (relative_gain / LEAST_GAIN).min(1.0);
         let travel = worth * length / (self.boost.sqrt() * gap).max(f64::MIN_POSITIVE);
+        // Once most residuals are well within τ, a steady move comes from a few slices that are still on their way.
+        let stragglers = self.threshold > 3.0 * self.spread && persistence > 0.8 && self.patience > 0;
+        self.patience -= usize::from(stragglers);
         self.threshold *= match self.variant {
             L1Variant::Adaptive if travel > RISING => (travel / RISING).sqrt().min(1.5),
-            L1Variant::Adaptive => (travel / WAITING).sqrt().clamp(0.7, 1.0),
+            L1Variant::Adaptive => (travel / WAITING).sqrt().clamp(if stragglers { 0.98 } else { 0.7 }, 1.0),
             L1Variant::Thesis => 1.0 / 1.2,
         };
         if persistence < -0.7 {

@@ -11,7 +11,7 @@ use crate::decompose::passes::matrix;
 use crate::solve::Observer;
 use crate::tensor::pass::{Block, Cut, Merge, Pass, Patch, State};
 use crate::tensor::runner::Runner;
-use crate::tensor::unfolded;
+use crate::tensor::{inverse_order, memory_order, unfolded};
 
 /// How much of a mode to keep.
 #[derive(Clone, Copy)]
@@ -36,8 +36,12 @@ impl ShortSide {
 
     fn with_block<T: Real, R>(self, block: &Block<T>, work: impl FnOnce(CowArray<T, Ix2>) -> R) -> R {
         let values = block.values();
-        let unfolding = unfolded(values.view(), self.mode);
-        work(if self.transposed { unfolding.reversed_axes() } else { unfolding })
+        if self.transposed {
+            return work(unfolded(values.view(), self.mode).reversed_axes());
+        }
+        // The order of the columns does not matter here, so they are taken as they lie.
+        let order = memory_order(&values.view());
+        work(unfolded(values.view().permuted_axes(&order[..]), inverse_order(&order)[self.mode]))
     }
 }
 
@@ -164,4 +168,20 @@ pub fn mode_basis<T: Real>(
     }
     let scaled = matrix(runner.run(&Apply { side, vectors: cast(&vectors) }, observer)?);
     Ok((orthonormalize(&scaled)?, discarded))
+}
+
+/// The same for data whose many holes read as zero.
+///
+/// Two entries are both observed far more seldom than one is, which leaves the diagonal much too large. Scaled
+/// back, it no longer draws the vectors towards single slices (Lounici 2014).
+pub fn sparse_mode_basis<T: Real>(
+    runner: &mut Runner<T>,
+    mode: usize,
+    rank: usize,
+    observer: &mut dyn Observer,
+) -> Result<Array2<f64>> {
+    let side = ShortSide { mode, order: runner.shape().len(), transposed: false };
+    let mut products = matrix(runner.run(&Gram { side, in_double: false }, observer)?);
+    products.diag_mut().mapv_inplace(|square| square * runner.data.fraction());
+    Ok(eigh(&products)?.leading(rank).vectors)
 }

@@ -10,8 +10,9 @@ use polyad_linalg::{Real, Write, cast, left_singular, multiply, multiply_into, o
 use serde::Serialize;
 
 use super::hooi::Hooi;
+use super::spectrum::sparse_mode_basis;
 use crate::Result;
-use crate::decompose::passes::matrix;
+use crate::decompose::passes::{matrix, project};
 use crate::decompose::rank::{Ranks, truncating};
 use crate::solve::Observer;
 use crate::tensor::pass::{Block, Cut, Merge, Pass, Patch, State};
@@ -100,6 +101,10 @@ impl Tangent {
 
     pub fn norm(&self) -> f64 {
         self.dot(self).sqrt()
+    }
+
+    pub fn cosine(&self, other: &Self) -> f64 {
+        self.dot(other) / (self.norm() * other.norm()).max(f64::MIN_POSITIVE)
     }
 
     #[must_use]
@@ -203,7 +208,18 @@ impl Point {
         observer: &mut dyn Observer,
     ) -> Result<Self> {
         let shape = runner.shape();
-        let mut model = Hooi::compress(&mut runner.filled(limit), &truncating(ranks, shape), seed, observer)?;
+        let (ranks, filled) = (truncating(ranks, shape), &mut runner.filled(limit));
+        // Few entries call for a Gram matrix of each mode, where the modes are short enough for that to be cheap.
+        let short = ranks.iter().zip(shape).all(|(rank, &size)| rank.is_none() || size <= 400);
+        let mut model = if short && runner.data.fraction() < 0.25 {
+            let basis = |(mode, rank): (usize, &Option<usize>)| {
+                rank.map(|rank| sparse_mode_basis(filled, mode, rank, observer)).transpose()
+            };
+            let factors: Vec<_> = ranks.iter().enumerate().map(basis).collect::<Result<_>>()?;
+            Tucker { core: cast(&project(filled, |mode| factors[mode].as_ref(), observer)?), factors }
+        } else {
+            Hooi::compress(filled, &ranks, seed, observer)?
+        };
         model.core /= runner.data.fraction();
         if model.factored_modes().is_empty() {
             // Tiles lie along a mode that has a factor.
@@ -219,7 +235,7 @@ impl Point {
     }
 
     /// `model` as a point, and the turn of each mode that this took.
-    fn aligned(mut model: Tucker<f64>) -> Result<(Self, Vec<Option<Array2<f64>>>)> {
+    pub fn aligned(mut model: Tucker<f64>) -> Result<(Self, Vec<Option<Array2<f64>>>)> {
         let order = model.factors.len();
         let (mut sizes, mut turns) = (vec![Array1::zeros(0); order], vec![None; order]);
         for mode in model.factored_modes() {
@@ -237,18 +253,7 @@ impl Point {
         let factored = self.model.factors.iter().flatten().map(|factor| (factor.nrows() as f64).sqrt()).sum::<f64>();
         let feigned = (factored + if whole > 1.0 { whole.sqrt() } else { 0.0 }) * fraction.sqrt();
         let entries = self.model.shape().iter().product::<usize>() as f64;
-        let rank = self.sizes.iter().map(Array1::len).max().unwrap_or(1) as f64;
-        feigned.min(0.4 * fraction * (entries / rank).sqrt())
-    }
-
-    /// The smallest of the modes' largest singular values.
-    pub fn strongest(&self) -> f64 {
-        self.sizes.iter().filter_map(|sizes| sizes.first().copied()).fold(f64::INFINITY, f64::min)
-    }
-
-    /// The smallest singular value of any mode.
-    pub fn weakest(&self) -> f64 {
-        self.sizes.iter().flatten().copied().fold(f64::INFINITY, f64::min)
+        feigned.min(0.25 * fraction * entries.sqrt())
     }
 
     fn inverse_sizes(&self, mode: usize) -> Array1<f64> {
