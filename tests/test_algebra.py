@@ -4,11 +4,10 @@ import subprocess
 import sys
 
 import numpy as np
+import polyad as pa
 import pytest
 import tensorly as tl
 from numpy.testing import assert_allclose, assert_array_equal
-
-import polyad as pa
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((4, 5, 3, 6))

@@ -11,10 +11,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import polyad as pa
 import pytest
 from problems import cp_tensor, damaged, error
-
-import polyad as pa
 
 
 @dataclass

@@ -4,13 +4,12 @@ import itertools
 
 import matplotlib
 import numpy as np
+import polyad as pa
 import pytest
 import tensorly as tl
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import cp_tensor, damaged, error, tucker_tensor
 from scipy.optimize import nnls
-
-import polyad as pa
 
 
 @pytest.mark.parametrize(("holes", "robust", "nonnegative"), list(itertools.product([False, True], repeat=3)))

@@ -9,13 +9,12 @@ import subprocess
 import sys
 
 import numpy as np
+import polyad as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
 from problems import cp_tensor, damaged, error
 from scipy.ndimage import gaussian_filter
-
-import polyad as pa
 
 PATTERN = "{person}/*_{light}.png"
 

@@ -1,12 +1,11 @@
 """Completion and repair."""
 
 import numpy as np
+import polyad as pa
 import pytest
 import tensorly as tl
 from numpy.testing import assert_array_equal
 from problems import cp_tensor, damaged, error, tucker_tensor
-
-import polyad as pa
 
 EXACT, RELAXED = ["halrtc", "silrtc_exact", "falrtc_exact"], ["lrtc", "SiLRTC", "FaLRTC"]
 

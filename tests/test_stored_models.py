@@ -3,10 +3,9 @@
 from pathlib import Path
 
 import numpy as np
+import polyad as pa
 import pytest
 from numpy.testing import assert_allclose
-
-import polyad as pa
 
 MODELS = Path(__file__).with_name("models")
 # Of rank 2, in every sense. The version 1 models were fitted to it with 1000 added at [1, 2, 3] for the robust ones.

@@ -4,13 +4,12 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polyad as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import cp_tensor, damaged, error, tucker_tensor
 from scipy.ndimage import gaussian_filter
 from sklearn.model_selection import GridSearchCV
-
-import polyad as pa
 
 RNG = np.random.default_rng(0)
 GRID = (8, 4, 5)

@@ -1,13 +1,12 @@
 """The Tucker family against planted truth, optimality conditions and independent solvers."""
 
 import numpy as np
+import polyad as pa
 import pytest
 import tensorly as tl
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import cp_tensor, damaged, error, tucker_tensor
 from scipy.optimize import linprog
-
-import polyad as pa
 
 VARIANTS = ["classical", "sequential", "randomized"]
 

@@ -1,13 +1,12 @@
 """CP, fits with holes, and the choice of rank."""
 
 import numpy as np
+import polyad as pa
 import pytensorlab
 import pyttb
 import tensorly as tl
 from harness import Case, damage, relative_error
 from scipy.io import loadmat
-
-import polyad as pa
 
 from . import tucker
 

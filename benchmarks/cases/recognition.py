@@ -7,12 +7,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import polyad as pa
 from harness import Case
 from PIL import Image
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.svm import SVC
-
-import polyad as pa
 
 
 def yale(data, scratch):

@@ -1,12 +1,11 @@
 """Repair and completion of real data. The score is on the entries that were hidden."""
 
 import numpy as np
+import polyad as pa
 import tensorly as tl
 from harness import Case
 from PIL import Image
 from scipy.io import loadmat
-
-import polyad as pa
 
 from .cp import masked
 

@@ -1,11 +1,10 @@
 """Fits under the L1 norm. The error is against the undamaged truth."""
 
 import numpy as np
+import polyad as pa
 import tensorly.decomposition
 from harness import Case, damage, relative_error
 from rpca import RobustPCA
-
-import polyad as pa
 
 from .tucker import planted
 

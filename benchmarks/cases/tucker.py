@@ -1,12 +1,11 @@
 """Least-squares Tucker and HOSVD."""
 
 import numpy as np
+import polyad as pa
 import pytensorlab
 import pyttb
 import tensorly.decomposition
 from harness import Case, damage, expand, relative_error
-
-import polyad as pa
 
 
 def planted(shape, rank, *, decay=0.0, dtype=np.float64, order="C", **harm):

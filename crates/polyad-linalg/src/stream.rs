@@ -14,7 +14,7 @@ const THIN: usize = 48;
 /// Entries below which the large matrix is probably in cache already.
 const LARGE: usize = 1 << 15;
 /// Rows of a large right-hand matrix that are read side by side.
-const PANEL: usize = 32;
+const PANEL: usize = 16;
 /// Rows of a large left-hand matrix that go through the padded buffer at a time.
 const BAND: usize = 128;
 /// Cache lines of each of those rows that are read before the next panel, so that the output stays in cache.

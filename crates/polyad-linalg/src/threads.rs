@@ -97,7 +97,10 @@ fn drain<E>(
         for _ in 1..pool.current_num_threads().min(items) {
             scope.spawn(|_| {
                 let _in_loop = InLoop::enter();
-                while !stopped.load(Ordering::Relaxed) && step() {}
+                let mut more = true;
+                while more {
+                    more = !stopped.load(Ordering::Relaxed) && step();
+                }
             });
         }
         let _in_loop = InLoop::enter();

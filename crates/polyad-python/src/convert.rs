@@ -27,7 +27,7 @@ macro_rules! with_precision {
 pub(crate) use with_precision;
 
 pub fn borrow<'py, T: Element>(object: &Object<'py>) -> PyResult<PyReadonlyArrayDyn<'py, T>> {
-    Ok(object.extract()?)
+    object.extract()
 }
 
 pub fn give<T: Element, D: Dimension>(py: Python<'_>, array: Array<T, D>) -> Object<'_> {

@@ -62,8 +62,10 @@ impl Spread {
         self.unit * (a * a + b * b * level + (c * level).powi(2)).sqrt()
     }
 
+    #[inline]
     pub fn is_exceeded(&self, value: f64, fitted: f64) -> bool {
-        (value - fitted).abs() > self.at(fitted)
+        let miss = (value - fitted).abs();
+        if self.terms[1..] == [0.0; 2] { miss > self.unit * self.terms[0] } else { miss > self.at(fitted) }
     }
 
     /// Writes each entry's miss |X − L| / s to `misses`, NaN for a hole, and gathers the sums for [`Self::update`].

@@ -13,12 +13,14 @@ const SLAB: usize = 1 << 17;
 /// Entries of a tile: its values, its state and one scratch copy stay in a core's own cache.
 const TILE: usize = 1 << 15;
 
+type Blocks<T> = Vec<(Ranges, State<T>)>;
+
 /// Cuts the data into blocks, owns their state, and merges their summaries in a fixed order.
 pub struct Runner<'a, T> {
     pub data: &'a Observed<'a, T>,
     pub reading: Reading,
     /// The mode that the tiles lie along, and each tile's ranges and state.
-    tiles: Option<(usize, Vec<(Ranges, State<T>)>)>,
+    tiles: Option<(usize, Blocks<T>)>,
 }
 
 impl<'a, T: Real> Runner<'a, T> {

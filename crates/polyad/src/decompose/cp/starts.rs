@@ -100,22 +100,22 @@ pub fn compressed_start<T: Real>(
     let core = ordered(core.view());
     let (evened, undo) = evened(&core)?;
     let (core, evened) = (Observed::new(core.view())?, Observed::new(evened.view())?);
-    let solve = |(position, seed): (usize, u64)| -> Result<Candidate> {
+    let solve = |(position, seed): (usize, u64), observer: &mut dyn Observer| -> Result<Candidate> {
         let (mut random, stopping) =
             (Random::seed_from_u64(seed), Stopping { tolerance: Some(1e-4), max_iterations: Some(300) });
-        let mut solver = Solver::new(&core, false, false, &mut Silent)?;
+        let mut solver = Solver::new(&core, false, false, observer)?;
         let mut candidate = solver.random_start(rank, position / 2, &mut random);
         if position % 2 == 0 {
-            let mut easier = Solver::new(&evened, false, false, &mut Silent)?;
+            let mut easier = Solver::new(&evened, false, false, observer)?;
             let mut first = easier.random_start(rank, position / 2, &mut random);
-            easier.descend(&mut first, &roughly(), &mut Silent)?;
+            easier.descend(&mut first, &roughly(), observer)?;
             first.factors[0] *= solver.scale() / easier.scale();
             candidate = solver.start_from(
                 Cp::normalized(first.factors.iter().zip(&undo).map(|(factor, undo)| multiply(undo, factor)).collect())
                     .balanced(),
             );
         }
-        solver.descend(&mut candidate, &stopping, &mut Silent)?;
+        solver.descend(&mut candidate, &stopping, observer)?;
         candidate.factors[0] /= solver.scale();
         Ok(candidate)
     };
@@ -123,13 +123,14 @@ pub fn compressed_start<T: Real>(
     while candidates.len() < restarts.unwrap_or(MOST_STARTS) && (restarts.is_some() || !confirmed(&mut candidates)) {
         let seeds: Vec<u64> =
             (0..2.min(restarts.unwrap_or(MOST_STARTS) - candidates.len())).map(|_| random.random()).collect();
-        candidates.extend(
-            threads::map((candidates.len()..candidates.len() + seeds.len()).zip(seeds), solve, &mut || {
-                check(observer)
-            })?
-            .into_iter()
-            .collect::<Result<Vec<_>>>()?,
-        );
+        let starts = (candidates.len()..candidates.len() + seeds.len()).zip(seeds);
+        // A small core cannot keep the threads busy, and is done too soon to need cancelling.
+        let found: Vec<_> = if core.count() * rank < 1 << 21 {
+            threads::map(starts, |start| solve(start, &mut Silent), &mut || check(observer))?
+        } else {
+            starts.map(|start| solve(start, observer)).collect()
+        };
+        candidates.extend(found.into_iter().collect::<Result<Vec<_>>>()?);
     }
     let mut factors = lowest(candidates).factors;
     for (factor, basis) in factors.iter_mut().zip(bases) {

@@ -71,9 +71,12 @@ impl Hooi {
             (clamped(&wide, runner.data, &mut Vec::new())?, truncated, seeded(seed, Stream::Start));
         stalest.sort_by_key(|&mode| Reverse(shape[mode]));
         let mut factors = vec![None; shape.len()];
-        for &mode in &stalest[1..] {
+        for (position, &mode) in stalest.iter().enumerate().skip(1) {
+            // From the third on, a sketch multiplies columns that are already enough, so half its width will do.
+            let width = wide[mode]
+                .map(|width| if position > 1 { (width / 2).next_multiple_of(8).clamp(1, width) } else { width });
             factors[mode] =
-                wide[mode].map(|width| orthonormalize(&normal((shape[mode], width), &mut random))).transpose()?;
+                width.map(|width| orthonormalize(&normal((shape[mode], width), &mut random))).transpose()?;
         }
         let (model, sketched) =
             (Tucker { core: ArrayD::zeros(vec![]), factors }, ranks.iter().map(Option::is_some).collect());
