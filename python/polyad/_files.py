@@ -16,17 +16,18 @@ from polyad._report import PolyadWarning
 from polyad._results import Decomposition, result_of
 
 if TYPE_CHECKING:
-    from polyad._multifactor import TensorFaces
+    from polyad._estimator import Estimator
 
 
-def load(path: str | os.PathLike[str]) -> "Decomposition | TensorFaces":
+def load(path: str | os.PathLike[str]) -> "Decomposition | Estimator":
     """Read any model file, whether Python, the command line or Rust wrote it."""
     model = _core.load(path)
-    if json.loads(model.describe())["method"]["name"] != "tensorfaces":
+    description = json.loads(model.describe())
+    if description["kind"] == "decomposition":
         return result_of(model)
-    from polyad._multifactor import TensorFaces
+    from polyad._stored import estimator_of
 
-    return TensorFaces._from_model(model)
+    return estimator_of(model, description)
 
 
 @dataclass(frozen=True)

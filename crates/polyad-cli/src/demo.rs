@@ -3,17 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use ndarray::{ArrayD, Axis, IxDyn};
-use polyad::model::Model;
-use polyad::multifactor::{TensorFaces, TensorFacesOptions};
+use polyad::model::{Model, Recognition, Recognizer};
+use polyad::multifactor::{Multifactor, MultifactorOptions};
 use polyad::solve::Progress;
 use polyad::synthetic::{Head, spoil};
 use polyad::{Error, Observed, Observer, Result, threads};
-use polyad_io::write_picture;
+use polyad_io::{Conform, write_picture};
 use serde_json::json;
 
 use crate::console::Console;
 use crate::describe::{self, percent};
-use crate::fit::fit_folder;
+use crate::fit::fit_and_save;
+use crate::gallery::Folder;
 use crate::sheet::contact_sheet;
 
 const PEOPLE: u64 = 16;
@@ -76,7 +77,7 @@ fn photograph(shots: &[Shot], folder: &Path, seeds: (u64, u64), console: &mut Co
 }
 
 /// For each factor, the share of the shots whose label is named correctly.
-fn accuracies(model: &TensorFaces, shots: &[Shot], pictures: &ArrayD<f32>, console: &mut Console) -> Result<Vec<f64>> {
+fn accuracies(model: &Multifactor, shots: &[Shot], pictures: &ArrayD<f32>, console: &mut Console) -> Result<Vec<f64>> {
     let namings = model.predict(&Observed::new(pictures.view())?, console)?;
     let accuracy = |factor: usize| {
         let named = namings[factor].levels.iter().map(|&level| model.factors()[factor].levels[level].to_string());
@@ -99,9 +100,14 @@ pub fn run(Arguments { folder }: &Arguments, seed: u64, console: &mut Console) -
     let [_, absent_pictures] = photograph(&absent, &probes, (seed, seed ^ 1), console)?;
     let [clean, damaged] = photograph(&unseen, &probes, (seed, seed ^ 2), console)?;
 
-    let options = TensorFacesOptions { seed, ..TensorFacesOptions::default() };
-    let fitted = fit_folder(&gallery, Some(&PATTERN.parse()?), None, &options, &model_path, console)?;
-    let Model::TensorFaces(model) = &fitted else { unreachable!("fit_folder fits TensorFaces") };
+    let gallery = Folder { folder: gallery, pattern: Some(PATTERN.parse()?) }.read(
+        Conform::default(),
+        Some(&model_path),
+        console,
+    )?;
+    let method = Recognition::Multifactor(MultifactorOptions { seed, ..MultifactorOptions::default() });
+    let fitted = fit_and_save(&gallery, &method, &model_path, console)?;
+    let Model::Recognizer(Recognizer::Multifactor(model)) = &fitted else { unreachable!("the method says so") };
     let (known, novel) =
         (accuracies(model, &absent, &absent_pictures, console)?, accuracies(model, &unseen, &damaged, console)?[0]);
     let restored = model.restore(&Observed::new(damaged.view())?, console)?;
@@ -113,7 +119,9 @@ pub fn run(Arguments { folder }: &Arguments, seed: u64, console: &mut Console) -
     let title = "Synthetic heads in poses and lights that the model never saw. Blue is missing.";
     write_picture(
         &sheet_path,
-        contact_sheet(title, &rows.map(|(name, pictures)| (name, pictures.select(Axis(0), &shown)))).view().into_dyn(),
+        contact_sheet(title, &rows.map(|(name, pictures)| (name.to_owned(), pictures.select(Axis(0), &shown))))
+            .view()
+            .into_dyn(),
         false,
     )?;
 

@@ -3,8 +3,10 @@
 use std::fmt::{self, Display};
 
 use polyad::Report;
-use polyad::model::{Decomposition, Model};
-use polyad::multifactor::TensorFaces;
+use polyad::classify::Nearest;
+use polyad::linear::Linear;
+use polyad::model::{Decomposition, Model, Recognizer};
+use polyad::multifactor::Multifactor;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -62,7 +64,8 @@ fn name(choice: impl Serialize) -> String {
 pub fn model(model: &Model) -> Description {
     match model {
         Model::Decomposition(model) => decomposition(model),
-        Model::TensorFaces(model) => tensor_faces(model),
+        Model::Linear(model) => linear(model),
+        Model::Recognizer(model) => recognizer(model),
     }
 }
 
@@ -85,27 +88,62 @@ fn decomposition(Decomposition { method, precision, fit }: &Decomposition) -> De
     description
 }
 
-fn tensor_faces(model: &TensorFaces) -> Description {
-    let (report, samples) = (model.report(), model.factors()[0].samples.len());
+fn linear(model: &Linear) -> Description {
+    let (method, components) = (model.method().name(), model.shares().len());
+    let mut description = Description::new(json!({
+        "method": method, "options": json!(model.method())["options"], "sample_shape": model.sample_shape(),
+        "components": components, "report": model.report(),
+    }));
+    description.line("method", method);
+    description.line("components", format!("{components} of {}", by(model.sample_shape())));
+    if model.patterns().is_some() {
+        description.report(model.report());
+    }
+    description
+}
+
+fn recognizer(model: &Recognizer) -> Description {
+    let (method, samples) = (model.method().name(), model.factors()[0].samples.len());
     let factors: Vec<Value> =
         model.factors().iter().map(|factor| json!({ "name": factor.name, "levels": factor.levels })).collect();
-    let mut description = Description::new(json!({
-        "method": "tensorfaces", "options": model.options(), "samples": samples, "sample_shape": model.sample_shape(),
-        "factors": factors, "report": report,
-    }));
-    description.line("method", "tensorfaces");
+    let mut description = Description::new(
+        json!({ "method": method, "samples": samples, "sample_shape": model.sample_shape(), "factors": factors }),
+    );
+    description.line("method", method);
     description.line("gallery", format!("{samples} samples of {}", by(model.sample_shape())));
+    match model {
+        Recognizer::Multifactor(model) => multifactor(model, &mut description),
+        Recognizer::Nearest(model) => nearest(model, &mut description),
+    }
+    description
+}
+
+fn nearest(model: &Nearest, description: &mut Description) {
+    description.json["options"] = json!(model.options());
+    for (position, factor) in model.factors().iter().enumerate() {
+        let components = model.space(position).shares().len();
+        description
+            .line(&factor.name, format!("{} levels; nearest sample in {components} components", factor.levels.len()));
+    }
+}
+
+fn multifactor(model: &Multifactor, description: &mut Description) {
+    let report = model.report();
+    (description.json["options"], description.json["report"]) = (json!(model.options()), json!(report));
     description.line(
         "damage",
         format!("{} of the values missing, {} replaced as outliers", percent(report.missing), percent(report.outliers)),
     );
-    for (factor, trial) in model.factors().iter().zip(&report.chosen) {
+    report.compressed.iter().for_each(|size| description.line("compressed", format!("to {size} values")));
+    for (position, (factor, trial)) in model.factors().iter().zip(&report.chosen).enumerate() {
+        let aligned = if let Some(Some(_)) = report.alignments.get(position) { "aligned" } else { "not aligned" };
+        let mode =
+            format!("{} levels, rank {}, {aligned}", factor.levels.len(), model.mode_matrices()[position].ncols());
         let reader = format!("{} rule, {} front end", name(trial.reader.rule), name(trial.reader.front_end));
         let check = match trial.probes {
             0 => "not validated".to_owned(),
             probes => format!("{} of {probes} left-out samples right", percent(trial.accuracy)),
         };
-        description.line(&factor.name, format!("{} levels; {reader}; {check}", factor.levels.len()));
+        description.line(&factor.name, format!("{mode}; {reader}; {check}"));
     }
-    description
 }

@@ -46,9 +46,7 @@ fn folder(folder: &Path, pattern: Option<&Pattern>, console: &mut Console) -> Re
     let mut description = Description::new(json!({ "pictures": listing.paths.len(), "factors": levels }));
     description.line("pictures", listing.paths.len());
     for factor in &factors {
-        let first: Vec<String> = factor.levels.iter().take(8).map(ToString::to_string).collect();
-        let more = if factor.levels.len() > first.len() { ", …" } else { "" };
-        description.line(&factor.name, format!("{} levels: {}{more}", factor.levels.len(), first.join(", ")));
+        description.line(&factor.name, format!("{} levels: {}", factor.levels.len(), factor.some_levels()));
     }
     Ok(description)
 }

@@ -1,15 +1,23 @@
 //! The `polyad` command, as a library so that the Python package can carry it too.
 
+mod align;
 mod arrays;
 mod console;
 mod decompose;
 mod demo;
 mod describe;
+mod enrol;
+mod evaluate;
 mod fit;
+mod gallery;
 mod info;
+mod method;
+mod outputs;
 mod predict;
+mod render;
 mod repair;
 mod sheet;
+mod table;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -47,6 +55,15 @@ enum Command {
     Fit(fit::Arguments),
     /// Name the factors of new pictures
     Predict(predict::Arguments),
+    /// Add pictures to a model, such as a new person's, without fitting again
+    #[command(alias = "enroll")]
+    Enrol(enrol::Arguments),
+    /// Compare methods on the same splits of a folder of labelled pictures
+    Evaluate(evaluate::Arguments),
+    /// Make a picture from a model: any combination of labels, a probe changed, or the bases
+    Render(render::Arguments),
+    /// Warp pictures so that their landmarks meet
+    Align(align::Arguments),
     /// Decompose an array
     Decompose(decompose::Arguments),
     /// Fill the holes of an array and replace its wild values
@@ -66,9 +83,13 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(arguments) => arguments,
         Err(usage) => return usage_error(&usage),
     };
-    if let Command::Decompose(command) = &arguments.command
-        && let Err(usage) = command.method(0)
-    {
+    let conflict = match &arguments.command {
+        Command::Decompose(command) => command.method(0).err().map(|usage| usage.to_string()),
+        Command::Fit(command) => command.check().err().map(|usage| usage.to_string()),
+        Command::Evaluate(command) => command.check().err().map(|usage| usage.to_string()),
+        _ => None,
+    };
+    if let Some(usage) = conflict {
         return usage_error(&clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{usage}\n")));
     }
     // Where no handler can be set, Ctrl-C still ends the process.
@@ -95,6 +116,10 @@ fn dispatch(command: &Command, seed: u64, console: &mut Console) -> Result<()> {
         Command::Demo(command) => demo::run(command, seed, console),
         Command::Fit(command) => fit::run(command, seed, console),
         Command::Predict(command) => predict::run(command, console),
+        Command::Enrol(command) => enrol::run(command, console),
+        Command::Evaluate(command) => evaluate::run(command, seed, console),
+        Command::Render(command) => render::run(command, console),
+        Command::Align(command) => align::run(command, console),
         Command::Decompose(command) => decompose::run(command, seed, console),
         Command::Repair(command) => repair::run(command, seed, console),
         Command::Info(command) => info::run(command, console),

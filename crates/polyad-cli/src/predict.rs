@@ -1,24 +1,26 @@
 //! `polyad predict`.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use ndarray::{ArrayD, Axis};
-use polyad::model::Model;
-use polyad::multifactor::TensorFaces;
+use polyad::model::Recognizer;
+use polyad::multifactor::Multifactor;
 use polyad::solve::Progress;
 use polyad::{Error, Observed, Observer, Result, Silent};
-use polyad_io::{Conform, check_output, list_pictures, load_model, read_pictures, write_file, write_picture};
+use polyad_io::{check_output, list_pictures, read_pictures, write_file};
 use serde_json::{Value, json};
 
 use crate::console::Console;
+use crate::gallery::{load_recognizer, multifactor, with_file};
+use crate::outputs::{mirrored, write_like};
+use crate::table;
 
 /// Values of the probes that are in memory at a time.
 const BATCH: usize = 1 << 22;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Prints CSV: the file, a column for each factor, then each factor's score.\n\nExample:\n  polyad predict model.safetensors new/ > names.csv"
+    after_help = "Prints CSV: the file, a column for each factor, each factor's score, then the familiarity: below about 2, the picture may be a stranger's.\n\nExample:\n  polyad predict model.safetensors new/ > names.csv"
 )]
 pub struct Arguments {
     /// Model file from `polyad fit`
@@ -38,22 +40,14 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, console: &mut Console) -> Result<()> {
-    let refuse = |cause: &str| Error::File { path: arguments.model.clone(), cause: cause.to_owned() };
-    let Model::TensorFaces(model) = load_model(&arguments.model)? else {
-        return Err(refuse("holds a decomposition, which names nothing; make a model with `polyad fit`"));
-    };
-    let conform = match *model.sample_shape() {
-        [height, width] | [height, width, 3] => Conform {
-            size: Some([height, width]),
-            resize: arguments.resize || model.options().resize,
-            colour: Some(model.sample_shape().len() == 3),
-        },
-        _ => return Err(refuse("was not fitted to grey or colour pictures; use it from Python or Rust")),
-    };
+    let (model, conform) = load_recognizer(&arguments.model, arguments.resize)?;
     let (paths, names) = probes(&arguments.inputs, console)?;
     let inputs = || paths.iter().chain([&arguments.model]).map(PathBuf::as_path);
     arguments.output.iter().try_for_each(|output| check_output(output, inputs()))?;
-    let restored = arguments.restored.as_ref().map(|folder| restored_paths(folder, &paths, &names)).transpose()?;
+    let restored = |folder: &PathBuf| -> Result<_> {
+        Ok((multifactor(&model, "restore pictures")?, mirrored(folder, &paths, &names, ["png", "outliers.png"])?))
+    };
+    let restored = arguments.restored.as_ref().map(restored).transpose()?;
 
     let (mut rows, batch) =
         (Vec::new(), (BATCH / model.sample_shape().iter().product::<usize>()).max(polyad::threads::count()));
@@ -62,8 +56,8 @@ pub fn run(arguments: &Arguments, console: &mut Console) -> Result<()> {
         let range = start..paths.len().min(start + batch);
         let pictures = read_pictures(&paths[range.clone()], conform, &mut Silent)?;
         rows.extend(name(&model, &paths[range.clone()], &pictures)?);
-        if let Some(restored) = &restored {
-            restore(&model, &pictures, &restored[range])?;
+        if let Some((model, restored)) = &restored {
+            restore(model, &pictures, &restored[range])?;
         }
     }
     let table = if console.json { format!("{:#}\n", json!(rows)).into_bytes() } else { csv(&model, &rows) };
@@ -80,7 +74,7 @@ fn probes(inputs: &[PathBuf], console: &mut Console) -> Result<(Vec<PathBuf>, Ve
         if input.is_dir() {
             let listing = list_pictures(input)?;
             console.note(listing.skipped());
-            names.extend(listing.paths.iter().map(|path| path.strip_prefix(input).unwrap_or(path).to_owned()));
+            names.extend(listing.paths.iter().map(|path| listing.inside(path).to_owned()));
             paths.extend(listing.paths);
         } else {
             names.push(input.file_name().unwrap_or_default().into());
@@ -90,79 +84,49 @@ fn probes(inputs: &[PathBuf], console: &mut Console) -> Result<(Vec<PathBuf>, Ve
     Ok((paths, names))
 }
 
-/// Where each probe's restored picture and mask go. None of them may be a probe, or the same as another.
-fn restored_paths(folder: &Path, paths: &[PathBuf], names: &[PathBuf]) -> Result<Vec<[PathBuf; 2]>> {
-    let outputs: Vec<[PathBuf; 2]> =
-        names.iter().map(|name| ["png", "outliers.png"].map(|end| folder.join(name).with_extension(end))).collect();
-    let identity = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let mut taken: HashMap<PathBuf, &Path> = paths.iter().map(|path| (identity(path), path.as_path())).collect();
-    for (path, output) in
-        paths.iter().zip(&outputs).flat_map(|(path, outputs)| outputs.iter().map(move |output| (path, output)))
-    {
-        if let Some(other) = taken.insert(identity(output), path) {
-            let cause = format!("would overwrite the input {} or its result; choose another folder", other.display());
-            return Err(Error::File { path: output.clone(), cause });
-        }
-    }
-    Ok(outputs)
-}
-
-fn name(model: &TensorFaces, paths: &[PathBuf], pictures: &ArrayD<f32>) -> Result<Vec<Value>> {
+fn name(model: &Recognizer, paths: &[PathBuf], pictures: &ArrayD<f32>) -> Result<Vec<Value>> {
     if let Some(blank) = pictures.outer_iter().position(|picture| picture.iter().all(|value| value.is_nan())) {
         return Err(Error::File {
             path: paths[blank].clone(),
             cause: "is wholly transparent, so it cannot be named".into(),
         });
     }
-    let namings = model.predict(&Observed::new(pictures.view())?, &mut Silent)?;
+    let namings =
+        model.predict(&Observed::new(pictures.view())?, &mut Silent).map_err(|error| with_file(error, paths))?;
+    let familiarity =
+        if let Recognizer::Multifactor(model) = model { Some(model.familiarity(&namings[0])) } else { None };
     let row = |(probe, path): (usize, &PathBuf)| {
         let mut row = json!({ "file": path.to_string_lossy(), "labels": {}, "scores": {} });
         for (factor, naming) in model.factors().iter().zip(&namings) {
             row["labels"][&factor.name] = json!(factor.levels[naming.levels[probe]]);
             row["scores"][&factor.name] = json!(naming.scores[[probe, naming.levels[probe]]]);
         }
+        familiarity.iter().for_each(|familiarity| row["familiarity"] = json!(familiarity[probe]));
         row
     };
     Ok(paths.iter().enumerate().map(row).collect())
 }
 
-fn restore(model: &TensorFaces, pictures: &ArrayD<f32>, outputs: &[[PathBuf; 2]]) -> Result<()> {
+fn restore(model: &Multifactor, pictures: &ArrayD<f32>, outputs: &[[PathBuf; 2]]) -> Result<()> {
     let restored = model.restore(&Observed::new(pictures.view())?, &mut Silent)?;
     for (probe, [picture, mask]) in outputs.iter().enumerate() {
-        let folder = picture.parent().unwrap_or(picture);
-        std::fs::create_dir_all(folder).map_err(|source| Error::Io { path: folder.to_owned(), source })?;
-        let deep = pictures
-            .index_axis(Axis(0), probe)
-            .iter()
-            .any(|value| (value * 255.0 - (value * 255.0).round()).abs() > 1e-3);
-        write_picture(picture, restored.samples.index_axis(Axis(0), probe), deep)?;
-        write_picture(mask, restored.outliers.index_axis(Axis(0), probe).mapv(f32::from).view(), false)?;
+        write_like(picture, restored.samples.index_axis(Axis(0), probe), pictures.index_axis(Axis(0), probe))?;
+        let outliers = restored.outliers.index_axis(Axis(0), probe).mapv(f32::from);
+        write_like(mask, outliers.view(), outliers.view())?;
     }
     Ok(())
 }
 
-fn csv(model: &TensorFaces, rows: &[Value]) -> Vec<u8> {
+fn csv(model: &Recognizer, rows: &[Value]) -> Vec<u8> {
     let names = || model.factors().iter().map(|factor| &factor.name);
+    let last = matches!(model, Recognizer::Multifactor(_)).then_some("familiarity");
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let header: Vec<String> = ["file".to_owned()]
-        .into_iter()
-        .chain(names().cloned())
-        .chain(names().map(|name| format!("{name}_score")))
-        .collect();
+    let scores = names().map(|name| format!("{name}_score")).chain(last.map(str::to_owned));
+    let header: Vec<String> = ["file".to_owned()].into_iter().chain(names().cloned()).chain(scores).collect();
     let record = |row: &Value| {
-        let scores = names().map(|name| format!("{:.4}", row["scores"][name].as_f64().unwrap_or(f64::NAN)));
+        let scores = names().map(|name| &row["scores"][name]).chain(last.map(|last| &row[last]));
+        let scores = scores.map(|score| format!("{:.4}", score.as_f64().unwrap_or(f64::NAN)));
         [text(&row["file"])].into_iter().chain(names().map(|name| text(&row["labels"][name]))).chain(scores).collect()
     };
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    for record in [header].into_iter().chain(rows.iter().map(record)) {
-        writer.write_record(record.into_iter().map(inert)).expect("records of one length, into memory");
-    }
-    writer.into_inner().expect("into memory")
-}
-
-/// Puts an apostrophe before a cell that a spreadsheet would run as a formula.
-fn inert(cell: String) -> String {
-    let formula = cell.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r'])
-        && !cell.parse::<f64>().is_ok_and(f64::is_finite);
-    if formula { format!("'{cell}") } else { cell }
+    table::csv([header].into_iter().chain(rows.iter().map(record)))
 }

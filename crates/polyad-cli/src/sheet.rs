@@ -2,16 +2,16 @@
 
 use std::convert::Infallible;
 
-use embedded_graphics::mono_font::{MonoTextStyle, ascii::FONT_9X15};
+use embedded_graphics::mono_font::{MonoTextStyle, iso_8859_1::FONT_9X15};
 use embedded_graphics::pixelcolor::BinaryColor;
 use embedded_graphics::prelude::{DrawTarget, Drawable, OriginDimensions, Pixel, Point, Size};
 use embedded_graphics::text::Text;
-use ndarray::{Array3, ArrayD, ArrayView1, s};
+use ndarray::{Array3, ArrayD, s};
 
-const ZOOM: usize = 2;
+/// Small pictures are enlarged to about this many pixels.
+const SIDE: usize = 128;
 const GAP: usize = 6;
-/// Room for the names of the rows, and for the title.
-const LEFT: usize = 90;
+/// Room for the title.
 const TOP: usize = 32;
 const HOLE: [f32; 3] = [0.15, 0.45, 0.9];
 
@@ -45,21 +45,27 @@ impl Canvas {
     }
 }
 
-/// A colour picture with one named row for each stack of grey pictures. Holes are blue.
-pub fn contact_sheet(title: &str, rows: &[(&str, ArrayD<f32>)]) -> Array3<f32> {
+/// A colour picture with one named row for each stack of grey or colour pictures. Holes are blue.
+pub fn contact_sheet(title: &str, rows: &[(String, ArrayD<f32>)]) -> Array3<f32> {
     let shape = rows[0].1.shape();
-    let (height, width) = (ZOOM * shape[1] + GAP, ZOOM * shape[2] + GAP);
-    let mut canvas = Canvas(Array3::ones((TOP + rows.len() * height, LEFT + shape[0] * width, 3)));
+    let zoom = (SIDE / shape[1].max(shape[2])).max(1);
+    let (height, width) = (zoom * shape[1] + GAP, zoom * shape[2] + GAP);
+    let room = |text: &str| text.chars().count().min(100) * FONT_9X15.character_size.width as usize + 3 * GAP;
+    let left = rows.iter().map(|(name, _)| room(name)).max().unwrap_or(0);
+    let columns = rows.iter().map(|(_, pictures)| pictures.shape()[0]).max().unwrap_or(0);
+    let mut canvas = Canvas(Array3::ones((TOP + rows.len() * height, room(title).max(left + columns * width), 3)));
     canvas.write(title, TOP - 2 * GAP);
     for (row, (name, pictures)) in rows.iter().enumerate() {
         canvas.write(name, TOP + row * height + height / 2);
         for (index, &value) in pictures.indexed_iter() {
-            let (y, x) = (TOP + row * height + ZOOM * index[1], LEFT + index[0] * width + ZOOM * index[2]);
-            canvas.0.slice_mut(s![y..y + ZOOM, x..x + ZOOM, ..]).assign(&ArrayView1::from(&if value.is_nan() {
-                HOLE
-            } else {
-                [value; 3]
-            }));
+            let (y, x) = (TOP + row * height + zoom * index[1], left + index[0] * width + zoom * index[2]);
+            for channel in if pictures.ndim() == 4 { index[3]..index[3] + 1 } else { 0..3 } {
+                canvas.0.slice_mut(s![y..y + zoom, x..x + zoom, channel]).fill(if value.is_nan() {
+                    HOLE[channel]
+                } else {
+                    value
+                });
+            }
         }
     }
     canvas.0

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use polyad::Result;
-use polyad::multifactor::Factor;
+use polyad::label::Factor;
 use walkdir::WalkDir;
 
 use crate::{Pattern, is_picture, refused, unreadable};
@@ -16,7 +16,7 @@ pub struct Listing {
     pub paths: Vec<PathBuf>,
     /// Files that are hidden or are not pictures.
     pub strays: usize,
-    /// Pictures that got no labels.
+    /// Pictures that got no labels, or no landmarks.
     pub unlabelled: usize,
 }
 
@@ -60,6 +60,11 @@ pub fn list_pictures(folder: &Path) -> Result<Listing> {
 }
 
 impl Listing {
+    /// A picture's path below the folder.
+    pub fn inside<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&self.folder).unwrap_or(path)
+    }
+
     /// Reads each picture's labels from its path, and drops the pictures that have none.
     ///
     /// Without a pattern there is one factor, `class`: the sub-folder that a picture is in.
@@ -67,7 +72,7 @@ impl Listing {
     /// # Errors
     /// If no picture gets labels.
     pub fn label(&mut self, pattern: Option<&Pattern>) -> Result<Vec<Factor>> {
-        let inside = |path: &Path| path.strip_prefix(&self.folder).unwrap_or(path).to_owned();
+        let inside = |path: &Path| self.inside(path).to_owned();
         let labels_of = |path: PathBuf| match pattern {
             Some(pattern) => pattern.labels(&path),
             None => path.parent()?.iter().next().map(|class| vec![class.to_string_lossy().into_owned()]),
@@ -95,7 +100,7 @@ impl Listing {
     /// One line on what was skipped, if anything was.
     pub fn skipped(&self) -> Option<String> {
         let counts =
-            [(self.strays, "hidden or not pictures"), (self.unlabelled, "pictures whose path gives no labels")];
+            [(self.strays, "hidden or not pictures"), (self.unlabelled, "pictures that got no labels or landmarks")];
         let reasons: Vec<String> =
             counts.iter().filter(|(count, _)| *count > 0).map(|(count, reason)| format!("{count} {reason}")).collect();
         let total = self.strays + self.unlabelled;

@@ -62,3 +62,13 @@ impl Cholesky {
         [0.0, 1e-12, 1e-8, 1e-4, 1.0].into_iter().find_map(attempt).ok_or(crate::NoConvergence)
     }
 }
+
+/// The transposed pseudo-inverse D of a matrix B of independent columns: DᵀB = I, and D spans what B does.
+///
+/// # Errors
+/// If the matrix is not finite.
+pub fn dual_basis(basis: &ArrayRef2<f64>) -> Result<Array2<f64>, crate::NoConvergence> {
+    let mut dual = basis.to_owned();
+    Cholesky::ridged(&crate::gram(&basis.t()), 0.0)?.solve_rows(dual.view_mut());
+    Ok(dual)
+}

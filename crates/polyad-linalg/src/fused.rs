@@ -211,3 +211,45 @@ pub fn weigh<T: Real>(weights: &mut [T], values: &[T]) -> f64 {
         },
     )
 }
+
+/// e^`value` to a relative 3e-7, in operations that run as vectors. Below −80 it is e⁻⁸⁰, and above 80 e⁸⁰.
+#[inline(always)]
+pub fn exp(value: f32) -> f32 {
+    // Adding this rounds to a whole number and leaves it in the low bits.
+    const ROUNDER: f32 = 12_582_912.0;
+    let value = clip(value, 80.0);
+    let shifted = value * std::f32::consts::LOG2_E + ROUNDER;
+    let doublings = shifted - ROUNDER;
+    let rest = value - doublings * 0.693_359_4 + doublings * 2.121_944_4e-4;
+    let series = [120.0f32, 24.0, 6.0, 2.0, 1.0, 1.0].iter().fold(1.0 / 720.0, |sum, term| sum * rest + term.recip());
+    f32::from_bits(series.to_bits().wrapping_add(shifted.to_bits() << 23))
+}
+
+/// Replaces each y of `values` by tanh y, and returns Σ log(2 cosh y) and Σ tanh² y.
+pub fn tanh_and_sums(values: &mut [f32]) -> [f64; 2] {
+    // log(2 cosh y) = |y| + log(1 + e^(−2|y|)), and the logarithms of one run are taken of their product.
+    const RUN: usize = 64 * LANES;
+    vectorized(
+        #[inline(always)]
+        || {
+            let (mut sums, mut sizes, mut terms) = ([0.0; 2], [0.0f32; RUN], [0.0f32; RUN]);
+            for values in values.chunks_mut(RUN) {
+                for ((value, size), term) in values.iter_mut().zip(&mut sizes).zip(&mut terms) {
+                    *size = value.abs();
+                    *term = 1.0 + exp(-2.0 * *size);
+                    *value = (2.0 / *term - 1.0).copysign(*value);
+                }
+                terms[values.len()..].fill(1.0);
+                let mut products = [1.0; LANES];
+                for terms in terms.as_chunks::<LANES>().0 {
+                    products = array::from_fn(|lane| products[lane] * terms[lane]);
+                }
+                let logarithms =
+                    products.chunks(8).map(|half| half.iter().map(|&p| f64::from(p)).product::<f64>().ln());
+                sums[0] += dot(&sizes[..values.len()], &[1.0; RUN][..values.len()]) + logarithms.sum::<f64>();
+                sums[1] += dot(values, values);
+            }
+            sums
+        },
+    )
+}

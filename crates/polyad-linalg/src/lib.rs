@@ -16,7 +16,7 @@ mod stream;
 pub mod threads;
 mod view;
 
-pub use cholesky::Cholesky;
+pub use cholesky::{Cholesky, dual_basis};
 pub use copy::{elements, ordered, ordered_with};
 pub use factor::{NoConvergence, Spectrum, eigh, left_singular, orthonormalize, triangle};
 pub use memory::zeros;

@@ -3,12 +3,16 @@
 //! Options come in, and reports go out, as JSON, so their names and defaults exist only in the library.
 
 mod algebra;
+mod align;
 mod convert;
 mod decompose;
+mod evaluate;
 mod files;
+mod linear;
 mod model;
-mod multifactor;
+mod recognize;
 mod restore;
+mod sensing;
 
 use pyo3::prelude::*;
 
@@ -21,15 +25,23 @@ mod _core {
         fibre, fold, hadamard, inner, khatri_rao, kronecker, multi_mode_product, norm, slice, unfold,
     };
     #[pymodule_export]
+    use crate::align::{align_pictures, procrustes};
+    #[pymodule_export]
     use crate::decompose::decompose;
+    #[pymodule_export]
+    use crate::evaluate::{evaluate, judge, method_named, splits};
     #[pymodule_export]
     use crate::files::{load, read_folder};
     #[pymodule_export]
+    use crate::linear::fit_linear;
+    #[pymodule_export]
     use crate::model::Model;
     #[pymodule_export]
-    use crate::multifactor::fit_tensor_faces;
+    use crate::recognize::fit_recognizer;
     #[pymodule_export]
     use crate::restore::{complete, repair};
+    #[pymodule_export]
+    use crate::sensing::{johnson_lindenstrauss, sketch};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use polyad::model::{Decomposition, Model as Fitted};
-use polyad::multifactor::TensorFaces;
+use polyad::linear::Linear;
+use polyad::model::{Decomposition, Model as Fitted, Recognizer};
+use polyad::multifactor::Multifactor;
 use polyad::solve::Warning;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -24,8 +25,16 @@ impl Model {
         }
     }
 
-    pub fn tensor_faces(&self) -> PyResult<&TensorFaces> {
-        if let Fitted::TensorFaces(model) = &self.0 {
+    pub fn linear(&self) -> PyResult<&Linear> {
+        if let Fitted::Linear(model) = &self.0 { Ok(model) } else { Err(PyTypeError::new_err("not a linear model")) }
+    }
+
+    pub fn recognizer(&self) -> PyResult<&Recognizer> {
+        if let Fitted::Recognizer(model) = &self.0 { Ok(model) } else { Err(PyTypeError::new_err("not a recogniser")) }
+    }
+
+    pub fn multifactor(&self) -> PyResult<&Multifactor> {
+        if let Recognizer::Multifactor(model) = self.recognizer()? {
             Ok(model)
         } else {
             Err(PyTypeError::new_err("not a multifactor model"))
@@ -56,12 +65,17 @@ impl Model {
     fn describe(&self) -> String {
         let description = match &self.0 {
             Fitted::Decomposition(model) => json!({
-                "method": model.method, "precision": model.precision, "shape": model.fit.model.shape(),
+                "kind": "decomposition", "method": model.method, "precision": model.precision, "shape": model.fit.model.shape(),
                 "report": model.fit.report, "messages": messages(&model.fit.report.warnings),
             }),
-            Fitted::TensorFaces(model) => json!({
-                "method": { "name": "tensorfaces", "options": model.options() }, "factors": model.factors(),
-                "sample_shape": model.sample_shape(), "report": model.report(), "messages": messages(&model.report().warnings),
+            Fitted::Linear(model) => json!({
+                "kind": "linear", "method": model.method(), "sample_shape": model.sample_shape(), "classes": model.classes(),
+                "report": model.report(), "messages": messages(&model.report().warnings),
+            }),
+            Fitted::Recognizer(model) => json!({
+                "kind": "recognizer", "method": model.method(), "factors": model.factors(), "sample_shape": model.sample_shape(),
+                "report": self.multifactor().map_or_else(|_| json!({ "warnings": model.warnings() }), |model| json!(model.report())),
+                "messages": messages(&model.warnings()),
             }),
         };
         description.to_string()

@@ -28,7 +28,7 @@ pub enum Error {
         shape: Vec<usize>,
     },
     /// A method that needs every entry met a hole.
-    #[error("{method} cannot take missing values, and the one at index {index:?} is missing; use {instead}")]
+    #[error("{method} cannot take missing values (NaN), and the one at index {index:?} is missing; use {instead}")]
     Hole {
         /// The method that was called.
         method: &'static str,

@@ -25,9 +25,17 @@ pub mod solve;
 
 pub mod tensor;
 
+pub mod label;
+
+pub mod sensing;
+
 pub mod score;
 
 pub mod decompose;
+
+pub mod linear;
+
+pub mod align;
 
 pub mod vision;
 
@@ -35,7 +43,11 @@ pub mod restore;
 
 pub mod multifactor;
 
+pub mod classify;
+
 pub mod model;
+
+pub mod evaluate;
 
 pub mod synthetic;
 

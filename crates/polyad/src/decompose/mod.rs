@@ -13,7 +13,7 @@ pub(crate) mod cp;
 mod passes;
 pub(crate) mod rank;
 pub(crate) mod regress;
-mod solve_row;
+pub(crate) mod solve_row;
 mod transform;
 pub(crate) mod tucker;
 

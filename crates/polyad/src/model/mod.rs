@@ -1,20 +1,26 @@
 //! The one list of methods and of fitted models, for callers that choose among them at run time.
 
 mod decomposition;
+mod pack;
+mod recognizer;
 mod stored;
+mod unpack;
 
 pub use decomposition::{Decomposition, Form, Method, Precision};
+pub use recognizer::{Recognition, Recognizer};
 pub use stored::{Stored, StoredArray};
 
-use crate::multifactor::TensorFaces;
+use crate::linear::Linear;
 
 /// Anything that can be saved.
 #[derive(Clone, Debug)]
 pub enum Model {
     /// A fitted decomposition.
     Decomposition(Box<Decomposition>),
-    /// A fitted multifactor model.
-    TensorFaces(Box<TensorFaces>),
+    /// A linear model of samples.
+    Linear(Box<Linear>),
+    /// A model that names factors.
+    Recognizer(Recognizer),
 }
 
 impl From<Decomposition> for Model {
@@ -23,8 +29,14 @@ impl From<Decomposition> for Model {
     }
 }
 
-impl From<TensorFaces> for Model {
-    fn from(model: TensorFaces) -> Self {
-        Self::TensorFaces(Box::new(model))
+impl From<Linear> for Model {
+    fn from(model: Linear) -> Self {
+        Self::Linear(Box::new(model))
+    }
+}
+
+impl From<Recognizer> for Model {
+    fn from(model: Recognizer) -> Self {
+        Self::Recognizer(model)
     }
 }

@@ -4,15 +4,16 @@
 //! picture has a second witness in its neighbouring pixels, which also carry into a hole the detail that the
 //! low-rank model lacks.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis, Ix2, s};
-use polyad_linalg::threads;
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, s};
+use polyad_linalg::{cast, multiply, threads};
 
 use super::evidence::{Evidence, sampled};
 use crate::decompose::regress::{BATCH, DEVIATIONS_PER_MEDIAN, Regression};
 use crate::decompose::{L1Options, Rank, svd_l1};
 use crate::score::{median, quantile};
+use crate::solve::random::{Stream, seeded, subset};
 use crate::solve::{Observer, Staged, Stopping, check};
-use crate::tensor::{Factored, Svd};
+use crate::tensor::Svd;
 use crate::vision::Frame;
 use crate::vision::filter::spread_into_holes;
 use crate::{Observed, Result};
@@ -35,34 +36,57 @@ fn size(sample: ArrayView1<f32>) -> f32 {
     if size > 0.0 { size.max(1e-15) } else { 1.0 }
 }
 
-/// The samples divided by their sizes, and the sizes.
-fn levelled(samples: ArrayView2<f32>) -> (Array2<f32>, Array2<f32>) {
-    let sizes = samples.map_axis(Axis(1), size).insert_axis(Axis(1));
-    ((&samples / &sizes).mapv_into(|value| value.clamp(-1e12, 1e12)), sizes)
+/// One row for each sample, with its size.
+fn sizes(samples: ArrayView2<f32>) -> Array2<f32> {
+    samples.map_axis(Axis(1), size).insert_axis(Axis(1))
+}
+
+/// The samples divided by their sizes.
+fn levelled(mut samples: Array2<f32>, sizes: &Array2<f32>) -> Array2<f32> {
+    samples.zip_mut_with(sizes, |value, size| *value = (*value / size).clamp(-1e12, 1e12));
+    samples
 }
 
 impl Cleaner {
-    pub fn fit(gallery: ArrayView2<f32>, frame: Option<Frame>, seed: u64, observer: &mut dyn Observer) -> Result<Self> {
-        let levelled = levelled(gallery).0;
-        let data = Observed::new(levelled.view())?;
-        let rank = (gallery.nrows().min(gallery.ncols()) as f64 * data.fraction() / 3.0) as usize;
-        let rank = rank.clamp(1, if frame.is_some() { MOST_COMPONENTS } else { 2 * MOST_COMPONENTS });
-        // The neighbours of a pixel make up for what an early stop leaves.
-        let stopping = Stopping { tolerance: Some(1e-5), max_iterations: Some(if frame.is_some() { 12 } else { 200 }) };
-        let options = L1Options { rank: Rank::All(rank), stopping, seed, ..L1Options::default() };
-        let svd = svd_l1(&data, &options, &mut Staged::new(observer, "learning the gallery"))?.model;
-
-        let residuals = svd.to_tensor()?.into_dimensionality::<Ix2>().expect("a matrix") - &levelled;
-        let columns = threads::collect(residuals.axis_iter(Axis(1)), |column| {
-            (DEVIATIONS_PER_MEDIAN * median(sampled(column))) as f32
-        });
-        let usual = median(columns.iter().map(|&deviation| f64::from(deviation)).collect()) as f32;
-        let deviations = columns.iter().map(|deviation| deviation.hypot(0.5 * usual).max(2e-4)).collect();
-
-        let Svd { s, vt, .. } = svd;
+    /// The L1 fit sees a random `kept` of the values, so that their damage stays in its place. The others are then
+    /// regressed on its result.
+    pub fn fit(
+        gallery: ArrayView2<f32>,
+        frame: Option<Frame>,
+        kept: usize,
+        seed: u64,
+        observer: &mut dyn Observer,
+    ) -> Result<Self> {
+        let ((count, length), sizes) = (gallery.dim(), sizes(gallery));
+        let some = (kept < length)
+            .then(|| gallery.select(Axis(1), &subset(length, kept, &mut seeded(seed, Stream::Sketch))))
+            .filter(|some| some.iter().any(|value| !value.is_nan()));
+        let Svd { u, s, vt } =
+            low_rank(levelled(some.unwrap_or_else(|| gallery.to_owned()), &sizes), frame, seed, observer)?;
         let used = s.iter().filter(|&&value| value > 1e-5 * s[0]).count().max(1);
-        let basis = &vt.slice(s![..used, ..]).t() * &s.slice(s![..used]) / (gallery.nrows() as f32).sqrt();
-        Ok(Self { basis, deviations })
+        let (left, right) = (u.slice(s![.., ..used]), &vt.slice(s![..used, ..]).t() * &s.slice(s![..used]));
+        let regression = (right.nrows() < length).then(|| Regression::new(left, true));
+
+        let (mut basis, mut deviations) = (Array2::zeros((length, used)), Array1::<f32>::zeros(length));
+        let bands = basis.axis_chunks_iter_mut(Axis(0), BATCH).zip(deviations.axis_chunks_iter_mut(Axis(0), BATCH));
+        let band = |((mut basis, mut deviations), start): ((ArrayViewMut2<f32>, ArrayViewMut1<f32>), usize)| {
+            let band = start..start + basis.nrows();
+            let values = levelled(gallery.slice(s![.., band.clone()]).to_owned(), &sizes).reversed_axes();
+            match &regression {
+                Some(regression) => basis.assign(&cast(&regression.fit(values.view())?.coefficients)),
+                None => basis.assign(&right.slice(s![band, ..])),
+            }
+            let residuals = multiply(&basis, &left.t()) - values;
+            deviations
+                .assign(&residuals.map_axis(Axis(1), |own| (DEVIATIONS_PER_MEDIAN * median(sampled(own))) as f32));
+            Ok(())
+        };
+        threads::map(bands.zip((0..length).step_by(BATCH)), band, &mut || check(observer))?
+            .into_iter()
+            .collect::<Result<()>>()?;
+        let usual = median(deviations.iter().map(|&deviation| f64::from(deviation)).collect()) as f32;
+        deviations.mapv_inplace(|deviation| deviation.hypot(0.5 * usual).max(2e-4));
+        Ok(Self { basis: basis / (count as f32).sqrt(), deviations })
     }
 
     /// Fills the holes of each row of `samples`; with `robust`, also replaces its gross errors, and returns where they were.
@@ -84,7 +108,8 @@ impl Cleaner {
         regression.ridge = if frame.is_some() { 3.0 } else { 1.0 };
         let batches = samples.axis_chunks_iter_mut(Axis(0), BATCH).zip(outliers.axis_chunks_iter_mut(Axis(0), BATCH));
         let clean = |(mut samples, mut outliers): (ArrayViewMut2<f32>, ArrayViewMut2<bool>)| -> Result<()> {
-            let (levelled, sizes) = levelled(samples.view());
+            let sizes = sizes(samples.view());
+            let levelled = levelled(samples.to_owned(), &sizes);
             let fitted = regression.fit(levelled.view())?.fitted;
             for (row, (mut sample, mut outliers)) in samples.rows_mut().into_iter().zip(outliers.rows_mut()).enumerate()
             {
@@ -109,4 +134,14 @@ impl Cleaner {
         threads::map(batches, clean, &mut || check(observer))?.into_iter().collect::<Result<()>>()?;
         Ok(outliers)
     }
+}
+
+fn low_rank(samples: Array2<f32>, frame: Option<Frame>, seed: u64, observer: &mut dyn Observer) -> Result<Svd<f32>> {
+    let data = Observed::new(samples.view())?;
+    let rank = (samples.nrows().min(samples.ncols()) as f64 * data.fraction() / 3.0) as usize;
+    let rank = rank.clamp(1, if frame.is_some() { MOST_COMPONENTS } else { 2 * MOST_COMPONENTS });
+    // The neighbours of a pixel make up for what an early stop leaves.
+    let stopping = Stopping { tolerance: Some(1e-5), max_iterations: Some(if frame.is_some() { 12 } else { 200 }) };
+    let options = L1Options { rank: Rank::All(rank), stopping, seed, ..L1Options::default() };
+    Ok(svd_l1(&data, &options, &mut Staged::new(observer, "learning the gallery"))?.model)
 }

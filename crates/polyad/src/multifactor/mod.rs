@@ -1,17 +1,30 @@
 //! Samples that vary by several labelled factors: learning the factors, and naming those of new samples.
+//!
+//! TensorFaces, MICA, SPMA and CSMA are one model, [`Multifactor`], with different parts. A [`Variant`] chooses them
+//! all, and [`MultifactorOptions`] can replace each.
 
+mod cells;
 mod cleaner;
+mod enrol;
 mod evidence;
-mod factor;
+mod fit;
+mod model;
+mod modes;
+mod options;
+mod predict;
 mod projection;
+mod render;
 mod rule;
+mod search;
+mod submanifold;
 mod synthesis;
-mod tensor_faces;
 mod validation;
 
 pub(crate) use cleaner::Cleaner;
-pub use factor::{Factor, Label};
-pub use rule::Rule;
-pub(crate) use tensor_faces::Learned;
-pub use tensor_faces::{Naming, Restored, TensorFaces, TensorFacesOptions, TensorFacesReport};
-pub use validation::{Reader, Trial};
+pub(crate) use model::Learned;
+pub use model::{Multifactor, MultifactorReport, Strangers};
+pub use options::{Alignment, Basis, MultifactorOptions, Variant};
+pub use predict::Restored;
+pub use render::Setting;
+pub use rule::{Reader, Rule};
+pub use validation::Trial;

@@ -5,12 +5,12 @@
 //! fit of x itself. Only inner products are needed.
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
-use polyad_linalg::{Cholesky, Spectrum, eigh, multiply, threads};
+use polyad_linalg::{Cholesky, Spectrum, eigh, gram, multiply, threads};
 
-use super::Factor;
+use super::cells::{Cells, Mixes};
 use super::rule::submatrix;
-use super::synthesis::{Cells, Mixes};
 use crate::Result;
+use crate::label::Factor;
 use crate::tensor::column_signs;
 
 /// The alternating fit keeps this many of each factor's strongest levels, so its cost does not grow with the gallery.
@@ -32,13 +32,19 @@ pub struct Projector {
 }
 
 impl Projector {
-    pub fn new(products: ArrayView2<f64>, factors: &[Factor], wanted: &[usize], ridge: f64) -> Result<Self> {
-        // Where most combinations are absent, estimating them would cost much and say little.
-        let Cells { factors, mixes, covariances } = Cells::new(products, factors, 2 * products.nrows())?;
+    pub fn new(
+        products: ArrayView2<f64>,
+        factors: &[Factor],
+        modes: &[Array2<f64>],
+        wanted: &[usize],
+        ridge: f64,
+    ) -> Result<Self> {
+        let Cells { factors, mixes, covariances } = Cells::new(products, factors)?;
         let products = mixes.of_columns(mixes.of_columns(products).t());
         let mode_matrix = |&factor: &usize| {
             let Spectrum { values, vectors } = eigh(&covariances[factor])?;
-            Ok((factor, vectors * values.mapv(|value| (value.max(0.0) / (value.max(0.0) + ridge)).sqrt())))
+            let fade = gram(&(vectors * values.mapv(|value| (value.max(0.0) / (value.max(0.0) + ridge)).powf(0.25))));
+            Ok((factor, multiply(&fade, &modes[factor])))
         };
         let (wanted, inverse) =
             (wanted.iter().map(mode_matrix).collect::<Result<_>>()?, Cholesky::ridged(&products, ridge)?);

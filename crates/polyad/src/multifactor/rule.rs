@@ -1,12 +1,17 @@
 //! The rules that name a sample's factors. All work on inner products with the gallery, never on pixels.
 
 use ndarray::{Array2, ArrayView2, Axis};
-use polyad_linalg::{Cholesky, multiply, threads};
+use polyad_linalg::fused::{exp, vectorized};
+use polyad_linalg::{Cholesky, cast, multiply, threads};
 use serde::{Deserialize, Serialize};
 
+use super::modes::truncation;
 use super::projection::Projector;
-use super::{Factor, Reader};
+use super::submanifold::{Submanifold, groups};
+use super::synthesis::{Synthesizer, one_hot};
 use crate::Result;
+use crate::label::Factor;
+use crate::vision::FrontEnd;
 
 /// How a sample is matched to the levels of a factor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,29 +20,49 @@ pub enum Rule {
     /// Person-specific TensorFaces: the score is the share of the sample that the level's own samples can explain.
     Subspace,
     /// Multilinear projection (Vasilescu and Terzopoulos 2007), with a ridge: the sample is fitted by one
-    /// coefficient vector for each factor at once. The score is a vector's cosine with the level.
+    /// coefficient vector for each factor at once. The score is a vector's cosine with the level's row of the mode matrix.
     Projection,
     /// The projection's response tensor summed over the other factors, without forcing it to rank one.
     Response,
+    /// The kernel form of TensorFaces: that sum, in the feature space of a Gaussian kernel.
+    Kernel,
 }
 
-impl Rule {
-    /// The plainest first.
-    pub(crate) const ALL: [Self; 3] = [Self::Subspace, Self::Projection, Self::Response];
+/// A way to name one factor.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reader {
+    /// What is done to a sample first.
+    pub front_end: FrontEnd,
+    /// How it is matched.
+    pub rule: Rule,
+    /// The ridge, as a share of the gallery's variance.
+    pub ridge: f64,
+    /// For the kernel rule, w in exp(−‖x − y‖² / (2w · the gallery's variance)).
+    pub width: Option<f64>,
+}
 
-    /// The ridges that are worth trying, the usual one first.
-    pub(crate) fn ridges(self) -> &'static [f64] {
-        match self {
-            Self::Subspace => &[0.01, 0.3, 1e-4],
-            Self::Projection => &[0.01],
-            Self::Response => &[0.1],
-        }
-    }
+/// What probes are matched to.
+pub struct Gallery<'a> {
+    /// The inner products of its unit vectors.
+    pub products: ArrayView2<'a, f32>,
+    pub factors: &'a [Factor],
+    pub modes: &'a [Array2<f64>],
+    /// If any factor has a rank, each sample stands for what the model that is cut to these ranks makes of it.
+    pub ranks: &'a [Option<usize>],
 }
 
 /// A rule made ready for one gallery.
 #[derive(Clone, Debug)]
-pub enum Matcher {
+pub struct Matcher {
+    /// The factor in the exponent of the kernel, if there is one.
+    sharpness: Option<f32>,
+    /// Each sample of the truncated model, as a mix of the gallery's.
+    truncated: Option<Array2<f64>>,
+    scorer: Scorer,
+}
+
+#[derive(Clone, Debug)]
+enum Scorer {
     /// For each factor and level, its samples and the inverse Cholesky factor of their Gram matrix.
     Subspace(Vec<Vec<(Vec<usize>, Array2<f64>)>>),
     Projection(Box<Projector>),
@@ -45,70 +70,108 @@ pub enum Matcher {
     Response(Vec<Array2<f64>>),
 }
 
+/// Inner products in the feature space of the kernel, if there is one.
+fn lifted(products: ArrayView2<f32>, sharpness: Option<f32>) -> Array2<f64> {
+    let Some(sharpness) = sharpness else { return cast(&products) };
+    let (products, mut lifted) = (products.as_standard_layout(), polyad_linalg::zeros(products.dim()));
+    let pairs =
+        lifted.as_slice_mut().expect("just made").iter_mut().zip(products.as_slice().expect("in standard layout"));
+    vectorized(
+        #[inline(always)]
+        || pairs.for_each(|(out, product)| *out = f64::from(exp((sharpness * (product - 1.0)).min(0.0)))),
+    );
+    lifted
+}
+
+/// The mean squared distance from the mean, of the vectors that have these inner products.
+fn variance<T: polyad_linalg::Real>(products: ArrayView2<T>) -> f64 {
+    let sum: f64 = products.rows().into_iter().map(|row| row.sum().wide()).sum();
+    products.diag().sum().wide() / products.nrows() as f64 - sum / products.len() as f64
+}
+
+impl Gallery<'_> {
+    fn truncated(&self, products: ArrayView2<f64>) -> Result<Option<Array2<f64>>> {
+        if self.ranks.iter().all(Option::is_none) {
+            return Ok(None);
+        }
+        let mixes = |((factor, matrix), rank): ((&Factor, &Array2<f64>), &Option<usize>)| match rank {
+            Some(_) => Ok(truncation(matrix, usize::MAX)?.select(Axis(0), &factor.samples)),
+            None => Ok(one_hot(factor.samples.iter().copied(), factor.levels.len())),
+        };
+        let mixes = self.factors.iter().zip(self.modes).zip(self.ranks).map(mixes).collect::<Result<Vec<_>>>()?;
+        let submanifolds = |factor: usize| Submanifold::of_products(&groups(self.factors, factor), products);
+        Ok(Some(Synthesizer::new(self.factors, submanifolds, true)?.weights(&mixes)))
+    }
+}
+
 impl Matcher {
-    /// Prepares a reader's rule to name the factors `wanted`, from the inner products of the gallery's unit vectors.
-    pub fn new(reader: &Reader, products: ArrayView2<f64>, factors: &[Factor], wanted: &[usize]) -> Result<Self> {
-        let variance = products.diag().sum() / products.nrows() as f64 - products.sum() / products.len() as f64;
+    /// Prepares a reader's rule to name the factors `wanted`.
+    pub fn new(reader: &Reader, gallery: &Gallery, wanted: &[usize]) -> Result<Self> {
+        let sharpness = reader.width.map(|width| (width * variance(gallery.products)).max(1e-5).recip() as f32);
+        let (mut products, factors) = (lifted(gallery.products, sharpness), gallery.factors);
         // The products come from single precision; a smaller ridge would amplify their rounding.
-        let ridge = (reader.ridge * variance).max(1e-6);
-        Ok(match reader.rule {
+        let ridge = (reader.ridge * variance(products.view())).max(1e-6);
+        let truncated = gallery.truncated(products.view())?;
+        if let Some(mixes) = &truncated {
+            products = multiply(&multiply(mixes, &products), &mixes.t());
+        }
+        let scorer = match reader.rule {
             Rule::Subspace => {
                 let level = |members: Vec<usize>| {
-                    let own = submatrix(products, members.iter().copied(), &members);
+                    let own = submatrix(products.view(), members.iter().copied(), &members);
                     Ok((members, Cholesky::ridged(&own, ridge)?.inverse_factor()))
                 };
                 let levels = |&factor: &usize| {
                     threads::collect(factors[factor].members().into_iter(), level).into_iter().collect()
                 };
-                Self::Subspace(wanted.iter().map(levels).collect::<Result<_>>()?)
+                Scorer::Subspace(wanted.iter().map(levels).collect::<Result<_>>()?)
             }
-            Rule::Projection => Self::Projection(Box::new(Projector::new(products, factors, wanted, ridge)?)),
-            Rule::Response => {
+            Rule::Projection => {
+                Scorer::Projection(Box::new(Projector::new(products.view(), factors, gallery.modes, wanted, ridge)?))
+            }
+            Rule::Response | Rule::Kernel => {
                 let inverse = Cholesky::ridged(&products, ridge)?;
                 let weights = |&factor: &usize| {
-                    let Factor { levels, samples, .. } = &factors[factor];
-                    let mut weights = Array2::from_shape_fn((levels.len(), samples.len()), |(level, sample)| {
-                        f64::from(samples[sample] == level)
-                    });
-                    inverse.solve_rows(weights.view_mut());
+                    let mut weights = one_hot(factors[factor].samples.iter().copied(), factors[factor].levels.len());
+                    inverse.solve_rows(weights.view_mut().reversed_axes());
                     weights
                 };
-                Self::Response(wanted.iter().map(weights).collect())
+                Scorer::Response(wanted.iter().map(weights).collect())
             }
-        })
+        };
+        Ok(Self { sharpness, truncated, scorer })
     }
 
     /// For each wanted factor, probes × levels, from the probes' inner products with the gallery. Higher is better.
-    pub fn scores(&self, products: ArrayView2<f64>) -> Vec<Array2<f64>> {
-        match self {
-            Self::Subspace(factors) => {
+    pub fn scores(&self, products: ArrayView2<f32>) -> Vec<Array2<f64>> {
+        let mut products = lifted(products, self.sharpness);
+        if let Some(mixes) = &self.truncated {
+            products = multiply(&products, &mixes.t());
+        }
+        match &self.scorer {
+            Scorer::Subspace(factors) => {
                 let scores = |levels: &Vec<(Vec<usize>, Array2<f64>)>| {
                     let mut scores = Array2::zeros((products.nrows(), levels.len()));
                     for ((members, inverse), mut scores) in levels.iter().zip(scores.columns_mut()) {
-                        let own = submatrix(products, 0..products.nrows(), members);
+                        let own = submatrix(products.view(), 0..products.nrows(), members);
                         scores.assign(&multiply(&own, &inverse.t()).mapv_into(|value| value * value).sum_axis(Axis(1)));
                     }
                     scores
                 };
                 factors.iter().map(scores).collect()
             }
-            Self::Projection(projector) => projector.cosines(products),
-            Self::Response(factors) => factors.iter().map(|weights| multiply(&products, &weights.t())).collect(),
+            Scorer::Projection(projector) => projector.cosines(products.view()),
+            Scorer::Response(factors) => factors.iter().map(|weights| multiply(&products, weights)).collect(),
         }
     }
 }
 
-/// The position of the first highest score.
-pub fn best(scores: ndarray::ArrayView1<f64>) -> usize {
-    (0..scores.len()).fold(0, |best, level| if scores[level] > scores[best] { level } else { best })
-}
-
 /// The entries of `matrix` in these rows and columns.
-pub fn submatrix(
-    matrix: ArrayView2<f64>,
+pub fn submatrix<T: Copy>(
+    matrix: ArrayView2<T>,
     rows: impl ExactSizeIterator<Item = usize>,
     columns: &[usize],
-) -> Array2<f64> {
+) -> Array2<T> {
     let (shape, matrix) = ((rows.len(), columns.len()), matrix.as_standard_layout());
     let (all, mut entries) = (matrix.as_slice().expect("in standard layout"), Vec::with_capacity(shape.0 * shape.1));
     for row in rows.map(|row| &all[row * matrix.ncols()..]) {

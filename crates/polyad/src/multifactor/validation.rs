@@ -1,35 +1,25 @@
-//! Choosing, for each factor, the front end, the rule and the ridge, from the gallery alone.
+//! Trying readers on the gallery alone.
 //!
-//! Probes differ from the gallery by conditions that it lacks. So each fold leaves out whole levels of one
-//! factor, and the other factors are named on those samples.
+//! Probes differ from the gallery by conditions that it lacks. So a fold leaves out whole levels of one factor, and
+//! the other factors are named on those samples; or it leaves out combinations of levels that all stay.
 
-use ndarray::{Array2, ArrayView2, Axis};
+use ndarray::{Array1, Array2, ArrayView2, Axis};
+use polyad_linalg::threads;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
-use super::rule::{Matcher, best, submatrix};
-use super::{Factor, Rule};
+use super::rule::{Gallery, Matcher, submatrix};
+use super::{Reader, Strangers};
 use crate::Result;
+use crate::label::{Factor, best};
 use crate::solve::random::{Stream, seeded};
 use crate::solve::{Observer, check};
-use crate::vision::FrontEnd;
 
 /// Folds for each factor that is left out, and probes in each.
 const FOLDS: usize = 3;
 const PROBES: usize = 200;
 /// Validation sees at most this many samples.
-const SAMPLES: usize = 2000;
-
-/// A way to name one factor.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reader {
-    /// What is done to a sample first.
-    pub front_end: FrontEnd,
-    /// How it is matched.
-    pub rule: Rule,
-    /// The ridge, as a share of the gallery's variance.
-    pub ridge: f64,
-}
+const SAMPLES: usize = 1500;
 
 /// How one reader did on one factor.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,70 +61,114 @@ struct Fold {
     named: Vec<usize>,
 }
 
+impl Fold {
+    /// Those of `samples` that are in each group in turn as the probes, and the rest enrolled.
+    fn each(samples: &[usize], group: impl Fn(usize) -> usize, named: &[usize]) -> impl Iterator<Item = Self> {
+        (0..FOLDS).map(move |fold| {
+            let (mut probes, mut enrolled): (Vec<usize>, Vec<usize>) =
+                samples.iter().partition(|&&sample| group(sample) == fold);
+            probes.truncate(PROBES);
+            enrolled.sort_unstable();
+            Self { enrolled, probes, named: named.to_vec() }
+        })
+    }
+}
+
+/// The samples that validation sees, in order. If there are too many, it sees fewer classes rather than thin ones.
+pub fn seen_samples(classes: &Factor, seed: u64) -> Vec<usize> {
+    if classes.samples.len() <= SAMPLES {
+        return (0..classes.samples.len()).collect();
+    }
+    let (mut members, mut random) = (classes.members(), seeded(seed, Stream::HeldOut));
+    members.iter_mut().for_each(|members| members.shuffle(&mut random));
+    members.shuffle(&mut random);
+    let quota = (12..SAMPLES).find(|&quota| members.iter().map(|own| own.len().min(quota)).sum::<usize>() >= SAMPLES);
+    let mut seen: Vec<usize> =
+        members.into_iter().flat_map(|own| own.into_iter().take(quota.unwrap_or(SAMPLES))).take(SAMPLES).collect();
+    seen.sort_unstable();
+    seen
+}
+
 /// The folds of one gallery.
-pub struct Validation<'a> {
-    factors: &'a [Factor],
+pub struct Validation {
+    factors: Vec<Factor>,
+    shuffled: Vec<usize>,
     folds: Vec<Fold>,
 }
 
-impl<'a> Validation<'a> {
+impl Validation {
     /// `products` are the inner products of the plain samples.
-    pub fn new(factors: &'a [Factor], products: ArrayView2<f64>, seed: u64) -> Self {
-        let mut samples: Vec<usize> = (0..products.nrows()).collect();
-        samples.shuffle(&mut seeded(seed, Stream::HeldOut));
-        samples.truncate(SAMPLES);
+    pub fn new(factors: Vec<Factor>, products: ArrayView2<f32>, seed: u64) -> Self {
+        let mut shuffled: Vec<usize> = (0..products.nrows()).collect();
+        shuffled.shuffle(&mut seeded(seed, Stream::HeldOut));
         let varying: Vec<usize> =
             (0..factors.len()).filter(|&factor| factors[factor].levels_in_use().len() > 1).collect();
-        let split = |group: &dyn Fn(usize) -> usize, named: &[usize]| -> Vec<Fold> {
-            let fold = |fold: usize| {
-                let (mut probes, enrolled): (Vec<usize>, Vec<usize>) =
-                    samples.iter().partition(|&&sample| group(sample) == fold);
-                probes.truncate(PROBES);
-                let can_name =
-                    |factor: &usize| known(&factors[*factor], &enrolled, &probes).any(|level| level.is_some());
-                let named: Vec<usize> = named.iter().copied().filter(can_name).collect();
-                (!named.is_empty()).then_some(Fold { enrolled, probes, named })
-            };
-            (0..FOLDS).filter_map(fold).collect()
+        let useful = |mut fold: Fold| {
+            fold.named
+                .retain(|&factor| known(&factors[factor], &fold.enrolled, &fold.probes).any(|level| level.is_some()));
+            (!fold.named.is_empty()).then_some(fold)
         };
         let mut folds = Vec::new();
         for &left_out in &varying {
             let others: Vec<usize> = varying.iter().copied().filter(|&factor| factor != left_out).collect();
-            folds.extend(split(&|sample| factors[left_out].samples[sample] % FOLDS, &others));
+            folds.extend(Fold::each(&shuffled, by_level(&factors[left_out]), &others).filter_map(useful));
+        }
+        if varying.len() > 1 {
+            let groups: Vec<_> = varying.iter().map(|&factor| by_level(&factors[factor])).collect();
+            let diagonal = |sample: usize| groups.iter().map(|group| group(sample)).sum::<usize>() % FOLDS;
+            folds.extend(Fold::each(&shuffled, diagonal, &varying).filter_map(useful));
         }
         for &factor in &varying {
             if !folds.iter().any(|fold| fold.named.contains(&factor)) {
-                let clusters = clusters(&factors[factor], products);
-                folds.extend(split(&|sample| clusters[sample], &[factor]));
+                let places = places(&factors[factor], products);
+                let (runs, dealt) = (|sample: usize| places[sample][0], |sample: usize| places[sample][1]);
+                folds.extend(Fold::each(&shuffled, runs, &[factor]).chain(Fold::each(&shuffled, dealt, &[factor])).filter_map(useful));
             }
         }
-        Self { factors, folds }
+        Self { factors, shuffled, folds }
     }
 
-    /// For each factor, one trial for each reader, on the vectors that have these inner products.
+    /// For each reader and each of the factors `named`, the scores of the fold's probes.
+    fn scores(
+        &self,
+        fold: &Fold,
+        named: &[usize],
+        readers: &[Reader],
+        products: ArrayView2<f32>,
+        modes: &[Array2<f64>],
+    ) -> Result<Vec<Vec<Array2<f64>>>> {
+        let among = |rows: &[usize]| submatrix(products, rows.iter().copied(), &fold.enrolled);
+        let (own, crossed) = (among(&fold.enrolled), among(&fold.probes));
+        let factors: Vec<Factor> = self.factors.iter().map(|factor| factor.select(&fold.enrolled)).collect();
+        let gallery = Gallery { products: own.view(), factors: &factors, modes, ranks: &[] };
+        readers.iter().map(|reader| Ok(Matcher::new(reader, &gallery, named)?.scores(crossed.view()))).collect()
+    }
+
+    /// For each factor, one trial for each reader, on the vectors that have these inner products. A factor that is
+    /// not `wanted` gets none.
     pub fn run(
         &self,
         readers: &[Reader],
-        products: ArrayView2<f64>,
+        wanted: &[bool],
+        products: ArrayView2<f32>,
+        modes: &[Array2<f64>],
         observer: &mut dyn Observer,
     ) -> Result<Vec<Vec<Trial>>> {
-        let blank: Vec<Trial> =
-            readers.iter().map(|&reader| Trial { reader, probes: 0, accuracy: 0.0, margin: 0.0 }).collect();
-        let scored = |Fold { enrolled, probes, named }: &Fold| -> Result<Vec<Vec<Array2<f64>>>> {
-            let among = |rows: &[usize]| submatrix(products, rows.iter().copied(), enrolled);
-            let (own, crossed) = (among(enrolled), among(probes));
-            let factors: Vec<Factor> = self.factors.iter().map(|factor| factor.select(enrolled)).collect();
+        let blank = |&wanted: &bool| -> Vec<Trial> {
             readers
                 .iter()
-                .map(|reader| Ok(Matcher::new(reader, own.view(), &factors, named)?.scores(crossed.view())))
+                .filter(|_| wanted)
+                .map(|&reader| Trial { reader, probes: 0, accuracy: 0.0, margin: 0.0 })
                 .collect()
         };
-        let mut trials = vec![blank; self.factors.len()];
-        for (fold, scores) in
-            self.folds.iter().zip(polyad_linalg::threads::map(self.folds.iter(), scored, &mut || check(observer))?)
-        {
+        let named =
+            |fold: &Fold| -> Vec<usize> { fold.named.iter().copied().filter(|&factor| wanted[factor]).collect() };
+        let folds: Vec<&Fold> = self.folds.iter().filter(|fold| !named(fold).is_empty()).collect();
+        let scored = |fold: &&Fold| self.scores(fold, &named(fold), readers, products, modes);
+        let mut trials: Vec<Vec<Trial>> = wanted.iter().map(blank).collect();
+        for (fold, scores) in folds.iter().zip(threads::map(folds.iter(), scored, &mut || check(observer))?) {
             for (reader, scores) in scores?.iter().enumerate() {
-                for (&factor, scores) in fold.named.iter().zip(scores) {
+                for (factor, scores) in named(fold).into_iter().zip(scores) {
                     trials[factor][reader]
                         .record(scores.view(), known(&self.factors[factor], &fold.enrolled, &fold.probes));
                 }
@@ -142,6 +176,31 @@ impl<'a> Validation<'a> {
         }
         Ok(trials)
     }
+
+    /// The best scores that a reader gives to levels of the first factor that are not enrolled.
+    pub fn strangers(
+        &self,
+        reader: Reader,
+        products: ArrayView2<f32>,
+        modes: &[Array2<f64>],
+        observer: &mut dyn Observer,
+    ) -> Result<Strangers> {
+        let folds = Fold::each(&self.shuffled, by_level(&self.factors[0]), &[0]);
+        let folds: Vec<Fold> = folds.filter(|fold| !fold.probes.is_empty() && !fold.enrolled.is_empty()).collect();
+        let scored = |fold: &Fold| self.scores(fold, &fold.named, &[reader], products, modes);
+        let mut highest = Vec::new();
+        for scores in threads::map(folds.iter(), scored, &mut || check(observer))? {
+            highest.extend(scores?[0][0].rows().into_iter().map(|scores| scores[best(scores)]));
+        }
+        let highest = Array1::from(if highest.is_empty() { vec![0.0] } else { highest });
+        Ok(Strangers { mean: highest.sum() / highest.len() as f64, deviation: highest.std(0.0).max(1e-6) })
+    }
+}
+
+/// Deals the levels that are in use out to the folds.
+fn by_level(factor: &Factor) -> impl Fn(usize) -> usize {
+    let used = factor.levels_in_use();
+    move |sample| used.partition_point(|&level| level < factor.samples[sample]) % FOLDS
 }
 
 /// Each probe's level, if an enrolled sample has it too.
@@ -151,38 +210,18 @@ fn known(factor: &Factor, enrolled: &[usize], probes: &[usize]) -> impl Iterator
     probes.iter().map(move |&probe| Some(factor.samples[probe]).filter(|&level| present[level]))
 }
 
-/// With no other factor to leave out, like samples stand in for a condition: each level's samples are lined up
-/// from its most unusual one, and the line is cut into folds.
-fn clusters(factor: &Factor, products: ArrayView2<f64>) -> Vec<usize> {
-    let mut clusters = vec![0; factor.samples.len()];
+/// With no other factor to leave out, like samples stand in for a condition. Each level's samples are lined up from
+/// its most unusual one. This gives each sample's fold if the line is cut into runs, and if it is dealt out in turn.
+fn places(factor: &Factor, products: ArrayView2<f32>) -> Vec<[usize; 2]> {
+    let mut places = vec![[0; 2]; factor.samples.len()];
     for (level, mut members) in factor.members().into_iter().enumerate() {
         let likeness: Vec<f64> =
-            members.iter().map(|&a| -members.iter().map(|&b| products[[a, b]]).sum::<f64>()).collect();
+            members.iter().map(|&a| -members.iter().map(|&b| f64::from(products[[a, b]])).sum::<f64>()).collect();
         let Some(&unusual) = members.get(best(likeness.as_slice().into())) else { continue };
         members.sort_by(|&a, &b| products[[unusual, a]].total_cmp(&products[[unusual, b]]));
-        members
-            .iter()
-            .enumerate()
-            .for_each(|(place, &sample)| clusters[sample] = (level + FOLDS * place / members.len()) % FOLDS);
+        for (place, &sample) in members.iter().enumerate() {
+            places[sample] = [FOLDS * place / members.len(), place].map(|fold| (level + fold) % FOLDS);
+        }
     }
-    clusters
-}
-
-/// The best front end and ridge of each rule, and then the best rule. `trials` starts with the plainest.
-///
-/// Margins compare well only within a rule. A floor under each loss keeps a stray error or two from deciding.
-pub fn winner(trials: &[Trial]) -> Trial {
-    let of_rule = |rule: Rule| {
-        let own: Vec<Trial> = trials.iter().filter(|trial| trial.reader.rule == rule).copied().collect();
-        plainest(&own, |trial| 1.0 - trial.accuracy + 0.01 + 0.02 * (1.0 - trial.margin))
-    };
-    let finalists: Vec<Trial> = Rule::ALL.into_iter().filter_map(of_rule).collect();
-    plainest(&finalists, |trial| 1.0 - trial.accuracy + 0.03).unwrap_or(trials[0])
-}
-
-/// The first trial that no other betters by a quarter of its loss. The folds only stand in for the probes to
-/// come, so a small lead on them is no reason for a bolder reader.
-fn plainest(trials: &[Trial], loss: impl Fn(&Trial) -> f64) -> Option<Trial> {
-    let least = trials.iter().map(&loss).fold(f64::INFINITY, f64::min);
-    trials.iter().find(|trial| 0.75 * loss(trial) <= least).copied()
+    places
 }

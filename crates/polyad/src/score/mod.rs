@@ -1,9 +1,13 @@
 //! Judging models on data that they have not seen.
 
 mod held_out;
+mod roc;
+mod splits;
 mod spread;
 
 pub(crate) use held_out::{HeldOut, Loss, RESOLUTION};
+pub use roc::Roc;
+pub use splits::{Division, Pick, Protocol, Split};
 pub(crate) use spread::{Spread, SpreadSums};
 
 /// The value that has this share of the others below it; zero if there is none.

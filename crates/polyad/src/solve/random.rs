@@ -12,6 +12,7 @@ pub enum Stream {
     Start,
     HeldOut,
     Synthetic,
+    Sketch,
 }
 
 pub fn seeded(seed: u64, stream: Stream) -> Random {
@@ -28,4 +29,11 @@ pub fn normal<D: Dimension>(shape: impl ShapeBuilder<Dim = D>, random: &mut Rand
 /// Independent values that are uniform from 0 to 1.
 pub fn uniform<D: Dimension>(shape: impl ShapeBuilder<Dim = D>, random: &mut Random) -> Array<f64, D> {
     Array::from_shape_simple_fn(shape, || random.random())
+}
+
+/// `count` distinct positions below `total`, in order.
+pub fn subset(total: usize, count: usize, random: &mut Random) -> Vec<usize> {
+    let mut positions = rand::seq::index::sample(random, total, count.min(total)).into_vec();
+    positions.sort_unstable();
+    positions
 }

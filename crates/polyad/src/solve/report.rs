@@ -103,6 +103,10 @@ pub enum Warning {
     WildInHoles { ratio: f64 },
     /// The model has more unknowns than the data has values.
     Underdetermined { unknowns: usize, observed: usize },
+    /// The data has a lower rank than the number of components wanted.
+    FewerComponents { wanted: usize, found: usize },
+    /// Shapes have too few points to fix their transforms.
+    TooFewPoints { shapes: Vec<usize>, needed: usize },
 }
 
 impl fmt::Display for Warning {
@@ -138,6 +142,12 @@ impl fmt::Display for Warning {
                 f,
                 "the model has {unknowns} unknowns for {observed} observed values, so what it puts in the holes is arbitrary; lower the rank"
             ),
+            Self::FewerComponents { wanted, found } => {
+                write!(f, "the rank of the data allows {found} components, not {wanted}; only those are returned")
+            }
+            Self::TooFewPoints { shapes, needed } => {
+                write!(f, "shape {} has fewer than the {needed} points that fix a transform", listed(shapes))
+            }
         }
     }
 }

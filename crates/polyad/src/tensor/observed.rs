@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use ndarray::{ArrayView, ArrayViewD, Dimension};
-use polyad_linalg::Real;
+use ndarray::{Array2, ArrayView, ArrayViewD, Axis, Dimension};
+use polyad_linalg::fused::vectorized;
+use polyad_linalg::{Real, threads, zeros};
 
 use super::blocks::{Ranges, part};
 use super::pass::{Block, Reading};
@@ -176,6 +177,36 @@ impl<'a, T: Real> Observed<'a, T> {
     pub(crate) fn with_nan(&self, slices: Range<usize>) -> ndarray::ArrayD<T> {
         let ranges = [slices].into_iter().chain(self.shape()[1..].iter().map(|&size| 0..size)).collect();
         polyad_linalg::ordered(self.block(ranges, Reading { scale: 1.0, filled: None }).values().view())
+    }
+
+    /// The number of slices of the first mode, which are the samples, and of values in each.
+    pub(crate) fn samples(&self) -> Result<(usize, usize)> {
+        let shape = self.shape();
+        ensure!(
+            shape.len() > 1,
+            "the data must be samples × features or samples × height × width, not of shape {shape:?}"
+        );
+        Ok((shape[0], self.values.len() / shape[0]))
+    }
+
+    /// Some samples as rows, with `convert` applied to each value. A hole is NaN before that.
+    pub(crate) fn rows<U: Real>(&self, samples: Range<usize>, convert: impl Fn(f64) -> U + Sync) -> Array2<U> {
+        let length = self.values.len() / self.shape()[0];
+        let (mut rows, batch) = (zeros((samples.len(), length)), (1usize << 16).div_ceil(length));
+        threads::for_each(rows.axis_chunks_iter_mut(Axis(0), batch).zip(samples.step_by(batch)), |(rows, start)| {
+            let values = self.with_nan(start..start + rows.nrows());
+            let pairs = rows.into_slice().expect("just made").iter_mut().zip(values.as_slice().expect("in C order"));
+            vectorized(
+                #[inline(always)]
+                || pairs.for_each(|(out, value)| *out = convert(value.wide())),
+            );
+        });
+        rows
+    }
+
+    /// A power of two near the largest value, whose reciprocal is finite too.
+    pub(crate) fn unit(&self) -> f64 {
+        if self.largest > 0.0 { self.largest.log2().floor().clamp(-1000.0, 1000.0).exp2() } else { 1.0 }
     }
 
     /// True at each observed entry.

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Frame;
 use super::filter::blur;
-use crate::Result;
-use crate::error::ensure;
+use super::gradients::Gradients;
+use crate::{Error, Result};
 
 /// What is done to a sample before it is scaled to unit length and compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,16 +21,21 @@ pub enum FrontEnd {
     /// The lighting normalisation of Tan and Triggs (2010): gamma, a difference of Gaussians, and contrast
     /// equalisation. Pictures only; colour is averaged to grey.
     Lighting,
+    /// The strength of the edges in eight directions, after [`Self::Gamma`], in each cell of a 12 × 12 and a 4 × 4 grid;
+    /// and the tint of each cell of the coarser. It bears small shifts and turns. Pictures only.
+    Gradients,
     /// Each feature centred and scaled as in the gallery. The only one that sees a sample's overall size.
     Standardized,
 }
 
 impl FrontEnd {
-    /// Those that are worth trying on samples of this shape, the least intrusive first.
+    /// Those that are worth trying on samples of this shape, the preferred first.
     pub(crate) fn suiting(sample_shape: &[usize]) -> Vec<Self> {
         match Frame::of(sample_shape) {
-            Some(frame) if frame.height.min(frame.width) >= 8 => vec![Self::Plain, Self::Gamma, Self::Lighting],
-            _ => vec![Self::Plain, Self::Standardized],
+            Some(frame) if frame.height.min(frame.width) >= 8 => {
+                vec![Self::Gradients, Self::Plain, Self::Lighting, Self::Standardized]
+            }
+            _ => vec![Self::Standardized, Self::Plain],
         }
     }
 }
@@ -41,6 +46,7 @@ pub enum Features {
     Plain,
     Gamma,
     Lighting(Frame),
+    Gradients(Box<Gradients>),
     Standardized { means: Array1<f32>, gains: Array1<f32> },
 }
 
@@ -49,12 +55,12 @@ impl Features {
         Ok(match (front_end, Frame::of(sample_shape)) {
             (FrontEnd::Plain, _) => Self::Plain,
             (FrontEnd::Gamma, _) => Self::Gamma,
-            (FrontEnd::Lighting, frame) => {
-                ensure!(
-                    frame.is_some(),
-                    "lighting normalisation needs pictures, not samples of shape {sample_shape:?}"
-                );
-                Self::Lighting(frame.expect("just checked"))
+            (FrontEnd::Lighting, Some(frame)) => Self::Lighting(frame),
+            (FrontEnd::Gradients, Some(frame)) => Self::Gradients(Gradients::new(frame).into()),
+            (FrontEnd::Lighting | FrontEnd::Gradients, None) => {
+                return Err(Error::Invalid(format!(
+                    "this front end needs pictures, not samples of shape {sample_shape:?}"
+                )));
             }
             (FrontEnd::Standardized, _) => {
                 let moments = gallery.map_axis(Axis(0), |feature| {
@@ -69,15 +75,21 @@ impl Features {
         })
     }
 
+    /// The number of features of a sample that has so many values.
+    pub fn length(&self, values: usize) -> usize {
+        match self {
+            Self::Plain | Self::Gamma => values,
+            Self::Lighting(frame) => frame.height * frame.width,
+            Self::Gradients(gradients) => gradients.length(),
+            Self::Standardized { .. } => values + 1,
+        }
+    }
+
     /// One unit vector for each row of `samples`, which has no holes.
     pub fn of(&self, samples: ArrayView2<f32>) -> Array2<f32> {
-        let length = match self {
-            Self::Plain | Self::Gamma => samples.ncols(),
-            Self::Lighting(frame) => frame.height * frame.width,
-            Self::Standardized { .. } => samples.ncols() + 1,
-        };
+        let length = self.length(samples.ncols());
         let (samples, mut features) = (samples.as_standard_layout(), zeros((samples.nrows(), length)));
-        let batch = (1usize << 15).div_ceil(length);
+        let batch = (1usize << 15).div_ceil(length.max(samples.ncols()));
         threads::for_each(
             features.axis_chunks_iter_mut(Axis(0), batch).zip(samples.axis_chunks_iter(Axis(0), batch)),
             |(mut features, samples)| {
@@ -100,6 +112,15 @@ impl Features {
             Self::Plain => out.copy_from_slice(sample),
             Self::Gamma => out.iter_mut().zip(sample).for_each(|(out, &value)| *out = root(value)),
             Self::Lighting(frame) => normalize_lighting(sample, *frame, out),
+            Self::Gradients(gradients) => {
+                let (frame, mut grey) = (gradients.frame, vec![0.0; gradients.frame.height * gradients.frame.width]);
+                to_grey(sample, frame, &mut grey);
+                grey.iter_mut().for_each(|value| *value = root(*value));
+                if coarseness(frame) > 1.0 {
+                    grey = blur(&grey, frame.width, coarseness(frame));
+                }
+                gradients.write(&grey, sample, out);
+            }
             Self::Standardized { means, gains } => {
                 // A constant as large as a typical sample keeps the sample's size through the scaling to unit length.
                 out.fill((sample.len() as f32).sqrt());
@@ -108,30 +129,52 @@ impl Features {
                 }
             }
         }
-        let length = dot(out, out).sqrt() as f32;
-        if length > 0.0 {
-            out.iter_mut().for_each(|value| *value /= length);
-        }
+        to_unit(out);
     }
 }
 
 #[inline(always)]
-fn root(value: f32) -> f32 {
-    value.abs().sqrt().copysign(value)
+pub(super) fn to_unit(vector: &mut [f32]) {
+    let length = dot(vector, vector).sqrt() as f32;
+    if length > 0.0 {
+        vector.iter_mut().for_each(|value| *value /= length);
+    }
 }
 
-/// Tan and Triggs's chain, with exponents 1/4 and 1/8 for their 0.2 and 0.1, and an algebraic sigmoid for
-/// their tanh: these take only square roots, which run as vectors. The blurs widen with pictures over 128 pixels.
+/// Each row at unit length, unless it is zero.
+pub fn to_unit_rows(rows: Array2<f32>) -> Array2<f32> {
+    let mut rows = if rows.is_standard_layout() { rows } else { rows.as_standard_layout().into_owned() };
+    rows.rows_mut().into_iter().for_each(|row| to_unit(row.into_slice().expect("in standard layout")));
+    rows
+}
+
 #[inline(always)]
-fn normalize_lighting(picture: &[f32], frame: Frame, out: &mut [f32]) {
-    const CEILING: f32 = 10.0;
+fn to_grey(picture: &[f32], frame: Frame, out: &mut [f32]) {
     if frame.channels == 1 {
         out.copy_from_slice(picture);
     } else {
         out.iter_mut().zip(picture.chunks_exact(frame.channels)).for_each(|(out, pixel)| *out = pixel.iter().sum());
     }
+}
+
+/// The size in pixels of the finest detail that counts: one, or more in pictures over 128 pixels.
+fn coarseness(frame: Frame) -> f32 {
+    (frame.height.min(frame.width) as f32 / 128.0).max(1.0)
+}
+
+#[inline(always)]
+pub(super) fn root(value: f32) -> f32 {
+    value.abs().sqrt().copysign(value)
+}
+
+/// Tan and Triggs's chain, with exponents 1/4 and 1/8 for their 0.2 and 0.1, and an algebraic sigmoid for
+/// their tanh: these take only square roots, which run as vectors.
+#[inline(always)]
+fn normalize_lighting(picture: &[f32], frame: Frame, out: &mut [f32]) {
+    const CEILING: f32 = 10.0;
+    to_grey(picture, frame, out);
     out.iter_mut().for_each(|value| *value = root(root(*value)));
-    let sigma = (frame.height.min(frame.width) as f32 / 128.0).max(1.0);
+    let sigma = coarseness(frame);
     let (mut fine, coarse) = (blur(out, frame.width, sigma), blur(out, frame.width, 2.0 * sigma));
     // A flat region must come out as zero, not as rounding noise.
     for ((out, &fine), &coarse) in out.iter_mut().zip(&fine).zip(&coarse) {

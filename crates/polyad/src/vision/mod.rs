@@ -1,10 +1,13 @@
 //! What all recognisers do to a sample before they compare it.
 
+mod batches;
 pub(crate) mod filter;
 mod front_end;
+mod gradients;
 
-pub(crate) use front_end::Features;
+pub(crate) use batches::{in_batches, single, stacked};
 pub use front_end::FrontEnd;
+pub(crate) use front_end::{Features, to_unit_rows};
 
 /// The layout of a picture that is stored row by row, with its channels side by side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -23,6 +23,7 @@ use self::search::{Search, settle};
 use crate::decompose::Fit;
 use crate::decompose::rank::{Rank, Ranks, clamped, truncating};
 pub use hooi::Hooi;
+pub use spectrum::{Keep, mode_basis};
 
 use crate::solve::{Observer, Report, Stopping};
 use crate::tensor::Tucker;

@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::error::ensure;
+use crate::{Error, Result};
 
 /// The name of one level of a factor. It keeps the type that it was given in.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -87,6 +87,59 @@ impl Factor {
         Self { name: name.to_owned(), levels, samples }
     }
 
+    /// The position of the factor that has this name.
+    ///
+    /// # Errors
+    /// If there is none.
+    pub fn position(factors: &[Self], name: &str) -> Result<usize> {
+        factors.iter().position(|factor| factor.name == name).ok_or_else(|| {
+            let names = some_of(factors.iter().map(|factor| &factor.name));
+            Error::Invalid(format!("there is no factor {name}; the factors are {names}"))
+        })
+    }
+
+    /// The position of the level that has this label or, failing that, is written the same.
+    ///
+    /// # Errors
+    /// If there is none.
+    pub fn level(&self, label: &Label) -> Result<usize> {
+        let written = || self.levels.iter().position(|level| level.to_string() == label.to_string());
+        self.levels.iter().position(|level| level == label).or_else(written).ok_or_else(|| {
+            Error::Invalid(format!(
+                "the factor {} has no level {label}; its levels are {}",
+                self.name,
+                self.some_levels()
+            ))
+        })
+    }
+
+    /// The first few levels, in words.
+    pub fn some_levels(&self) -> String {
+        some_of(self.levels.iter())
+    }
+
+    /// Appends the samples of `more`. Levels that are new come after those there are.
+    pub(crate) fn extend(&mut self, more: &Self) {
+        let position = |label: &Label| {
+            self.level(label).unwrap_or_else(|_| {
+                self.levels.push(label.clone());
+                self.levels.len() - 1
+            })
+        };
+        let positions: Vec<usize> = more.levels.iter().map(position).collect();
+        self.samples.extend(more.samples.iter().map(|&level| positions[level]));
+    }
+
+    /// Checks that there is something to tell apart.
+    pub(crate) fn ensure_classes(&self) -> Result<()> {
+        ensure!(
+            self.levels_in_use().len() > 1,
+            "the factor {} has only one class; at least two are needed to tell them apart",
+            self.name
+        );
+        Ok(())
+    }
+
     pub(crate) fn validate(&self, samples: usize) -> Result<()> {
         let (name, labels) = (&self.name, self.samples.len());
         ensure!(labels == samples, "there are {samples} samples, but {labels} labels of the factor {name}");
@@ -108,6 +161,16 @@ impl Factor {
         }
     }
 
+    /// The same factor with only the levels that have a sample.
+    pub(crate) fn without_unused(&self) -> Self {
+        let used = self.levels_in_use();
+        Self {
+            name: self.name.clone(),
+            levels: used.iter().map(|&level| self.levels[level].clone()).collect(),
+            samples: self.samples.iter().map(|&own| used.partition_point(|&level| level < own)).collect(),
+        }
+    }
+
     /// The samples of each level.
     pub(crate) fn members(&self) -> Vec<Vec<usize>> {
         let mut members = vec![Vec::new(); self.levels.len()];
@@ -119,4 +182,9 @@ impl Factor {
     pub(crate) fn levels_in_use(&self) -> Vec<usize> {
         self.members().iter().enumerate().filter(|(_, members)| !members.is_empty()).map(|(level, _)| level).collect()
     }
+}
+
+fn some_of(names: impl ExactSizeIterator<Item = impl fmt::Display>) -> String {
+    let more = if names.len() > 8 { ", …" } else { "" };
+    names.take(8).map(|name| name.to_string()).collect::<Vec<_>>().join(", ") + more
 }

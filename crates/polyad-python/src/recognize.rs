@@ -1,0 +1,88 @@
+//! Models that name factors.
+
+use polyad::label::Factor;
+use polyad::model::{Recognition, Recognizer};
+use polyad::multifactor::Setting;
+use pyo3::prelude::*;
+
+use crate::convert::{Mask, Object, detached, give, observing, parse, with_precision};
+use crate::model::Model;
+
+#[pyfunction]
+pub fn fit_recognizer(method: &str, factors: &str, x: Object, mask: Mask) -> PyResult<Model> {
+    let (method, factors): (Recognition, Vec<Factor>) = (parse(method)?, parse(factors)?);
+    let model =
+        with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| method.fit(data, &factors, observer)))?;
+    Ok(Model(model.into()))
+}
+
+#[pymethods]
+impl Model {
+    /// For each factor, the levels named and all scores.
+    fn predict<'py>(&self, x: Object<'py>, mask: Mask) -> PyResult<Vec<(Vec<usize>, Object<'py>)>> {
+        let model = self.recognizer()?;
+        let namings =
+            with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| model.predict(data, observer)))?;
+        Ok(namings.into_iter().map(|naming| (naming.levels, give(x.py(), naming.scores))).collect())
+    }
+
+    fn familiarity<'py>(&self, x: Object<'py>, mask: Mask) -> PyResult<Object<'py>> {
+        let model = self.multifactor()?;
+        let namings =
+            with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| model.predict(data, observer)))?;
+        Ok(give(x.py(), model.familiarity(&namings[0])))
+    }
+
+    fn restore<'py>(&self, x: Object<'py>, mask: Mask) -> PyResult<(Object<'py>, Object<'py>)> {
+        let model = self.multifactor()?;
+        with_precision!(x, |T| {
+            let restored = observing::<T, _>(&x, &mask, |data, observer| model.restore(data, observer))?;
+            Ok((give(x.py(), restored.samples), give(x.py(), restored.outliers)))
+        })
+    }
+
+    fn enrol(&self, factors: &str, x: Object, mask: Mask) -> PyResult<Self> {
+        let (model, factors): (_, Vec<Factor>) = (self.multifactor()?, parse(factors)?);
+        let more = with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| model
+            .enrol(data, &factors, observer)))?;
+        Ok(Self(Recognizer::Multifactor(more.into()).into()))
+    }
+
+    fn render<'py>(&self, py: Python<'py>, scenes: &str, ranks: Vec<Option<usize>>) -> PyResult<Object<'py>> {
+        let (model, scenes): (_, Vec<Vec<Setting>>) = (self.multifactor()?, parse(scenes)?);
+        Ok(give(py, detached(py, |observer| model.render(&scenes, &ranks, observer))?))
+    }
+
+    fn rerender<'py>(
+        &self,
+        settings: &str,
+        ranks: Vec<Option<usize>>,
+        x: Object<'py>,
+        mask: Mask,
+    ) -> PyResult<Object<'py>> {
+        let (model, settings): (_, Vec<Setting>) = (self.multifactor()?, parse(settings)?);
+        let made = with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| model
+            .rerender(data, &settings, &ranks, observer)))?;
+        Ok(give(x.py(), made))
+    }
+
+    fn mode_matrices<'py>(&self, py: Python<'py>) -> PyResult<Vec<Object<'py>>> {
+        Ok(self.multifactor()?.mode_matrices().iter().map(|matrix| give(py, matrix.clone())).collect())
+    }
+
+    fn core<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        let model = self.multifactor()?;
+        Ok(give(py, detached(py, |observer| model.core(observer))?))
+    }
+
+    fn bases<'py>(&self, py: Python<'py>, count: usize) -> PyResult<Vec<Object<'py>>> {
+        let model = self.multifactor()?;
+        Ok(detached(py, |observer| model.bases(count, observer))?.into_iter().map(|bases| give(py, bases)).collect())
+    }
+
+    /// The linear model in which each factor is named.
+    fn spaces(&self) -> PyResult<Vec<Self>> {
+        let Recognizer::Nearest(model) = self.recognizer()? else { return Ok(Vec::new()) };
+        Ok((0..model.factors().len()).map(|factor| Self(model.space(factor).clone().into())).collect())
+    }
+}

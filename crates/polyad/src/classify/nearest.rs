@@ -1,0 +1,181 @@
+//! The classic way to recognise with a linear model: the gallery's sample whose code has the highest cosine.
+
+use ndarray::{Array2, Axis};
+use polyad_linalg::{Real, multiply};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{ensure, ensure_shape};
+use crate::label::{Factor, Naming, ensure_labelled};
+use crate::linear::{Linear, LinearMethod};
+use crate::solve::{Observer, Silent, Warning};
+use crate::vision::{Features, FrontEnd, in_batches, single, stacked, to_unit_rows};
+use crate::{Observed, Result};
+
+/// The components of PCA, unless a number is given.
+const PRINCIPAL: usize = 100;
+
+/// Options of [`Nearest::fit`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NearestOptions {
+    /// The model that gives the codes. Unless told otherwise, PCA keeps 100 components.
+    pub method: LinearMethod,
+    /// What is done to a sample first. Unset, it is only scaled to unit length.
+    pub front_end: Option<FrontEnd>,
+    /// Records that the pictures were stretched to their size, so that a reader of files stretches probes too.
+    #[serde(default)]
+    pub resize: bool,
+}
+
+/// A linear model, and the gallery's codes in it at unit length.
+#[derive(Clone, Debug)]
+pub(crate) struct Space {
+    pub model: Linear,
+    pub codes: Array2<f32>,
+}
+
+/// The part of a model that is not arrays.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Learned {
+    pub options: NearestOptions,
+    pub factors: Vec<Factor>,
+    pub sample_shape: Vec<usize>,
+    pub unit: f64,
+    /// For each factor, the space that it is named in.
+    pub spaces: Vec<usize>,
+}
+
+/// Eigenfaces, Fisherfaces and their like. LDA and LPP make one space for each factor, and the others one for all.
+#[derive(Clone, Debug)]
+pub struct Nearest {
+    pub(crate) learned: Learned,
+    pub(crate) spaces: Vec<Space>,
+    features: Features,
+}
+
+fn ensure_complete<T: Real>(data: &Observed<T>, options: &NearestOptions) -> Result<()> {
+    data.ensure_complete(options.method.name(), "csma")
+}
+
+fn features(options: &NearestOptions, sample_shape: &[usize]) -> Result<Features> {
+    let front_end = options.front_end.unwrap_or(FrontEnd::Plain);
+    ensure!(
+        front_end != FrontEnd::Standardized,
+        "the standardized front end is for multifactor models; scale the features first"
+    );
+    Features::new(front_end, Array2::zeros((0, 0)).view(), sample_shape)
+}
+
+impl Nearest {
+    /// Fits the linear model to `data`, whose first mode is the samples, and enrols them.
+    ///
+    /// # Errors
+    /// If a value is missing, the labels do not match the samples, or the first factor has one level; and those of the method.
+    pub fn fit<T: Real>(
+        data: &Observed<T>,
+        factors: &[Factor],
+        options: &NearestOptions,
+        observer: &mut dyn Observer,
+    ) -> Result<Self> {
+        ensure_labelled(data, factors)?;
+        ensure_complete(data, options)?;
+        factors[0].ensure_classes()?;
+        let (sample_shape, unit) = (data.shape()[1..].to_vec(), data.unit());
+        let rows = features(options, &sample_shape)?.of(single(data, 0..data.shape()[0], unit).view());
+        let (rows, mut method) = (Observed::new(rows.view())?, options.method.clone());
+        if let LinearMethod::Pca(pca) = &mut method
+            && pca.variance.is_none()
+        {
+            pca.components.get_or_insert(PRINCIPAL.min(rows.shape()[0] - 1).min(rows.shape()[1]));
+        }
+        let supervised = matches!(method, LinearMethod::Lda(_) | LinearMethod::Lpp(_));
+        let (mut spaces, mut chosen) = (Vec::new(), Vec::new());
+        for factor in factors {
+            let own = spaces.is_empty() || supervised && factor.levels_in_use().len() > 1;
+            chosen.push(if own { spaces.len() } else { 0 });
+            if own {
+                let mut model = method.fit(&rows, supervised.then_some(factor), observer)?;
+                (model.parts.discriminants, model.learned.classes) = (None, None);
+                spaces.push(Space { codes: to_unit_rows(model.transform(&rows, observer)?), model });
+            }
+        }
+        Self::assemble(
+            Learned { options: options.clone(), factors: factors.to_vec(), sample_shape, unit, spaces: chosen },
+            spaces,
+        )
+    }
+
+    /// Checks that the parts, which may come from a file, fit together.
+    pub(crate) fn assemble(learned: Learned, spaces: Vec<Space>) -> Result<Self> {
+        let Learned { factors, options, sample_shape, .. } = &learned;
+        let named = !factors.is_empty() && learned.spaces.len() == factors.len();
+        ensure!(named && learned.spaces.iter().all(|&space| space < spaces.len()), "each factor needs one space");
+        let values = sample_shape.iter().fold(1usize, |product, &size| product.saturating_mul(size));
+        ensure!((1..1 << 32).contains(&values), "a sample cannot have shape {sample_shape:?}");
+        let (count, features) = (factors[0].samples.len(), features(options, sample_shape)?);
+        factors.iter().try_for_each(|factor| factor.validate(count))?;
+        for Space { model, codes } in &spaces {
+            ensure_shape("the array of codes", codes.shape(), &[count, model.parts.components.nrows()])?;
+            ensure_shape("a component", model.sample_shape(), &[features.length(values)])?;
+        }
+        Ok(Self { learned, spaces, features })
+    }
+
+    /// The factors, with their levels.
+    pub fn factors(&self) -> &[Factor] {
+        &self.learned.factors
+    }
+
+    /// The shape of one sample.
+    pub fn sample_shape(&self) -> &[usize] {
+        &self.learned.sample_shape
+    }
+
+    /// The options that it was fitted with.
+    pub fn options(&self) -> &NearestOptions {
+        &self.learned.options
+    }
+
+    /// The linear model in which a factor is named. Its samples are the front end's unit vectors.
+    ///
+    /// # Panics
+    /// If there is no such factor.
+    pub fn space(&self, factor: usize) -> &Linear {
+        &self.spaces[self.learned.spaces[factor]].model
+    }
+
+    /// What the caller should know of the fits.
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.spaces.iter().flat_map(|space| space.model.report().warnings.clone()).collect()
+    }
+
+    /// Names every factor of each probe. A level's score is the highest cosine with one of its samples.
+    ///
+    /// # Errors
+    /// If a value is missing, or the probes do not have the shape of the gallery's samples.
+    pub fn predict<T: Real>(&self, probes: &Observed<T>, observer: &mut dyn Observer) -> Result<Vec<Naming>> {
+        ensure_complete(probes, self.options())?;
+        let batches = in_batches(probes, self.sample_shape(), self.learned.unit, "naming", observer, |samples| {
+            let rows = self.features.of(samples.view());
+            let cosines = |Space { model, codes }: &Space| {
+                Ok(multiply(&to_unit_rows(model.transform(&Observed::new(rows.view())?, &mut Silent)?), &codes.t()))
+            };
+            let cosines = self.spaces.iter().map(cosines).collect::<Result<Vec<_>>>()?;
+            let scores = |(factor, &space): (&Factor, &usize)| {
+                let mut scores = Array2::from_elem((samples.nrows(), factor.levels.len()), -1.0f64);
+                for (mut scores, cosines) in scores.axis_iter_mut(Axis(0)).zip(cosines[space].outer_iter()) {
+                    factor
+                        .samples
+                        .iter()
+                        .zip(cosines)
+                        .for_each(|(&level, &cosine)| scores[level] = scores[level].max(cosine.into()));
+                }
+                scores
+            };
+            Ok(self.factors().iter().zip(&self.learned.spaces).map(scores).collect::<Vec<_>>())
+        })?;
+        Ok((0..self.factors().len())
+            .map(|factor| stacked(batches.iter().map(|scores| &scores[factor])).into())
+            .collect())
+    }
+}

@@ -1,0 +1,300 @@
+//! A fitted linear model, whatever its method.
+
+use ndarray::{Array1, Array2, ArrayD, ArrayView1, ArrayView2, Axis};
+use polyad_linalg::{Real, cast, multiply, threads};
+use serde::{Deserialize, Serialize};
+
+use super::{IcaOptions, LdaOptions, LppOptions, NmfOptions, PcaOptions, ica, lda, lpp, nmf, pca};
+use crate::error::{ensure, ensure_room, ensure_shape};
+use crate::label::{Factor, Naming};
+use crate::solve::{Observer, Report, Warning, check};
+use crate::tensor::{column_signs, reshaped};
+use crate::{Error, Observed, Result};
+
+/// A linear method with its options.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "name", content = "options", rename_all = "snake_case")]
+pub enum LinearMethod {
+    /// Principal component analysis.
+    Pca(PcaOptions),
+    /// Linear discriminant analysis. It needs classes.
+    Lda(LdaOptions),
+    /// Locality preserving projections. It uses classes if it is given them.
+    Lpp(LppOptions),
+    /// Independent component analysis.
+    Ica(IcaOptions),
+    /// Non-negative matrix factorisation.
+    Nmf(NmfOptions),
+}
+
+/// Codes of samples: (x − mean) · componentsᵀ or, for NMF, the non-negative mix of the components nearest to x.
+///
+/// ```
+/// use polyad::linear::{LinearMethod, PcaOptions};
+/// use polyad::{Observed, Silent, ndarray::array};
+///
+/// let samples = array![[0.0, 0.0], [3.0, 4.0], [6.0, 8.0]];
+/// let pca = LinearMethod::Pca(PcaOptions { components: Some(1), ..PcaOptions::default() });
+/// let model = pca.fit(&Observed::new(samples.view())?, None, &mut Silent)?;
+/// let codes = model.transform(&Observed::<f64>::new(samples.view())?, &mut Silent)?;
+/// assert!((codes[[2, 0]] - 5.0).abs() < 1e-12);
+/// # Ok::<(), polyad::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Linear {
+    pub(crate) learned: Learned,
+    pub(crate) parts: Parts,
+}
+
+/// The part of a model that is not arrays.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Learned {
+    pub method: LinearMethod,
+    pub sample_shape: Vec<usize>,
+    /// The arrays are for samples in this unit.
+    pub unit: f64,
+    /// The size in the data's units of one unit of a code: `unit`, or one for codes that have none.
+    pub code_unit: f64,
+    pub classes: Option<Factor>,
+    pub report: Report,
+}
+
+/// The arrays of a model. Each matrix has a row for each component, or class, and a column for each value.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Parts {
+    pub mean: Array1<f64>,
+    pub components: Array2<f64>,
+    /// What each code adds to the mean, if the method says so and it is not the component itself.
+    pub patterns: Option<Array2<f64>>,
+    pub strengths: Array1<f64>,
+    pub shares: Array1<f64>,
+    pub discriminants: Option<Discriminants>,
+}
+
+/// Log-probabilities of the classes, up to a constant: (x − mean) · weightsᵀ + offsets.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Discriminants {
+    pub weights: Array2<f64>,
+    pub offsets: Array1<f64>,
+}
+
+impl Parts {
+    /// Components with their strengths, whose shares are of `total`.
+    pub fn new(mean: Array1<f64>, components: Array2<f64>, strengths: Array1<f64>, total: f64) -> Self {
+        let shares = &strengths / total.max(f64::MIN_POSITIVE);
+        Self { mean, components, patterns: None, strengths, shares, discriminants: None }
+    }
+}
+
+/// Checks a number of components that was asked for.
+pub(super) fn ensure_components(components: Option<usize>) -> Result<()> {
+    ensure!(components != Some(0), "the number of components must be at least 1");
+    Ok(())
+}
+
+/// Says so if there are fewer components than wanted, and refuses to return none.
+pub(super) fn shortfall(wanted: usize, found: usize) -> Result<Vec<Warning>> {
+    ensure!(found > 0, "there is no component to find: the samples, or the means of their classes, are all the same");
+    Ok((found < wanted).then_some(Warning::FewerComponents { wanted, found }).into_iter().collect())
+}
+
+impl LinearMethod {
+    /// Its name in lower case.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Pca(_) => "pca",
+            Self::Lda(_) => "lda",
+            Self::Lpp(_) => "lpp",
+            Self::Ica(_) => "ica",
+            Self::Nmf(_) => "nmf",
+        }
+    }
+
+    fn ensure_complete<T: Real>(&self, data: &Observed<T>) -> Result<()> {
+        let instead = match self {
+            Self::Pca(_) => "tucker or svd_l1, or repair the data first",
+            Self::Nmf(_) => "a non-negative cp, or repair the data first",
+            _ => "CSMA, or repair the data first",
+        };
+        data.ensure_complete(self.name(), instead)
+    }
+
+    /// Fits the samples of `data`, which are the slices of its first mode.
+    ///
+    /// # Errors
+    /// If a value is missing, there is only one sample, an option cannot be used, or LDA has under two classes.
+    pub fn fit<T: Real>(
+        &self,
+        data: &Observed<T>,
+        classes: Option<&Factor>,
+        observer: &mut dyn Observer,
+    ) -> Result<Linear> {
+        let count = data.samples()?.0;
+        self.ensure_complete(data)?;
+        ensure!(count > 1, "{} needs more than 1 sample", self.name());
+        classes.iter().try_for_each(|classes| classes.validate(count))?;
+        let (mut parts, report) = match self {
+            Self::Pca(options) => pca::fit(data, options, observer)?,
+            Self::Lda(options) => {
+                lda::fit(data, classes.ok_or_else(|| Error::Invalid("lda needs classes".into()))?, options, observer)?
+            }
+            Self::Lpp(options) => lpp::fit(data, classes, options, observer)?,
+            Self::Ica(options) => ica::fit(data, options, observer)?,
+            Self::Nmf(options) => nmf::fit(data, options, observer)?,
+        };
+        let signs = column_signs(parts.patterns.as_ref().unwrap_or(&parts.components).t()).insert_axis(Axis(1));
+        parts.components *= &signs;
+        parts.patterns.iter_mut().for_each(|patterns| *patterns *= &signs);
+        let unitless = match self {
+            Self::Pca(options) => options.whiten,
+            Self::Ica(options) => options.architecture == super::Architecture::Factorial,
+            Self::Lda(_) | Self::Lpp(_) => true,
+            Self::Nmf(_) => false,
+        };
+        let learned = Learned {
+            method: self.clone(),
+            sample_shape: data.shape()[1..].to_vec(),
+            unit: data.unit(),
+            code_unit: if unitless { 1.0 } else { data.unit() },
+            classes: classes.filter(|_| parts.discriminants.is_some()).map(|classes| classes.select(&[])),
+            report,
+        };
+        Linear::assemble(learned, parts)
+    }
+}
+
+impl Linear {
+    /// Checks that the parts, which may come from a file, fit together.
+    pub(crate) fn assemble(learned: Learned, parts: Parts) -> Result<Self> {
+        let length = learned.sample_shape.iter().fold(1usize, |product, &size| product.saturating_mul(size));
+        let shape = [parts.components.nrows(), length];
+        ensure_shape("the array of components", parts.components.shape(), &shape)?;
+        ensure_shape("the mean", parts.mean.shape(), &shape[1..])?;
+        parts
+            .patterns
+            .iter()
+            .try_for_each(|patterns| ensure_shape("the array of patterns", patterns.shape(), &shape))?;
+        for each in [&parts.strengths, &parts.shares] {
+            ensure_shape("the array of strengths", each.shape(), &shape[..1])?;
+        }
+        if let Some(Discriminants { weights, offsets }) = &parts.discriminants {
+            let classes = learned.classes.as_ref().map_or(0, |classes| classes.levels.len());
+            ensure_shape("the array of class weights", weights.shape(), &[classes, length])?;
+            ensure_shape("the array of class offsets", offsets.shape(), &[classes])?;
+        }
+        Ok(Self { learned, parts })
+    }
+
+    /// The method and its options.
+    pub fn method(&self) -> &LinearMethod {
+        &self.learned.method
+    }
+
+    /// The shape of one sample.
+    pub fn sample_shape(&self) -> &[usize] {
+        &self.learned.sample_shape
+    }
+
+    /// How the fit went. The error is that of rebuilding the samples, less their mean, from their codes; zero for LDA and LPP.
+    pub fn report(&self) -> &Report {
+        &self.learned.report
+    }
+
+    /// For LDA, the classes that [`Self::classify`] names.
+    pub fn classes(&self) -> Option<&Factor> {
+        self.learned.classes.as_ref()
+    }
+
+    /// The mean sample; zero for NMF.
+    pub fn mean(&self) -> Array1<f64> {
+        &self.parts.mean * self.learned.unit
+    }
+
+    /// Components × values, the strongest first. The entry of largest size in each pattern, or else component, is positive.
+    pub fn components(&self) -> Array2<f64> {
+        &self.parts.components * (self.learned.code_unit / self.learned.unit)
+    }
+
+    /// Components × values: what one unit of each code adds to a sample. `None` for LDA and LPP, which rebuild nothing.
+    pub fn patterns(&self) -> Option<Array2<f64>> {
+        Some(&self.own_patterns()? * (self.learned.unit / self.learned.code_unit))
+    }
+
+    fn own_patterns(&self) -> Option<ArrayView2<'_, f64>> {
+        let rebuilds = !matches!(self.method(), LinearMethod::Lda(_) | LinearMethod::Lpp(_));
+        rebuilds.then(|| self.parts.patterns.as_ref().unwrap_or(&self.parts.components).view())
+    }
+
+    /// For each component, the variance that it explains (for NMF, the mean square); for LDA, the variance between the
+    /// classes over that within; for LPP, the weighted correlation of neighbours.
+    pub fn strengths(&self) -> Array1<f64> {
+        &self.parts.strengths * if self.own_patterns().is_some() { self.learned.unit.powi(2) } else { 1.0 }
+    }
+
+    /// The strengths as shares of that of all possible components.
+    pub fn shares(&self) -> ArrayView1<'_, f64> {
+        self.parts.shares.view()
+    }
+
+    /// Samples × components.
+    ///
+    /// # Errors
+    /// If a value is missing, or a sample has another number of values.
+    pub fn transform<T: Real>(&self, data: &Observed<T>, observer: &mut dyn Observer) -> Result<Array2<T>> {
+        let mut codes = self.projected(data, &self.parts.components, observer)?;
+        if let LinearMethod::Nmf(options) = self.method() {
+            codes = nmf::codes(&self.parts.components, codes, options.alpha / self.learned.unit, observer)?;
+        }
+        Ok(codes.mapv(|code| T::of(code * self.learned.code_unit)))
+    }
+
+    /// The samples that have these codes.
+    ///
+    /// # Errors
+    /// For LDA and LPP; if there is not one code for each component.
+    pub fn inverse_transform<T: Real>(&self, codes: ArrayView2<T>) -> Result<ArrayD<T>> {
+        let patterns = self
+            .patterns()
+            .ok_or_else(|| Error::Invalid(format!("{} cannot rebuild samples", self.method().name())))?;
+        ensure_shape("the array of codes", codes.shape(), &[codes.nrows(), patterns.nrows()])?;
+        ensure_room::<T>("the samples", &[codes.nrows(), patterns.ncols()])?;
+        let samples = multiply(&codes, &cast(&patterns)) + cast::<f64, T, _>(&self.mean());
+        Ok(reshaped(samples, [&[codes.nrows()], self.sample_shape()].concat()))
+    }
+
+    /// For LDA, each sample's likeliest class. The scores are log-probabilities, up to a constant for each sample.
+    ///
+    /// # Errors
+    /// For any other method; and as [`Self::transform`].
+    pub fn classify<T: Real>(&self, data: &Observed<T>, observer: &mut dyn Observer) -> Result<Naming> {
+        let Some(Discriminants { weights, offsets }) = &self.parts.discriminants else {
+            return Err(Error::Invalid(format!("{} names no classes", self.method().name())));
+        };
+        Ok((self.projected(data, weights, observer)? + offsets).into())
+    }
+
+    /// (x − mean) · `directions`ᵀ, in the model's units.
+    fn projected<T: Real>(
+        &self,
+        data: &Observed<T>,
+        directions: &Array2<f64>,
+        observer: &mut dyn Observer,
+    ) -> Result<Array2<f64>> {
+        let (count, length) = data.samples()?;
+        if length != self.parts.mean.len() || data.shape().len() > 2 && self.sample_shape().len() > 1 {
+            ensure_shape("each sample", &data.shape()[1..], self.sample_shape())?;
+        }
+        self.method().ensure_complete(data)?;
+        let (directions, mean): (Array2<T>, Array1<T>) = (cast(directions), cast(&self.parts.mean));
+        let (scale, batch) = (self.learned.unit.recip(), (1usize << 18).div_ceil(length).max(96));
+        let mut out = Array2::zeros((count, directions.nrows()));
+        let project = |(mut out, start): (ndarray::ArrayViewMut2<f64>, usize)| {
+            let rows = data.rows(start..start + out.nrows(), |value| T::of(value * scale)) - &mean;
+            out.zip_mut_with(&multiply(&rows, &directions.t()), |out, code| *out = code.wide());
+        };
+        threads::map(out.axis_chunks_iter_mut(Axis(0), batch).zip((0..count).step_by(batch)), project, &mut || {
+            check(observer)
+        })?;
+        if out.iter().all(|code| code.is_finite()) { Ok(out) } else { Err(Error::Overflow) }
+    }
+}

@@ -1,0 +1,187 @@
+//! Non-negative matrix factorisation by hierarchical alternating least squares with extrapolation (Cichocki and Phan
+//! 2009; Ang and Gillis 2019).
+
+use ndarray::{Array1, Array2, ArrayView2, Axis, Zip};
+use polyad_linalg::fused::vectorized;
+use polyad_linalg::{Real, Spectrum, cast, gram, multiply, threads};
+use serde::{Deserialize, Serialize};
+
+use super::Parts;
+use super::model::{ensure_components, shortfall};
+use super::principal::{leading, signal_rank};
+use crate::decompose::solve_row::solve_row;
+use crate::decompose::tucker::Keep;
+use crate::error::ensure;
+use crate::solve::{Observer, Report, Step, Stopping, Warning, check};
+use crate::tensor::{inner, norm};
+use crate::{Observed, Result};
+
+/// Passes over the components for each product with the data, which costs far more.
+const SWEEPS: usize = 8;
+
+/// Options of NMF, which minimises ½‖X − CD‖² + `alpha`‖C‖₁ over codes C ≥ 0 and components D ≥ 0 of unit length.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NmfOptions {
+    /// How many to find. Unset, as many as there are singular values above the noise, up to 64.
+    pub components: Option<usize>,
+    /// The penalty that makes the codes sparse, in the data's units.
+    pub alpha: f64,
+    /// By default, a tolerance of 1e-4 of the objective and at most 2,000 iterations.
+    pub stopping: Stopping,
+    /// Seeds the singular vectors that are the start.
+    pub seed: u64,
+}
+
+/// Both factors have a row for each component.
+#[derive(Clone)]
+struct Factors {
+    codes: Array2<f64>,
+    parts: Array2<f64>,
+}
+
+pub fn fit<T: Real>(data: &Observed<T>, options: &NmfOptions, observer: &mut dyn Observer) -> Result<(Parts, Report)> {
+    let NmfOptions { components, alpha, stopping, seed } = options;
+    ensure_components(*components)?;
+    ensure!((0.0..f64::INFINITY).contains(alpha), "alpha must be finite and not negative, not {alpha}");
+    stopping.validate()?;
+    let (scale, count) = (data.unit().recip(), data.shape()[0]);
+    let rows = data.rows(0..count, |value| T::of(value * scale));
+    let (alpha, total) = ((alpha * scale).min(1e30), (data.norm() * scale).powi(2).max(f64::MIN_POSITIVE));
+    let mut best = start(rows.view(), *components, *seed, observer)?;
+    let mut warnings = shortfall(components.unwrap_or(0), best.parts.nrows())?;
+    warnings.extend(Some(data.negatives()?).filter(|&count| count > 0).map(|count| Warning::NegativeData { count }));
+
+    let (mut ahead, mut momentum, mut lowest, mut recent) = (best.clone(), 0.3f64, f64::INFINITY, Vec::new());
+    let mut report = stopping.iterate(2000, observer, |_| {
+        // The penalty is alpha·‖code‖₁·‖part‖₂, which rescaling leaves alone. For the parts, a ridge bounds it.
+        let mut normal = gram(&ahead.codes);
+        let lengths = ahead.parts.map_axis(Axis(1), |part| part.dot(&part).sqrt().max(1e-12));
+        normal.diag_mut().scaled_add(alpha, &(ahead.codes.sum_axis(Axis(1)) / lengths));
+        let parts = descend(&ahead.parts, &normal, cast(&multiply(&cast(&ahead.codes), &rows)));
+        ahead.parts = extrapolated(&parts, &best.parts, momentum);
+
+        let normal = gram(&ahead.parts);
+        let right =
+            cast(&multiply(&cast(&ahead.parts), &rows.t())) - (normal.diag().sqrt() * alpha).insert_axis(Axis(1));
+        let codes = descend(&ahead.codes, &normal, right.clone());
+        let objective = (total - 2.0 * inner(&codes, &right)? + inner(&gram(&codes), &normal)?).max(0.0);
+        if objective <= lowest {
+            ahead.codes = extrapolated(&codes, &best.codes, momentum);
+            (best, lowest, momentum) = (Factors { codes, parts }, objective, (1.1 * momentum).clamp(0.1, 0.95));
+        } else {
+            (ahead, momentum) = (best.clone(), momentum / 1.5);
+        }
+        recent.push(lowest);
+        let gain = recent.iter().rev().nth(5).map_or(f64::INFINITY, |before| (before - lowest) / 5.0);
+        let converged = gain <= stopping.tolerance.unwrap_or(1e-4) * lowest + T::EPSILON * total;
+        Ok(Step { error: (lowest / total).sqrt(), converged })
+    })?;
+
+    let lengths = best.parts.map_axis(Axis(1), |part| part.dot(&part).sqrt());
+    let parts = best.parts / lengths.mapv(|length| length.max(f64::MIN_POSITIVE)).insert_axis(Axis(1));
+    let right: Array2<f64> = cast(&multiply(&rows, &cast(&parts.t())));
+    let codes = codes(&parts, right.clone(), alpha, observer)?;
+    let mut left = total - 2.0 * inner(&codes, &right)? + inner(&gram(&codes.t()), &gram(&parts))?;
+    if left < 10.0 * T::EPSILON.sqrt() * total {
+        left = norm(&(multiply::<T>(&cast(&codes), &cast(&parts)) - &rows)).powi(2);
+    }
+    report.relative_error = if data.norm() > 0.0 { (left / total).sqrt() } else { 0.0 };
+    let strengths = codes.powi(2).sum_axis(Axis(0)) / count as f64;
+    let mut order: Vec<usize> = (0..strengths.len()).collect();
+    order.sort_by(|&a, &b| strengths[b].total_cmp(&strengths[a]));
+    let (parts, strengths) = (parts.select(Axis(0), &order), strengths.select(Axis(0), &order));
+    let notes = Report { warnings, ..Report::default() };
+    Ok((Parts::new(Array1::zeros(rows.ncols()), parts, strengths, total / count as f64), report.after(notes)))
+}
+
+/// The exact codes of samples, from their inner products with the components.
+pub fn codes(
+    parts: &Array2<f64>,
+    mut products: Array2<f64>,
+    alpha: f64,
+    observer: &mut dyn Observer,
+) -> Result<Array2<f64>> {
+    let mut normal = gram(parts);
+    normal.diag_mut().mapv_inplace(|value| value + 1e-12);
+    products -= alpha.min(1e30);
+    let near = descend(&Array2::zeros(products.t().dim()), &normal, products.t().as_standard_layout().into_owned());
+    let mut codes = near.t().as_standard_layout().into_owned();
+    let batches = codes.axis_chunks_iter_mut(Axis(0), 64).zip(products.axis_chunks_iter(Axis(0), 64));
+    let solve = |(mut codes, products): (ndarray::ArrayViewMut2<f64>, ArrayView2<f64>)| {
+        codes
+            .outer_iter_mut()
+            .zip(products.outer_iter())
+            .try_for_each(|(code, right)| solve_row(normal.view(), right, code, true))
+    };
+    threads::map(batches, solve, &mut || check(observer))?.into_iter().collect::<Result<()>>()?;
+    Ok(codes)
+}
+
+/// The larger non-negative half of each pair of singular vectors (Boutsidis and Gallopoulos 2008).
+fn start<T: Real>(
+    rows: ArrayView2<T>,
+    components: Option<usize>,
+    seed: u64,
+    observer: &mut dyn Observer,
+) -> Result<Factors> {
+    let mut spectrum = leading(rows, Keep::Rank(components.unwrap_or(128)), seed, observer)?;
+    if components.is_none() {
+        // Few features show no bulk of noise to compare with.
+        let values = spectrum.values.to_vec();
+        let rank = if values.len() < 16 {
+            values.iter().filter(|&&value| value > 0.01 * values[0]).count()
+        } else {
+            signal_rank(&values)
+        };
+        spectrum = spectrum.leading(rank.clamp(1, 64));
+    }
+    let Spectrum { vectors, .. } = spectrum;
+    let mut parts = vectors.t().as_standard_layout().into_owned();
+    let mut codes: Array2<f64> = cast(&multiply(&cast(&parts), &rows.t()));
+    for (mut code, mut part) in codes.outer_iter_mut().zip(parts.outer_iter_mut()) {
+        let half =
+            |sign: f64| [&code, &part].map(|each| each.fold(0.0, |sum, value| sum + (sign * value).max(0.0).powi(2)));
+        let sign = if half(1.0).iter().product::<f64>() >= half(-1.0).iter().product() { 1.0 } else { -1.0 };
+        // Clipping to exactly zero could silence a component for good.
+        code.iter_mut().chain(&mut part).for_each(|value| *value = (sign * *value).max(-0.01 * sign * *value));
+    }
+    Ok(Factors { codes, parts })
+}
+
+fn extrapolated(now: &Array2<f64>, before: &Array2<f64>, momentum: f64) -> Array2<f64> {
+    Zip::from(now).and(before).map_collect(|now, before| (now + momentum * (now - before)).max(0.0))
+}
+
+/// From `start`, lowers xᵀNx − 2bᵀx over x ≥ 0 for each column b of `right`, one coordinate at a time.
+fn descend(start: &Array2<f64>, normal: &Array2<f64>, mut right: Array2<f64>) -> Array2<f64> {
+    /// Columns that move together, held in registers.
+    const WIDTH: usize = 32;
+    let (rank, normal) = (normal.nrows(), normal.as_standard_layout());
+    let normal = normal.as_slice().expect("in standard layout");
+    threads::for_each(
+        right.axis_chunks_iter_mut(Axis(1), WIDTH).zip(start.axis_chunks_iter(Axis(1), WIDTH)),
+        |(mut right, start)| {
+            let padded = |rows: ArrayView2<f64>| -> Vec<[f64; WIDTH]> {
+                rows.outer_iter().map(|row| std::array::from_fn(|lane| row.get(lane).copied().unwrap_or(0.0))).collect()
+            };
+            let (targets, mut values) = (padded(right.view()), padded(start));
+            vectorized(
+                #[inline(always)]
+                || {
+                    for step in 0..SWEEPS * rank {
+                        let (own, weights) = (step % rank, &normal[step % rank * rank..][..rank]);
+                        let mut slope = targets[own];
+                        for (weight, values) in weights.iter().zip(&values) {
+                            slope = std::array::from_fn(|lane| slope[lane] - weight * values[lane]);
+                        }
+                        let length = if weights[own] > 1e-100 { weights[own].recip() } else { 0.0 };
+                        values[own] = std::array::from_fn(|lane| (values[own][lane] + length * slope[lane]).max(0.0));
+                    }
+                },
+            );
+            right.indexed_iter_mut().for_each(|((row, lane), out)| *out = values[row][lane]);
+        },
+    );
+    right
+}

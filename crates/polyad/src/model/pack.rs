@@ -1,0 +1,97 @@
+//! From a model to its stored form.
+
+use ndarray::{ArrayRef, Dimension};
+use polyad_linalg::{Real, cast};
+
+use super::stored::{Described, FORMAT_VERSION, Metadata};
+use super::{Decomposition, Form, Model, Precision, Recognizer, Stored, StoredArray};
+use crate::classify::Nearest;
+use crate::linear::{Linear, Parts};
+use crate::multifactor::Multifactor;
+
+impl Stored {
+    fn put<T: Real, D: Dimension>(&mut self, name: impl Into<String>, array: &ArrayRef<T, D>, precision: Precision) {
+        let array = match precision {
+            Precision::Float32 => StoredArray::F32(cast(array).into_dyn()),
+            Precision::Float64 => StoredArray::F64(cast(array).into_dyn()),
+        };
+        self.arrays.insert(name.into(), array);
+    }
+
+    fn put_decomposition(&mut self, Decomposition { method, precision, fit }: &Decomposition) -> Described {
+        let factors: Vec<_> = match &fit.model {
+            Form::Cp(cp) => {
+                self.put("weights", &cp.weights, *precision);
+                cp.factors.iter().map(Some).collect()
+            }
+            Form::Tucker(tucker) => {
+                self.put("core", &tucker.core, *precision);
+                tucker.factors.iter().map(Option::as_ref).collect()
+            }
+        };
+        for (mode, factor) in factors.into_iter().enumerate() {
+            factor.into_iter().for_each(|factor| self.put(format!("factor.{mode}"), factor, *precision));
+        }
+        self.arrays.extend(fit.outliers.clone().map(|outliers| ("outliers".into(), StoredArray::Bool(outliers))));
+        Described::Decomposition { method: method.clone(), precision: *precision, report: fit.report.clone() }
+    }
+
+    fn put_linear(&mut self, prefix: &str, model: &Linear) {
+        let Parts { mean, components, patterns, strengths, shares, discriminants } = &model.parts;
+        let classes = discriminants.as_ref();
+        let vectors = [
+            ("mean", Some(mean)),
+            ("strengths", Some(strengths)),
+            ("shares", Some(shares)),
+            ("offsets", classes.map(|own| &own.offsets)),
+        ];
+        let matrices = [
+            ("components", Some(components)),
+            ("patterns", patterns.as_ref()),
+            ("weights", classes.map(|own| &own.weights)),
+        ];
+        let vectors = vectors.into_iter().filter_map(|(name, array)| Some((name, array?.view().into_dyn())));
+        for (name, array) in
+            vectors.chain(matrices.into_iter().filter_map(|(name, array)| Some((name, array?.view().into_dyn()))))
+        {
+            self.put(format!("{prefix}{name}"), &array, Precision::Float64);
+        }
+    }
+
+    fn put_multifactor(&mut self, model: &Multifactor) -> Described {
+        self.put("gallery", &model.gallery, Precision::Float32);
+        self.put("basis", &model.cleaner.basis, Precision::Float32);
+        self.put("deviations", &model.cleaner.deviations, Precision::Float32);
+        for (factor, matrix) in model.modes.iter().enumerate() {
+            self.put(format!("factor.{factor}"), matrix, Precision::Float64);
+        }
+        Described::Multifactor(model.learned.clone())
+    }
+
+    fn put_nearest(&mut self, model: &Nearest) -> Described {
+        for (number, space) in model.spaces.iter().enumerate() {
+            self.put_linear(&format!("space.{number}."), &space.model);
+            self.put(format!("space.{number}.codes"), &space.codes, Precision::Float32);
+        }
+        let spaces = model.spaces.iter().map(|space| space.model.learned.clone()).collect();
+        Described::Nearest { recognizer: model.learned.clone(), spaces }
+    }
+}
+
+impl From<&Model> for Stored {
+    fn from(model: &Model) -> Self {
+        let mut stored = Self::default();
+        let model = match model {
+            Model::Decomposition(model) => stored.put_decomposition(model),
+            Model::Linear(model) => {
+                stored.put_linear("", model);
+                Described::Linear(model.learned.clone())
+            }
+            Model::Recognizer(Recognizer::Multifactor(model)) => stored.put_multifactor(model),
+            Model::Recognizer(Recognizer::Nearest(model)) => stored.put_nearest(model),
+        };
+        stored.metadata =
+            serde_json::to_string(&Metadata { format_version: FORMAT_VERSION, model }).expect("all keys are text");
+        stored
+    }
+}

@@ -1,0 +1,126 @@
+//! Any way to name the factors of samples.
+
+use polyad_linalg::Real;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::classify::{Nearest, NearestOptions};
+use crate::label::{Factor, Naming};
+use crate::multifactor::{Multifactor, MultifactorOptions};
+use crate::solve::{Observer, Warning};
+use crate::{Error, Observed, Result};
+
+/// A method of recognition with its options.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Recognition {
+    /// CSMA, TensorFaces, MICA or SPMA.
+    Multifactor(MultifactorOptions),
+    /// The nearest sample under PCA, LDA, LPP, ICA or NMF.
+    Nearest(NearestOptions),
+}
+
+/// A fitted [`Recognition`].
+#[derive(Clone, Debug)]
+#[allow(missing_docs, reason = "the variants are their types")]
+pub enum Recognizer {
+    Multifactor(Box<Multifactor>),
+    Nearest(Box<Nearest>),
+}
+
+impl Recognition {
+    /// The names of all methods, the default first.
+    pub const NAMES: [&str; 9] = ["csma", "tensorfaces", "mica", "spma", "pca", "lda", "lpp", "ica", "nmf"];
+
+    /// The method that has one of the [names](Self::NAMES), with its default options.
+    ///
+    /// # Errors
+    /// If there is none.
+    pub fn named(name: &str) -> Result<Self> {
+        let read = |method: Value| serde_json::from_value(method).ok();
+        let multifactor = read(json!({ "multifactor": { "variant": name } }));
+        let found = multifactor.or_else(|| read(json!({ "nearest": { "method": { "name": name, "options": {} } } })));
+        found.ok_or_else(|| {
+            Error::Invalid(format!("there is no method {name}; the methods are {}", Self::NAMES.join(", ")))
+        })
+    }
+
+    /// Its name.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Multifactor(options) => json!(options.variant).as_str().unwrap_or_default().to_owned(),
+            Self::Nearest(options) => options.method.name().to_owned(),
+        }
+    }
+
+    /// Learns the factors of `data`, whose first mode is the samples.
+    ///
+    /// # Errors
+    /// Those of the method.
+    pub fn fit<T: Real>(
+        &self,
+        data: &Observed<T>,
+        factors: &[Factor],
+        observer: &mut dyn Observer,
+    ) -> Result<Recognizer> {
+        Ok(match self {
+            Self::Multifactor(options) => {
+                Recognizer::Multifactor(Multifactor::fit(data, factors, options, observer)?.into())
+            }
+            Self::Nearest(options) => Recognizer::Nearest(Nearest::fit(data, factors, options, observer)?.into()),
+        })
+    }
+}
+
+impl Recognizer {
+    /// The method and the options that it was fitted with.
+    pub fn method(&self) -> Recognition {
+        match self {
+            Self::Multifactor(model) => Recognition::Multifactor(model.options().clone()),
+            Self::Nearest(model) => Recognition::Nearest(model.options().clone()),
+        }
+    }
+
+    /// The factors, with their levels.
+    pub fn factors(&self) -> &[Factor] {
+        match self {
+            Self::Multifactor(model) => model.factors(),
+            Self::Nearest(model) => model.factors(),
+        }
+    }
+
+    /// The shape of one sample.
+    pub fn sample_shape(&self) -> &[usize] {
+        match self {
+            Self::Multifactor(model) => model.sample_shape(),
+            Self::Nearest(model) => model.sample_shape(),
+        }
+    }
+
+    /// Whether its pictures were stretched to their size, so that probes should be too.
+    pub fn resizes(&self) -> bool {
+        match self {
+            Self::Multifactor(model) => model.options().resize,
+            Self::Nearest(model) => model.options().resize,
+        }
+    }
+
+    /// What the caller should know of the fit.
+    pub fn warnings(&self) -> Vec<Warning> {
+        match self {
+            Self::Multifactor(model) => model.report().warnings.clone(),
+            Self::Nearest(model) => model.warnings(),
+        }
+    }
+
+    /// Names every factor of each probe.
+    ///
+    /// # Errors
+    /// Those of the method.
+    pub fn predict<T: Real>(&self, probes: &Observed<T>, observer: &mut dyn Observer) -> Result<Vec<Naming>> {
+        match self {
+            Self::Multifactor(model) => model.predict(probes, observer),
+            Self::Nearest(model) => model.predict(probes, observer),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! From the stored form of any format version to a model.
+
+use ndarray::{Array, Array1, Array2, ArrayD, Dimension};
+use polyad_linalg::{Real, cast};
+use serde::Deserialize;
+
+use super::stored::{Described, FORMAT_VERSION, Metadata};
+use super::{Decomposition, Form, Method, Model, Recognizer, Stored, StoredArray};
+use crate::classify::{Nearest, Space};
+use crate::decompose::Fit;
+use crate::error::{ensure, ensure_shape};
+use crate::linear::{self, Discriminants, Linear, Parts};
+use crate::multifactor::{Cleaner, Multifactor, Variant};
+use crate::tensor::{Cp, Tucker};
+use crate::{Error, Result};
+
+#[derive(Deserialize)]
+struct Version {
+    format_version: u64,
+}
+
+impl Stored {
+    fn take_any<T: Real, D: Dimension>(&mut self, name: &str) -> Result<Option<Array<T, D>>> {
+        let array = match self.arrays.remove(name) {
+            Some(StoredArray::F32(array)) => cast(&array),
+            Some(StoredArray::F64(array)) => cast(&array),
+            _ => return Ok(None),
+        };
+        ensure!(!array.is_empty() && array.ndim() > 0, "the array {name} is empty");
+        let wrong = |_| Error::Invalid(format!("the array {name} has the wrong number of modes"));
+        array.into_dimensionality().map(Some).map_err(wrong)
+    }
+
+    fn take<T: Real, D: Dimension>(&mut self, name: &str) -> Result<Array<T, D>> {
+        self.take_any(name)?.ok_or_else(|| Error::Invalid(format!("the model lacks the array {name}")))
+    }
+
+    fn take_cp(&mut self) -> Result<Cp<f64>> {
+        let (weights, mut factors): (Array1<f64>, Vec<Array2<f64>>) =
+            (self.take("weights")?, vec![self.take("factor.0")?]);
+        while let Some(factor) = self.take_any(&format!("factor.{}", factors.len()))? {
+            factors.push(factor);
+        }
+        factors
+            .iter()
+            .try_for_each(|factor| ensure_shape("a factor", factor.shape(), &[factor.nrows(), weights.len()]))?;
+        Ok(Cp { weights, factors })
+    }
+
+    fn take_tucker(&mut self) -> Result<Tucker<f64>> {
+        let core: ArrayD<f64> = self.take("core")?;
+        let factor = |(mode, &rank): (usize, &usize)| {
+            let factor: Option<Array2<f64>> = self.take_any(&format!("factor.{mode}"))?;
+            factor.iter().try_for_each(|factor| ensure_shape("a factor", factor.shape(), &[factor.nrows(), rank]))?;
+            Ok(factor)
+        };
+        Ok(Tucker { factors: core.shape().iter().enumerate().map(factor).collect::<Result<_>>()?, core })
+    }
+
+    fn take_linear(&mut self, prefix: &str, learned: linear::Learned) -> Result<Linear> {
+        let name = |name: &str| format!("{prefix}{name}");
+        let discriminants = self.take_any(&name("weights"))?.zip(self.take_any(&name("offsets"))?);
+        let parts = Parts {
+            mean: self.take(&name("mean"))?,
+            components: self.take(&name("components"))?,
+            patterns: self.take_any(&name("patterns"))?,
+            strengths: self.take(&name("strengths"))?,
+            shares: self.take(&name("shares"))?,
+            discriminants: discriminants.map(|(weights, offsets)| Discriminants { weights, offsets }),
+        };
+        Linear::assemble(learned, parts)
+    }
+
+    fn take_cleaner(&mut self) -> Result<Cleaner> {
+        Ok(Cleaner { basis: self.take("basis")?, deviations: self.take("deviations")? })
+    }
+}
+
+impl TryFrom<Stored> for Model {
+    type Error = Error;
+
+    fn try_from(mut stored: Stored) -> Result<Self> {
+        let broken =
+            |cause: serde_json::Error| Error::Invalid(format!("the model's description cannot be read: {cause}"));
+        let Version { format_version } = serde_json::from_str(&stored.metadata).map_err(broken)?;
+        ensure!(
+            format_version <= FORMAT_VERSION,
+            "the model has format version {format_version}, newer than this polyad reads ({FORMAT_VERSION}); upgrade polyad"
+        );
+        Ok(match serde_json::from_str::<Metadata>(&stored.metadata).map_err(broken)?.model {
+            Described::Decomposition { method, precision, report } => {
+                let model = if let Method::Cp(_) = method {
+                    Form::Cp(stored.take_cp()?)
+                } else {
+                    Form::Tucker(stored.take_tucker()?)
+                };
+                let outliers = match stored.arrays.remove("outliers") {
+                    Some(StoredArray::Bool(outliers)) => {
+                        ensure_shape("the array of outliers", outliers.shape(), &model.shape())
+                            .map(|()| Some(outliers))?
+                    }
+                    _ => None,
+                };
+                Decomposition { method, precision, fit: Fit { model, report, outliers } }.into()
+            }
+            Described::Linear(learned) => stored.take_linear("", learned)?.into(),
+            Described::Multifactor(learned) => {
+                let modes = (0..learned.factors.len())
+                    .map(|factor| stored.take(&format!("factor.{factor}")))
+                    .collect::<Result<_>>()?;
+                Recognizer::Multifactor(
+                    Multifactor::assemble(learned, stored.take("gallery")?, stored.take_cleaner()?, modes)?.into(),
+                )
+                .into()
+            }
+            Described::TensorFaces(mut learned) => {
+                learned.options.variant = Variant::TensorFaces;
+                Recognizer::Multifactor(
+                    Multifactor::from_gallery(learned, stored.take("gallery")?, stored.take_cleaner()?)?.into(),
+                )
+                .into()
+            }
+            Described::Nearest { recognizer, spaces } => {
+                let space = |(number, learned): (usize, linear::Learned)| {
+                    let model = stored.take_linear(&format!("space.{number}."), learned)?;
+                    Ok(Space { model, codes: stored.take(&format!("space.{number}.codes"))? })
+                };
+                let spaces = spaces.into_iter().enumerate().map(space).collect::<Result<_>>()?;
+                Recognizer::Nearest(Nearest::assemble(recognizer, spaces)?.into()).into()
+            }
+        })
+    }
+}

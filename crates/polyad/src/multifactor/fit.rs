@@ -1,0 +1,150 @@
+//! Fitting a multifactor model: clean, compress, find the mode matrices, choose the readers.
+
+use ndarray::{Array2, ArrayView2, Axis};
+use polyad_linalg::{Real, fused};
+
+use super::model::ensure_size;
+use super::modes::Modes;
+use super::search::{Search, winner};
+use super::{Cleaner, Learned, Multifactor, MultifactorOptions, MultifactorReport};
+use crate::decompose::typical_size;
+use crate::label::{Factor, ensure_labelled};
+use crate::solve::{Observer, Warning};
+use crate::vision::{Frame, single};
+use crate::{Observed, Result};
+
+/// The samples in which something is observed, as rows in `unit`s with NaN in the holes, and their labels.
+pub(super) struct Enrolled {
+    pub damaged: Array2<f32>,
+    pub factors: Vec<Factor>,
+    pub warnings: Vec<Warning>,
+}
+
+impl Enrolled {
+    pub fn new<T: Real>(data: &Observed<T>, factors: &[Factor], unit: f64) -> Self {
+        let (count, empty) = (data.shape()[0], data.empty_slices(0));
+        let damaged = single(data, 0..count, unit);
+        if empty.is_empty() {
+            return Self { damaged, factors: factors.to_vec(), warnings: Vec::new() };
+        }
+        let kept: Vec<usize> = (0..count).filter(|sample| empty.binary_search(sample).is_err()).collect();
+        let factors = factors.iter().map(|factor| factor.select(&kept)).collect();
+        Self {
+            damaged: damaged.select(Axis(0), &kept),
+            factors,
+            warnings: vec![Warning::EmptySamples { indices: empty }],
+        }
+    }
+
+    /// The samples without holes and, if `robust`, without gross errors; and how many errors there were.
+    pub fn cleaned(
+        &self,
+        cleaner: &Cleaner,
+        frame: Option<Frame>,
+        robust: bool,
+        observer: &mut dyn Observer,
+    ) -> Result<(Array2<f32>, usize)> {
+        let mut gallery = self.damaged.clone();
+        let outliers = cleaner.clean(gallery.view_mut(), frame, robust, observer)?;
+        Ok((gallery.mapv_into(fused::or_zero), outliers.iter().filter(|&&outlier| outlier).count()))
+    }
+}
+
+/// Each factor's mode matrix, and the error of its alignment.
+type Found = (Vec<Array2<f64>>, Vec<Option<f64>>);
+
+fn mode_matrices(
+    gallery: ArrayView2<f32>,
+    damaged: ArrayView2<f32>,
+    factors: &[Factor],
+    options: &MultifactorOptions,
+    observer: &mut dyn Observer,
+) -> Result<Found> {
+    let compressed = options.sketch_for(gallery.dim()).map(|sketch| sketch.apply(gallery));
+    let samples = compressed.as_ref().map_or(gallery.view(), |compressed| compressed.view());
+    let modes = Modes { samples, damaged: damaged.view(), factors, options };
+    (0..factors.len()).map(|factor| modes.learn(factor, observer)).collect()
+}
+
+impl Multifactor {
+    /// Learns the factors of `data`, whose first mode is the samples. The first factor is the one to identify.
+    ///
+    /// # Errors
+    /// If the labels do not match the samples, the first factor has one level, there are over 20,000 samples, or an
+    /// option cannot be used.
+    pub fn fit<T: Real>(
+        data: &Observed<T>,
+        factors: &[Factor],
+        options: &MultifactorOptions,
+        observer: &mut dyn Observer,
+    ) -> Result<Self> {
+        ensure_size(data.shape()[0])?;
+        ensure_labelled(data, factors)?;
+        options.validate(factors)?;
+        let unit = Some(typical_size(data, observer)?).filter(|unit| unit.is_normal()).unwrap_or(1.0);
+        let (enrolled, sample_shape) = (Enrolled::new(data, factors, unit), data.shape()[1..].to_vec());
+        Self::fit_rows(enrolled, sample_shape, unit, 1.0 - data.fraction(), options, observer)
+    }
+
+    fn fit_rows(
+        enrolled: Enrolled,
+        sample_shape: Vec<usize>,
+        unit: f64,
+        missing: f64,
+        options: &MultifactorOptions,
+        observer: &mut dyn Observer,
+    ) -> Result<Self> {
+        enrolled.factors[0].ensure_classes()?;
+        let (frame, compressed) =
+            (Frame::of(&sample_shape), options.sketch_for(enrolled.damaged.dim()).map(|sketch| sketch.size));
+        let cleaner =
+            Cleaner::fit(enrolled.damaged.view(), frame, compressed.unwrap_or(usize::MAX), options.seed, observer)?;
+        let mut robust = options.robust.unwrap_or(true);
+        let (mut gallery, mut outliers) = enrolled.cleaned(&cleaner, frame, robust, observer)?;
+        let mut search = Search::new(gallery.view(), &enrolled.factors, &sample_shape, options)?;
+        if options.robust.is_none() && outliers > 0 {
+            // Rare large values may be the very thing that tells the classes apart, above all outside pictures.
+            let untouched = enrolled.cleaned(&cleaner, frame, false, observer)?.0;
+            if search.prefers(untouched.view(), if frame.is_some() { 2.0 } else { 0.0 }, observer)? {
+                (robust, gallery, outliers) = (false, untouched, 0);
+            }
+        }
+        let Enrolled { damaged, factors, warnings } = enrolled;
+        let (modes, alignments) = mode_matrices(gallery.view(), damaged.view(), &factors, options, observer)?;
+        drop(damaged);
+
+        let trials = search.run(gallery.view(), &modes, observer)?;
+        let chosen: Vec<_> = trials.iter().map(|trials| winner(trials)).collect();
+        let strangers = search.strangers(chosen[0].reader, gallery.view(), &modes, observer)?;
+        let outliers = outliers as f64 / gallery.len() as f64;
+        let report = MultifactorReport {
+            chosen,
+            trials,
+            alignments,
+            compressed,
+            strangers,
+            robust,
+            missing,
+            outliers,
+            warnings,
+        };
+        Self::assemble(
+            Learned { options: options.clone(), factors, sample_shape, unit, report },
+            gallery,
+            cleaner,
+            modes,
+        )
+    }
+
+    /// Completes a model whose file holds neither mode matrices nor the scores of strangers.
+    pub(crate) fn from_gallery(learned: Learned, gallery: Array2<f32>, cleaner: Cleaner) -> Result<Self> {
+        let blank = learned.factors.iter().map(|factor| Array2::zeros((factor.levels.len(), 1))).collect();
+        let Self { mut learned, gallery, cleaner, .. } = Self::assemble(learned, gallery, cleaner, blank)?;
+        let (Learned { factors, sample_shape, options, report, .. }, observer) = (&mut learned, &mut crate::Silent);
+        let modes;
+        (modes, report.alignments) = mode_matrices(gallery.view(), gallery.view(), factors, options, observer)?;
+        let mut search = Search::new(gallery.view(), factors, sample_shape, options)?;
+        report.strangers = search.strangers(report.chosen[0].reader, gallery.view(), &modes, observer)?;
+        Self::assemble(learned, gallery, cleaner, modes)
+    }
+}

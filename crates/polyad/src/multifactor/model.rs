@@ -1,0 +1,159 @@
+//! The fitted multifactor model.
+
+use std::sync::OnceLock;
+
+use ndarray::Array2;
+use serde::{Deserialize, Serialize};
+
+use super::predict::Prepared;
+use super::{Cleaner, MultifactorOptions, Trial};
+use crate::Result;
+use crate::error::{ensure, ensure_shape};
+use crate::label::Factor;
+use crate::solve::Warning;
+
+/// The model holds a few samples × samples matrices, of 3.2 GB each at this size.
+const MOST_SAMPLES: usize = 20_000;
+
+/// The best score that a sample gets in the first factor when its own level is not enrolled, as validation found it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Strangers {
+    /// Its mean.
+    pub mean: f64,
+    /// Its standard deviation.
+    pub deviation: f64,
+}
+
+/// What a fit found and chose.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MultifactorReport {
+    /// For each factor, the reader that names it, and how that did in validation.
+    pub chosen: Vec<Trial>,
+    /// For each factor, every reader that was tried.
+    pub trials: Vec<Vec<Trial>>,
+    /// For each factor, the relative error that the alignment of its shapes left. `None` where the singular vectors were
+    /// kept: if no alignment was asked for, or the factor has under four levels, or too few of them occur together.
+    #[serde(default)]
+    pub alignments: Vec<Option<f64>>,
+    /// The values of a sample that the sketch keeps, if there is one.
+    pub compressed: Option<usize>,
+    /// How strangers score.
+    #[serde(default)]
+    pub strangers: Strangers,
+    /// Whether gross errors are replaced before matching.
+    pub robust: bool,
+    /// The share of the gallery's values that was missing.
+    pub missing: f64,
+    /// The share of them that was replaced as gross errors.
+    pub outliers: f64,
+    /// What the caller should know.
+    pub warnings: Vec<Warning>,
+}
+
+/// A multilinear model of samples that vary by labelled factors: TensorFaces, MICA, SPMA or, by default, CSMA.
+///
+/// Combinations of labels may be absent or repeated, and samples may have holes and gross errors. Samples of
+/// shape height × width or height × width × channels are treated as pictures.
+///
+/// ```
+/// use polyad::label::Factor;
+/// use polyad::multifactor::{Multifactor, MultifactorOptions};
+/// use polyad::ndarray::{Axis, stack};
+/// use polyad::{Observed, Silent, synthetic::Head};
+///
+/// let heads: Vec<Head> = (0..3).map(Head::random).collect();
+/// let cells: Vec<(i64, i64)> = (0..3).flat_map(|person| [-40, 0, 40].map(|light| (person, light))).collect();
+/// let pictures: Vec<_> = cells.iter().map(|&(person, light)| heads[person as usize].render(32, 0.0, [light as f64, 10.0])).collect();
+/// let gallery = stack(Axis(0), &pictures.iter().map(|picture| picture.view()).collect::<Vec<_>>()).unwrap();
+/// let factors = [Factor::new("person", cells.iter().map(|cell| cell.0)), Factor::new("light", cells.iter().map(|cell| cell.1))];
+/// let model = Multifactor::fit(&Observed::new(gallery.view())?, &factors, &MultifactorOptions::default(), &mut Silent)?;
+///
+/// let probe = heads[2].render(32, 0.0, [20.0, 0.0]).insert_axis(Axis(0));
+/// assert_eq!(model.predict(&Observed::new(probe.view())?, &mut Silent)?[0].levels, [2]);
+/// # Ok::<(), polyad::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Multifactor {
+    pub(crate) learned: Learned,
+    /// The cleaned samples, one to a row, in `learned.unit`s.
+    pub(crate) gallery: Array2<f32>,
+    pub(crate) cleaner: Cleaner,
+    pub(crate) modes: Vec<Array2<f64>>,
+    /// Made on the first prediction.
+    pub(super) prepared: OnceLock<Vec<Prepared>>,
+}
+
+/// The part of a model that is not arrays.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Learned {
+    pub options: MultifactorOptions,
+    pub factors: Vec<Factor>,
+    pub sample_shape: Vec<usize>,
+    pub unit: f64,
+    pub report: MultifactorReport,
+}
+
+pub(super) fn ensure_size(samples: usize) -> Result<()> {
+    ensure!(
+        samples <= MOST_SAMPLES,
+        "a multifactor model takes at most {MOST_SAMPLES} samples, not {samples}; enrol fewer of each combination"
+    );
+    Ok(())
+}
+
+impl Multifactor {
+    /// Checks that the parts, which may come from a file, fit together.
+    pub(crate) fn assemble(
+        learned: Learned,
+        gallery: Array2<f32>,
+        cleaner: Cleaner,
+        modes: Vec<Array2<f64>>,
+    ) -> Result<Self> {
+        let Learned { factors, options, report, sample_shape, .. } = &learned;
+        let values = sample_shape.iter().fold(1usize, |product, &size| product.saturating_mul(size));
+        ensure_size(gallery.nrows())?;
+        ensure_shape("the gallery", gallery.shape(), &[gallery.nrows().max(1), values.max(1)])?;
+        ensure_shape("the basis", cleaner.basis.shape(), &[values, cleaner.basis.ncols().clamp(1, gallery.nrows())])?;
+        ensure_shape("the array of deviations", cleaner.deviations.shape(), &[values])?;
+        ensure!(
+            !factors.is_empty() && report.chosen.len() == factors.len() && modes.len() == factors.len(),
+            "each factor needs one reader and one mode matrix"
+        );
+        options.validate(factors)?;
+        for (factor, matrix) in factors.iter().zip(&modes) {
+            factor.validate(gallery.nrows())?;
+            ensure_shape(
+                "a mode matrix",
+                matrix.shape(),
+                &[factor.levels.len(), matrix.ncols().clamp(1, factor.levels.len())],
+            )?;
+        }
+        Ok(Self { learned, gallery, cleaner, modes, prepared: OnceLock::new() })
+    }
+
+    /// The factors, with their levels.
+    pub fn factors(&self) -> &[Factor] {
+        &self.learned.factors
+    }
+
+    /// For each factor, levels × components, with the strongest first. The columns are of unit length, and orthogonal
+    /// unless ICA turned them.
+    pub fn mode_matrices(&self) -> &[Array2<f64>] {
+        &self.modes
+    }
+
+    /// The shape of one sample.
+    pub fn sample_shape(&self) -> &[usize] {
+        &self.learned.sample_shape
+    }
+
+    /// The options that it was fitted with.
+    pub fn options(&self) -> &MultifactorOptions {
+        &self.learned.options
+    }
+
+    /// What the fit found and chose.
+    pub fn report(&self) -> &MultifactorReport {
+        &self.learned.report
+    }
+}

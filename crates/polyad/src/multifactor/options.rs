@@ -1,0 +1,162 @@
+//! The parts that a multifactor model is made of.
+
+use serde::{Deserialize, Serialize};
+
+use super::Rule;
+use crate::Result;
+use crate::error::ensure;
+use crate::label::Factor;
+use crate::sensing::{Sketch, SketchKind, johnson_lindenstrauss};
+use crate::vision::FrontEnd;
+
+/// A published choice of parts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Variant {
+    /// The N-mode SVD (Vasilescu and Terzopoulos 2002).
+    TensorFaces,
+    /// Multilinear ICA (Vasilescu and Terzopoulos 2005): [`Basis::Ica`].
+    Mica,
+    /// Submanifold preserving multifactor analysis (Park and Savvides 2010): [`Alignment::Procrustes`].
+    Spma,
+    /// Compressed submanifold multifactor analysis (Luu 2013, Algorithm 3): a sketch with a distortion of 0.1,
+    /// [`Basis::L1`] and [`Alignment::Stratified`].
+    #[default]
+    Csma,
+}
+
+/// How a mode matrix is found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    /// The singular vectors of the factor's unfolding.
+    Svd,
+    /// Those of its L1 fit, made before the gallery is cleaned. At full rank there is no difference.
+    L1,
+    /// The mixes of the singular vectors that are most independent over the levels. It needs many levels.
+    Ica,
+    /// The mixes whose coefficients are most independent over the factor's fibres.
+    IcaFibres,
+}
+
+/// What takes the place of the singular vectors.
+///
+/// Each combination of the other factors gives a shape, with one point for each level. Singular vectors average those
+/// shapes as they lie. An alignment finds the reference that fits them all once each has its own transform.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Alignment {
+    /// Nothing.
+    None,
+    /// The reference under similarity transforms, by ordinary Procrustes.
+    Procrustes,
+    /// The reference under affine transforms, in closed form and then by Gauss–Newton.
+    Stratified,
+}
+
+/// Options of [`Multifactor::fit`](super::Multifactor::fit).
+///
+/// An unset part is the variant's. An unset rule, front end, ridge or width is chosen, for each factor, by validation
+/// inside the gallery.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MultifactorOptions {
+    /// The method.
+    pub variant: Variant,
+    /// How mode matrices are found.
+    pub basis: Option<Basis>,
+    /// How they are aligned.
+    pub alignment: Option<Alignment>,
+    /// The columns of each factor's mode matrix. If any is set, probes are matched to the model that is cut so, and
+    /// not to the gallery itself.
+    pub rank: Vec<Option<usize>>,
+    /// The kind of sketch that compresses the cleaned samples. The robust fit before it always samples.
+    pub sketch: Option<SketchKind>,
+    /// The share of a sample's values that the sketch keeps. At 1 there is no sketch.
+    pub compression: Option<f64>,
+    /// Without a `compression`, sizes the sketch to keep squared distances within 1 ± this, if that halves a sample.
+    pub distortion: Option<f64>,
+    /// How samples are matched.
+    pub rule: Option<Rule>,
+    /// What is done to a sample first.
+    pub front_end: Option<FrontEnd>,
+    /// The ridge of the rule, as a share of the gallery's variance.
+    pub ridge: Option<f64>,
+    /// The squared width of the kernel rule, in variances of the gallery.
+    pub width: Option<f64>,
+    /// Whether gross errors are replaced before matching. Unset, they are unless validation shows that to hurt.
+    pub robust: Option<bool>,
+    /// Records that the pictures were stretched to their size, so that a reader of files stretches probes too.
+    pub resize: bool,
+    /// Seeds the sketch, the low-rank fit, ICA and the folds.
+    pub seed: u64,
+}
+
+pub(super) fn ensure_ranks(ranks: &[Option<usize>], factors: &[Factor]) -> Result<()> {
+    let (given, factors) = (ranks.len(), factors.len());
+    ensure!(given == 0 || given == factors, "there are {factors} factors, but {given} ranks");
+    ensure!(!ranks.contains(&Some(0)), "a rank must be at least 1");
+    Ok(())
+}
+
+impl MultifactorOptions {
+    /// The default options of a variant.
+    pub fn of(variant: Variant) -> Self {
+        Self { variant, ..Self::default() }
+    }
+
+    pub(super) fn validate(&self, factors: &[Factor]) -> Result<()> {
+        ensure!(
+            self.ridge.is_none_or(|ridge| (0.0..1e12).contains(&ridge)),
+            "the ridge must be finite and not negative"
+        );
+        ensure!(self.width.is_none_or(|width| (1e-6..1e6).contains(&width)), "the width must be from 1e-6 to 1e6");
+        ensure!(
+            self.compression.is_none_or(|share| share > 0.0 && share <= 1.0),
+            "the compression must be above 0 and at most 1"
+        );
+        self.distortion.iter().try_for_each(|&distortion| johnson_lindenstrauss(2, distortion).map(drop))?;
+        ensure_ranks(&self.rank, factors)
+    }
+
+    pub(super) fn basis(&self) -> Basis {
+        self.basis.unwrap_or(match self.variant {
+            Variant::TensorFaces | Variant::Spma => Basis::Svd,
+            Variant::Mica => Basis::Ica,
+            Variant::Csma => Basis::L1,
+        })
+    }
+
+    pub(super) fn alignment(&self) -> Alignment {
+        self.alignment.unwrap_or(match self.variant {
+            Variant::TensorFaces | Variant::Mica => Alignment::None,
+            Variant::Spma => Alignment::Procrustes,
+            Variant::Csma => Alignment::Stratified,
+        })
+    }
+
+    pub(super) fn rank_of(&self, factor: usize) -> Option<usize> {
+        self.rank.get(factor).copied().flatten()
+    }
+
+    /// The sketch for so many samples of so many values, if they are to be compressed.
+    pub(super) fn sketch_for(&self, (samples, length): (usize, usize)) -> Option<Sketch> {
+        let usual = (self.variant == Variant::Csma || self.sketch.is_some()).then_some(0.1);
+        let size = match self.compression {
+            Some(share) => (share * length as f64).ceil() as usize,
+            None => {
+                johnson_lindenstrauss(samples, self.distortion.or(usual)?).ok().filter(|&size| size <= length / 2)?
+            }
+        };
+        (size < length).then(|| Sketch { kind: self.sketch.unwrap_or_default(), size, seed: self.seed })
+    }
+
+    /// The rules that are open, the preferred first. MICA and SPMA prefer the one that reads their mode matrices.
+    pub(super) fn rules(&self) -> Vec<Rule> {
+        match (self.rule, self.variant) {
+            (Some(rule), _) => vec![rule],
+            (None, Variant::Mica | Variant::Spma) => vec![Rule::Projection, Rule::Kernel, Rule::Subspace],
+            (None, Variant::TensorFaces | Variant::Csma) => vec![Rule::Kernel, Rule::Subspace],
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Naming and restoring probes.
+
+use ndarray::{Array1, Array2, ArrayD, ArrayView2, Zip};
+use polyad_linalg::{Real, cast, fused, gram, multiply};
+
+use super::rule::{Gallery, Matcher};
+use super::{Multifactor, MultifactorOptions, Reader, Strangers};
+use crate::error::ensure;
+use crate::label::Naming;
+use crate::sensing::Sketch;
+use crate::solve::{Observer, Silent};
+use crate::tensor::reshaped;
+use crate::vision::{Features, Frame, FrontEnd, in_batches, stacked, to_unit_rows};
+use crate::{Observed, Result};
+
+/// Samples with their holes filled and their gross errors replaced.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Restored<T> {
+    /// The samples. Sound values are exactly as they were.
+    pub samples: ArrayD<T>,
+    /// True at each value that was replaced.
+    pub outliers: ArrayD<bool>,
+}
+
+/// From a cleaned sample to the unit vector that is compared: a front end, then the sketch.
+#[derive(Clone, Debug)]
+pub(super) struct Encoder {
+    features: Features,
+    sketch: Option<Sketch>,
+}
+
+impl Encoder {
+    pub fn new(
+        front_end: FrontEnd,
+        gallery: ArrayView2<f32>,
+        sample_shape: &[usize],
+        options: &MultifactorOptions,
+    ) -> Result<Self> {
+        let features = Features::new(front_end, gallery, sample_shape)?;
+        Ok(Self { sketch: options.sketch_for((gallery.nrows(), features.length(gallery.ncols()))), features })
+    }
+
+    pub fn encode(&self, samples: ArrayView2<f32>) -> Array2<f32> {
+        let features = self.features.of(samples);
+        self.sketch.map(|sketch| to_unit_rows(sketch.apply(features.view()))).unwrap_or(features)
+    }
+}
+
+/// One front end, the gallery as it sees it, and the matchers of the factors that use it.
+#[derive(Clone, Debug)]
+pub(super) struct Prepared {
+    encoder: Encoder,
+    gallery: Array2<f32>,
+    matchers: Vec<(Vec<usize>, Matcher)>,
+}
+
+/// Short vectors are multiplied in double precision. It costs little beside the rules, which would amplify a rounding
+/// that depends on the size of the batch.
+fn inner_products(probes: &Array2<f32>, gallery: &Array2<f32>) -> Array2<f32> {
+    if gallery.ncols() <= 64 {
+        cast(&multiply::<f64>(&cast(probes), &cast(&gallery.t())))
+    } else {
+        multiply(probes, &gallery.t())
+    }
+}
+
+/// The distinct items, each with the positions that have it.
+fn positions<A: PartialEq>(items: impl Iterator<Item = (usize, A)>) -> Vec<(A, Vec<usize>)> {
+    let mut found: Vec<(A, Vec<usize>)> = Vec::new();
+    for (position, item) in items {
+        match found.iter_mut().find(|(known, _)| *known == item) {
+            Some((_, positions)) => positions.push(position),
+            None => found.push((item, vec![position])),
+        }
+    }
+    found
+}
+
+impl Multifactor {
+    /// Names every factor of each probe. Probes may have holes and gross errors of their own. [`Rule`](super::Rule)
+    /// says what a score is.
+    ///
+    /// # Errors
+    /// If the probes do not have the shape of the gallery's samples, or one has nothing observed.
+    pub fn predict<T: Real>(&self, probes: &Observed<T>, observer: &mut dyn Observer) -> Result<Vec<Naming>> {
+        let empty = probes.empty_slices(0);
+        ensure!(empty.is_empty(), "nothing is observed in sample {}, so it cannot be named", empty[0]);
+        let prepared = match self.prepared.get() {
+            Some(prepared) => prepared,
+            None => self.prepare().map(|prepared| self.prepared.get_or_init(|| prepared))?,
+        };
+        let batches = self.cleaned(probes, self.report().robust, "naming", observer, |cleaned, _| {
+            let (cleaned, mut scores) =
+                (cleaned.mapv_into(fused::or_zero), vec![Array2::zeros((0, 0)); self.factors().len()]);
+            for Prepared { encoder, gallery, matchers } in prepared {
+                let products = inner_products(&encoder.encode(cleaned.view()), gallery);
+                for (named, matcher) in matchers {
+                    named.iter().zip(matcher.scores(products.view())).for_each(|(&factor, own)| scores[factor] = own);
+                }
+            }
+            scores
+        })?;
+        Ok((0..self.factors().len())
+            .map(|factor| stacked(batches.iter().map(|scores| &scores[factor])).into())
+            .collect())
+    }
+
+    /// For each probe, by how many standard deviations its best score in the first factor is above a stranger's.
+    ///
+    /// `naming` is the first that [`Self::predict`] returns. Strangers score about 0 ± 1; reject below about 2.
+    pub fn familiarity(&self, naming: &Naming) -> Array1<f64> {
+        let Strangers { mean, deviation } = self.report().strangers;
+        naming
+            .scores
+            .rows()
+            .into_iter()
+            .zip(&naming.levels)
+            .map(|(scores, &level)| (scores[level] - mean) / deviation)
+            .collect()
+    }
+
+    /// Fills the holes of each sample, and replaces and flags its gross errors.
+    ///
+    /// A hole stays NaN if its whole sample is missing, or if no sample of the gallery has a value there.
+    ///
+    /// # Errors
+    /// If the samples do not have the shape of the gallery's.
+    pub fn restore<T: Real>(&self, data: &Observed<T>, observer: &mut dyn Observer) -> Result<Restored<T>> {
+        let robust = self.options().robust.unwrap_or(true);
+        let batches = self.cleaned(data, robust, "restoring", observer, |cleaned, outliers| (cleaned, outliers))?;
+        let cleaned = reshaped(stacked(batches.iter().map(|batch| &batch.0)), data.shape());
+        let outliers = reshaped(stacked(batches.iter().map(|batch| &batch.1)), data.shape());
+        let mut samples = data.with_nan(0..data.shape()[0]);
+        Zip::from(&mut samples).and(&cleaned).and(&outliers).for_each(|value, &cleaned, &outlier| {
+            if outlier || value.is_nan() {
+                *value = T::of(f64::from(cleaned) * self.learned.unit);
+            }
+        });
+        Ok(Restored { samples, outliers })
+    }
+
+    /// Cleans the samples batch by batch, on all threads, and hands each batch and its outliers to `work`.
+    pub(super) fn cleaned<T: Real, R: Send>(
+        &self,
+        data: &Observed<T>,
+        robust: bool,
+        stage: &str,
+        observer: &mut dyn Observer,
+        work: impl Fn(Array2<f32>, Array2<bool>) -> R + Sync,
+    ) -> Result<Vec<R>> {
+        in_batches(data, self.sample_shape(), self.learned.unit, stage, observer, |mut samples| {
+            let outliers =
+                self.cleaner.clean(samples.view_mut(), Frame::of(self.sample_shape()), robust, &mut Silent)?;
+            Ok(work(samples, outliers))
+        })
+    }
+
+    fn prepare(&self) -> Result<Vec<Prepared>> {
+        let readers: Vec<Reader> = self.report().chosen.iter().map(|trial| trial.reader).collect();
+        let prepare = |(front_end, factors): (FrontEnd, Vec<usize>)| {
+            let encoder = Encoder::new(front_end, self.gallery.view(), self.sample_shape(), self.options())?;
+            let encoded = encoder.encode(self.gallery.view());
+            let products = gram(&encoded);
+            let gallery = Gallery {
+                products: products.view(),
+                factors: self.factors(),
+                modes: &self.modes,
+                ranks: &self.options().rank,
+            };
+            let matcher = |(reader, named): (Reader, Vec<usize>)| {
+                Matcher::new(&reader, &gallery, &named).map(|matcher| (named, matcher))
+            };
+            let matchers =
+                positions(factors.into_iter().map(|factor| (factor, readers[factor]))).into_iter().map(matcher);
+            Ok(Prepared { matchers: matchers.collect::<Result<_>>()?, encoder, gallery: encoded })
+        };
+        positions(readers.iter().map(|reader| reader.front_end).enumerate()).into_iter().map(prepare).collect()
+    }
+}

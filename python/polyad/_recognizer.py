@@ -1,0 +1,72 @@
+"""Estimators that name every factor of a sample."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+
+from polyad import _core
+from polyad._arguments import Floats, to_json
+from polyad._estimator import Estimator, two_class_margin
+from polyad._labels import Labels
+
+AnyRecognizer = TypeVar("AnyRecognizer", bound="Recognizer")
+
+
+class Recognizer(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """A classifier whose ``y`` has one column for each factor, the one to identify first."""
+
+    _labels: Labels
+
+    def _method(self, names: list[Any]) -> dict[str, Any]:
+        """The method and its options as the library takes them, for factors of these names."""
+        raise NotImplementedError
+
+    def fit(self: AnyRecognizer, x: ArrayLike, y: Any, mask: ArrayLike | None = None) -> AnyRecognizer:
+        """Learn the factors. ``mask`` is true where a value of ``x`` is observed."""
+        samples = self._samples(x, mask, fitting=True)
+        labels, factors = Labels.encode(y)
+        model = _core.fit_recognizer(to_json(self._method(labels.names)), to_json(factors), *samples)
+        self._labels = labels
+        return self._fitted(model)
+
+    def _adopt(self, model: _core.Model) -> None:
+        super()._adopt(model)
+        if not hasattr(self, "_labels"):
+            self._labels = Labels.stored(self._description["factors"])
+        self.factors_, self.levels_, self.classes_ = self._labels.names, self._labels.levels, self._labels.levels[0]
+
+    def _name(self, x: ArrayLike, mask: ArrayLike | None) -> list[tuple[list[int], Floats]]:
+        samples = self._samples(x, mask)
+        return self._model.predict(*samples)
+
+    def predict(self, x: ArrayLike, mask: ArrayLike | None = None) -> Any:
+        """Name every factor of each sample, in the columns that ``y`` had."""
+        named = [levels for levels, _ in self._name(x, mask)]
+        return self._labels.decode(named)
+
+    def factor_scores(self, x: ArrayLike, mask: ArrayLike | None = None) -> list[Floats]:
+        """For each factor, samples × levels; higher is better."""
+        return [scores for _, scores in self._name(x, mask)]
+
+    def decision_function(self, x: ArrayLike) -> Floats:
+        """The scores of the first factor; with two classes, the second's less the first's.
+
+        If there are several factors and each has two levels, it has that difference for each, as for multilabel data.
+        """
+        margins = [two_class_margin(scores) for scores in self.factor_scores(x)]
+        multilabel = len(margins) > 1 and all(margin.ndim == 1 for margin in margins)
+        return np.column_stack(margins) if multilabel else margins[0]
+
+    def score(self, x: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """The share of the samples whose first factor is named correctly."""
+        named = self._name(x, None)[0][0]
+        truth = np.asarray(y.iloc[:, 0] if hasattr(y, "columns") else y)
+        right = self.classes_[named] == (truth if truth.ndim == 1 else truth[:, 0])
+        return float(np.average(right, weights=None if sample_weight is None else np.asarray(sample_weight, float)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

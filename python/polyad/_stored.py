@@ -1,0 +1,27 @@
+"""The estimator that a stored model belongs to."""
+
+from typing import Any
+
+from polyad import _core
+from polyad._estimator import Estimator, from_options
+from polyad._linear import METHODS, Linear
+from polyad._multifactor import VARIANTS
+from polyad._nearest import Nearest
+
+
+def _linear(method: dict[str, Any]) -> Linear:
+    options = method["options"]
+    return from_options(METHODS[method["name"]], options, n_components=options.get("variance") or options["components"])
+
+
+def estimator_of(model: _core.Model, description: dict[str, Any]) -> Estimator:
+    estimator: Estimator
+    method = description["method"]
+    if description["kind"] == "linear":
+        estimator = _linear(method)
+    elif options := method.get("multifactor"):
+        estimator = from_options(VARIANTS[options["variant"]], options, rank=options["rank"] or None)
+    else:
+        estimator = Nearest(_linear(method["nearest"]["method"]), front_end=method["nearest"]["front_end"])
+    estimator._adopt(model)
+    return estimator
