@@ -53,9 +53,17 @@ impl Cholesky {
     /// # Errors
     /// If the matrix is not finite.
     pub fn ridged(matrix: &ArrayRef2<f64>, ridge: f64) -> Result<Self, crate::NoConvergence> {
-        let largest = matrix.diag().fold(f64::MIN_POSITIVE.sqrt(), |largest, &value| largest.max(value));
+        Self::ridged_from(|| matrix.to_owned(), ridge)
+    }
+
+    /// [`Self::ridged`] without a copy: `make` gives the matrix, and is asked again for each higher ridge.
+    ///
+    /// # Errors
+    /// If the matrix is not finite.
+    pub fn ridged_from(mut make: impl FnMut() -> Array2<f64>, ridge: f64) -> Result<Self, crate::NoConvergence> {
         let attempt = |extra: f64| {
-            let mut matrix = matrix.to_owned();
+            let mut matrix = make();
+            let largest = matrix.diag().fold(f64::MIN_POSITIVE.sqrt(), |largest, &value| largest.max(value));
             matrix.diag_mut().mapv_inplace(|value| value + ridge + extra * largest);
             Self::new(matrix)
         };

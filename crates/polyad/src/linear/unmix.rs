@@ -32,23 +32,23 @@ impl Point {
     fn new(signals: ArrayView2<f32>, rotation: Array2<f64>, observer: &mut dyn Observer) -> Result<Self> {
         let (size, narrow): (usize, Array2<f32>) = (rotation.nrows(), cast(&rotation));
         let block = |signals: ArrayView2<f32>| {
-            let unmixed = multiply(&narrow, &signals.t());
-            let mut scores = unmixed.clone();
+            let mut scores = multiply(&narrow, &signals.t());
             let sums =
                 scores.rows_mut().into_iter().map(|row| fused::tanh_and_sums(row.into_slice().expect("just made")));
-            (sums.collect::<Vec<_>>(), multiply(&scores, &unmixed.t()))
+            (sums.collect::<Vec<_>>(), multiply(&scores, &signals))
         };
-        let (mut contrasts, mut moments) = (Array1::from_elem(size, -NORMAL), -Array2::<f64>::eye(size));
+        let (mut contrasts, mut moments) = (Array1::from_elem(size, -NORMAL), Array2::<f64>::zeros((size, size)));
+        let mut slopes = Array1::<f64>::ones(size);
         let share = (signals.nrows() as f64).recip();
         let merge = |(sums, products): (Vec<[f64; 2]>, Array2<f32>)| {
             moments.zip_mut_with(&products, |mean, &product| *mean += share * f64::from(product));
             for (signal, [contrast, squares]) in sums.into_iter().enumerate() {
                 contrasts[signal] += share * contrast;
-                moments[[signal, signal]] += share * squares;
+                slopes[signal] -= share * squares;
             }
         };
-        threads::map_merge(signals.axis_chunks_iter(Axis(0), 1024), block, merge, &mut || check(observer))?;
-        Ok(Self { rotation, contrasts, moments })
+        threads::map_merge(signals.axis_chunks_iter(Axis(0), 768), block, merge, &mut || check(observer))?;
+        Ok(Self { moments: multiply(&moments, &rotation.t()) - Array2::from_diag(&slopes), rotation, contrasts })
     }
 
     /// One for each signal whose contrast is to be lowered, and minus one for each whose is to be raised.

@@ -51,18 +51,18 @@ impl Cleaner {
     /// The L1 fit sees a random `kept` of the values, so that their damage stays in its place. The others are then
     /// regressed on its result.
     pub fn fit(
-        gallery: ArrayView2<f32>,
+        gallery: Array2<f32>,
         frame: Option<Frame>,
         kept: usize,
         seed: u64,
         observer: &mut dyn Observer,
     ) -> Result<Self> {
-        let ((count, length), sizes) = (gallery.dim(), sizes(gallery));
+        let ((count, length), sizes) = (gallery.dim(), sizes(gallery.view()));
+        let gallery = levelled(gallery, &sizes);
         let some = (kept < length)
             .then(|| gallery.select(Axis(1), &subset(length, kept, &mut seeded(seed, Stream::Sketch))))
             .filter(|some| some.iter().any(|value| !value.is_nan()));
-        let Svd { u, s, vt } =
-            low_rank(levelled(some.unwrap_or_else(|| gallery.to_owned()), &sizes), frame, seed, observer)?;
+        let Svd { u, s, vt } = low_rank(some.as_ref().unwrap_or(&gallery), frame, seed, observer)?;
         let used = s.iter().filter(|&&value| value > 1e-5 * s[0]).count().max(1);
         let (left, right) = (u.slice(s![.., ..used]), &vt.slice(s![..used, ..]).t() * &s.slice(s![..used]));
         let regression = (right.nrows() < length).then(|| Regression::new(left, true));
@@ -71,7 +71,7 @@ impl Cleaner {
         let bands = basis.axis_chunks_iter_mut(Axis(0), BATCH).zip(deviations.axis_chunks_iter_mut(Axis(0), BATCH));
         let band = |((mut basis, mut deviations), start): ((ArrayViewMut2<f32>, ArrayViewMut1<f32>), usize)| {
             let band = start..start + basis.nrows();
-            let values = levelled(gallery.slice(s![.., band.clone()]).to_owned(), &sizes).reversed_axes();
+            let values = gallery.slice(s![.., band.clone()]).reversed_axes();
             match &regression {
                 Some(regression) => basis.assign(&cast(&regression.fit(values.view())?.coefficients)),
                 None => basis.assign(&right.slice(s![band, ..])),
@@ -136,7 +136,7 @@ impl Cleaner {
     }
 }
 
-fn low_rank(samples: Array2<f32>, frame: Option<Frame>, seed: u64, observer: &mut dyn Observer) -> Result<Svd<f32>> {
+fn low_rank(samples: &Array2<f32>, frame: Option<Frame>, seed: u64, observer: &mut dyn Observer) -> Result<Svd<f32>> {
     let data = Observed::new(samples.view())?;
     let rank = (samples.nrows().min(samples.ncols()) as f64 * data.fraction() / 3.0) as usize;
     let rank = rank.clamp(1, if frame.is_some() { MOST_COMPONENTS } else { 2 * MOST_COMPONENTS });

@@ -82,23 +82,14 @@ impl Multifactor {
         ensure_labelled(data, factors)?;
         options.validate(factors)?;
         let unit = Some(typical_size(data, observer)?).filter(|unit| unit.is_normal()).unwrap_or(1.0);
-        let (enrolled, sample_shape) = (Enrolled::new(data, factors, unit), data.shape()[1..].to_vec());
-        Self::fit_rows(enrolled, sample_shape, unit, 1.0 - data.fraction(), options, observer)
-    }
-
-    fn fit_rows(
-        enrolled: Enrolled,
-        sample_shape: Vec<usize>,
-        unit: f64,
-        missing: f64,
-        options: &MultifactorOptions,
-        observer: &mut dyn Observer,
-    ) -> Result<Self> {
-        enrolled.factors[0].ensure_classes()?;
+        let (sample_shape, missing) = (data.shape()[1..].to_vec(), 1.0 - data.fraction());
+        let Enrolled { damaged, factors: kept, .. } = Enrolled::new(data, factors, unit);
+        kept[0].ensure_classes()?;
         let (frame, compressed) =
-            (Frame::of(&sample_shape), options.sketch_for(enrolled.damaged.dim()).map(|sketch| sketch.size));
-        let cleaner =
-            Cleaner::fit(enrolled.damaged.view(), frame, compressed.unwrap_or(usize::MAX), options.seed, observer)?;
+            (Frame::of(&sample_shape), options.sketch_for(damaged.dim()).map(|sketch| sketch.size));
+        // The L1 fit is the peak of memory, so it uses the rows up, and they are read again.
+        let cleaner = Cleaner::fit(damaged, frame, compressed.unwrap_or(usize::MAX), options.seed, observer)?;
+        let enrolled = Enrolled::new(data, factors, unit);
         let mut robust = options.robust.unwrap_or(true);
         let (mut gallery, mut outliers) = enrolled.cleaned(&cleaner, frame, robust, observer)?;
         let mut search = Search::new(gallery.view(), &enrolled.factors, &sample_shape, options)?;

@@ -151,12 +151,14 @@ impl MultifactorOptions {
         (size < length).then(|| Sketch { kind: self.sketch.unwrap_or_default(), size, seed: self.seed })
     }
 
-    /// The rules that are open, the preferred first. MICA and SPMA prefer the one that reads their mode matrices.
-    pub(super) fn rules(&self) -> Vec<Rule> {
-        match (self.rule, self.variant) {
-            (Some(rule), _) => vec![rule],
-            (None, Variant::Mica | Variant::Spma) => vec![Rule::Projection, Rule::Kernel, Rule::Subspace],
-            (None, Variant::TensorFaces | Variant::Csma) => vec![Rule::Kernel, Rule::Subspace],
-        }
+    /// The rules that are open for a factor, the preferred first.
+    ///
+    /// Given several factors, MICA and SPMA prefer the one that reads their mode matrices. A level of a later factor is
+    /// seen with every level of the first, so its samples span much of what a probe may show, and the subspace rule
+    /// is preferred for it.
+    pub(super) fn rules(&self, factor: usize, factors: usize) -> Vec<Rule> {
+        let usual = if factor == 0 { [Rule::Kernel, Rule::Subspace] } else { [Rule::Subspace, Rule::Kernel] };
+        let own = (matches!(self.variant, Variant::Mica | Variant::Spma) && factors > 1).then_some(Rule::Projection);
+        self.rule.map_or_else(|| own.into_iter().chain(usual).collect(), |rule| vec![rule])
     }
 }

@@ -33,14 +33,17 @@ pub struct Projector {
 
 impl Projector {
     pub fn new(
-        products: ArrayView2<f64>,
+        mut products: Array2<f64>,
         factors: &[Factor],
         modes: &[Array2<f64>],
         wanted: &[usize],
         ridge: f64,
     ) -> Result<Self> {
-        let Cells { factors, mixes, covariances } = Cells::new(products, factors)?;
-        let products = mixes.of_columns(mixes.of_columns(products).t());
+        let Cells { factors, mixes, covariances } = Cells::new(products.view(), factors)?;
+        for _ in 0..2 {
+            products = mixes.of_columns(products.view());
+            products = products.t().as_standard_layout().into_owned();
+        }
         let mode_matrix = |&factor: &usize| {
             let Spectrum { values, vectors } = eigh(&covariances[factor])?;
             let fade = gram(&(vectors * values.mapv(|value| (value.max(0.0) / (value.max(0.0) + ridge)).powf(0.25))));

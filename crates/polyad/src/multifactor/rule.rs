@@ -108,13 +108,12 @@ impl Matcher {
     /// Prepares a reader's rule to name the factors `wanted`.
     pub fn new(reader: &Reader, gallery: &Gallery, wanted: &[usize]) -> Result<Self> {
         let sharpness = reader.width.map(|width| (width * variance(gallery.products)).max(1e-5).recip() as f32);
-        let (mut products, factors) = (lifted(gallery.products, sharpness), gallery.factors);
+        let (products, factors) = (lifted(gallery.products, sharpness), gallery.factors);
         // The products come from single precision; a smaller ridge would amplify their rounding.
         let ridge = (reader.ridge * variance(products.view())).max(1e-6);
         let truncated = gallery.truncated(products.view())?;
-        if let Some(mixes) = &truncated {
-            products = multiply(&multiply(mixes, &products), &mixes.t());
-        }
+        let cut = |products: Array2<f64>| truncated.as_ref().map(|mixes| multiply(&multiply(mixes, &products), &mixes.t())).unwrap_or(products);
+        let products = cut(products);
         let scorer = match reader.rule {
             Rule::Subspace => {
                 let level = |members: Vec<usize>| {
@@ -127,10 +126,11 @@ impl Matcher {
                 Scorer::Subspace(wanted.iter().map(levels).collect::<Result<_>>()?)
             }
             Rule::Projection => {
-                Scorer::Projection(Box::new(Projector::new(products.view(), factors, gallery.modes, wanted, ridge)?))
+                Scorer::Projection(Box::new(Projector::new(products, factors, gallery.modes, wanted, ridge)?))
             }
             Rule::Response | Rule::Kernel => {
-                let inverse = Cholesky::ridged(&products, ridge)?;
+                let mut first = Some(products);
+                let inverse = Cholesky::ridged_from(|| first.take().unwrap_or_else(|| cut(lifted(gallery.products, sharpness))), ridge)?;
                 let weights = |&factor: &usize| {
                     let mut weights = one_hot(factors[factor].samples.iter().copied(), factors[factor].levels.len());
                     inverse.solve_rows(weights.view_mut().reversed_axes());

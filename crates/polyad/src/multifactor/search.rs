@@ -32,8 +32,9 @@ pub struct Search<'a> {
     sample_shape: &'a [usize],
     seen: Vec<usize>,
     validation: Validation,
-    /// The inner products of the samples under each front end that is still needed.
-    products: Vec<(FrontEnd, Array2<f32>)>,
+    /// The front end that was tried last, and the inner products of the samples under it.
+    front_end: FrontEnd,
+    products: Array2<f32>,
     factors: usize,
 }
 
@@ -65,7 +66,7 @@ impl<'a> Search<'a> {
             sample_shape,
             seen,
             validation,
-            products: vec![(FrontEnd::Plain, plain)],
+            front_end: FrontEnd::Plain, products: plain,
             factors: factors.len(),
         })
     }
@@ -78,10 +79,10 @@ impl<'a> Search<'a> {
         let mut trials = |products: &Array2<f32>| {
             self.validation.run(&quick, &vec![true; self.factors], products.view(), &[], observer)
         };
-        let (own, others) = (trials(&self.products[0].1)?, trials(&other)?);
+        let (own, others) = (trials(&self.products)?, trials(&other)?);
         let better = own.iter().zip(&others).any(|(own, other)| winner(other).beats(&winner(own), doubt));
         if better {
-            self.products[0].1 = other;
+            self.products = other;
         }
         Ok(better)
     }
@@ -98,15 +99,16 @@ impl<'a> Search<'a> {
         readers
     }
 
-    fn products(&mut self, front_end: FrontEnd, gallery: ArrayView2<f32>) -> Result<usize> {
-        if let Some(known) = self.products.iter().position(|(own, _)| *own == front_end) {
-            return Ok(known);
+    fn turn_to(&mut self, front_end: FrontEnd, gallery: ArrayView2<f32>) -> Result<()> {
+        if self.front_end != front_end {
+            drop(std::mem::take(&mut self.products));
+            (self.front_end, self.products) = (front_end, products(front_end, gallery, &self.seen, self.sample_shape, self.options)?);
         }
-        self.products.push((front_end, products(front_end, gallery, &self.seen, self.sample_shape, self.options)?));
-        Ok(self.products.len() - 1)
+        Ok(())
     }
 
-    /// For each factor, its trials: every front end with the usual settings, then the other settings with its best.
+    /// For each factor, its trials, the preferred first: every front end with the usual readers, then the other readers
+    /// with the front ends that promise most.
     pub fn run(
         &mut self,
         gallery: ArrayView2<f32>,
@@ -115,32 +117,37 @@ impl<'a> Search<'a> {
     ) -> Result<Vec<Vec<Trial>>> {
         let front_ends =
             self.options.front_end.map_or_else(|| FrontEnd::suiting(self.sample_shape), |given| vec![given]);
-        let mut trials = vec![Vec::<Trial>::new(); self.factors];
-        for (done, (first, &front_end)) in
-            [true, false].into_iter().flat_map(|first| front_ends.iter().map(move |own| (first, own))).enumerate()
-        {
+        let (rules, mut trials) = (self.options.rules(0, self.factors), vec![Vec::<Trial>::new(); self.factors]);
+        let costly = |rule: Rule| rule == Rule::Projection && rules.len() > 1;
+        let steps =
+            [true, false].into_iter().flat_map(|first| front_ends.iter().map(move |&front_end| (first, front_end)));
+        for (done, (first, front_end)) in steps.enumerate() {
             observer.progress(Progress { stage: "choosing the rules", done, total: Some(2 * front_ends.len()) });
             let open = |own: &Vec<Trial>| match own.first().map(|_| winner(own)) {
                 None => true,
                 // Overall size seldom tells pictures apart, so it is tried on them only when all else does badly.
-                Some(best) if first => {
-                    front_end != FrontEnd::Standardized || front_ends.len() == 2 || best.accuracy < 0.5
+                Some(best) if first => front_end != FrontEnd::Standardized || best.accuracy < 0.5,
+                Some(best) => {
+                    promises(own, front_end) && (costly(rules[0]) || best.probes > 0 && best.accuracy < 0.995)
                 }
-                Some(best) => promises(own, front_end) && best.probes > 0 && best.accuracy < 0.995,
             };
             let wanted: Vec<bool> = trials.iter().map(open).collect();
-            let settings =
-                |rule: Rule| self.readers(front_end, rule).into_iter().enumerate().filter(|(k, _)| (*k == 0) == first);
-            let readers: Vec<Reader> =
-                self.options.rules().into_iter().flat_map(settings).map(|(_, reader)| reader).collect();
+            let now = |&rule: &Rule| {
+                let mut usual = self.readers(front_end, rule);
+                let others = usual.split_off(usize::from(!costly(rule)));
+                if first { usual } else { others }
+            };
+            let readers: Vec<Reader> = rules.iter().flat_map(now).collect();
             if wanted.contains(&true) && !readers.is_empty() {
-                let known = self.products(front_end, gallery)?;
-                let found = self.validation.run(&readers, &wanted, self.products[known].1.view(), modes, observer)?;
-                trials.iter_mut().zip(found).for_each(|(all, own)| all.extend(own));
+                self.turn_to(front_end, gallery)?;
+                let found = self.validation.run(&readers, &wanted, self.products.view(), modes, observer)?;
+                for (factor, (all, own)) in trials.iter_mut().zip(found).enumerate() {
+                    all.extend(own);
+                    all.sort_by_key(|trial| {
+                        self.options.rules(factor, self.factors).iter().position(|&rule| rule == trial.reader.rule)
+                    });
+                }
             }
-            let tried = |front_end: FrontEnd| trials[0].iter().any(|trial| trial.reader.front_end == front_end);
-            self.products
-                .retain(|&(own, _)| !tried(own) || trials.iter().any(|trials| promises(trials, own)));
         }
         Ok(trials)
     }
@@ -152,8 +159,8 @@ impl<'a> Search<'a> {
         modes: &[Array2<f64>],
         observer: &mut dyn Observer,
     ) -> Result<Strangers> {
-        let known = self.products(reader.front_end, gallery)?;
-        self.validation.strangers(reader, self.products[known].1.view(), modes, observer)
+        self.turn_to(reader.front_end, gallery)?;
+        self.validation.strangers(reader, self.products.view(), modes, observer)
     }
 }
 

@@ -66,15 +66,16 @@ impl<'a> Synthesizer<'a> {
             .values()
             .for_each(|repeats| repeats.iter().for_each(|&sample| shares[sample] = (repeats.len() as f64).recip()));
         let covariances = (0..factors.len()).map(definite).collect::<Result<Vec<_>>>()?;
-        let prior = (estimate && cells.len() < grid_size(factors)).then(|| {
+        let prior = || {
             let mut prior = Array2::<f64>::ones((count, count));
             for (table, factor) in covariances.iter().zip(factors) {
                 prior
                     .indexed_iter_mut()
                     .for_each(|((a, b), value)| *value *= table[[factor.samples[a], factor.samples[b]]]);
             }
-            Cholesky::ridged(&prior, NOISE)
-        });
+            prior
+        };
+        let prior = (estimate && cells.len() < grid_size(factors)).then(|| Cholesky::ridged_from(prior, NOISE));
         Ok(Self { factors, shares, covariances, prior: prior.transpose()? })
     }
 

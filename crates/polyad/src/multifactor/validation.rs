@@ -9,7 +9,7 @@ use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
 use super::rule::{Gallery, Matcher, submatrix};
-use super::{Reader, Strangers};
+use super::{Reader, Rule, Strangers};
 use crate::Result;
 use crate::label::{Factor, best};
 use crate::solve::random::{Stream, seeded};
@@ -122,7 +122,11 @@ impl Validation {
             if !folds.iter().any(|fold| fold.named.contains(&factor)) {
                 let places = places(&factors[factor], products);
                 let (runs, dealt) = (|sample: usize| places[sample][0], |sample: usize| places[sample][1]);
-                folds.extend(Fold::each(&shuffled, runs, &[factor]).chain(Fold::each(&shuffled, dealt, &[factor])).filter_map(useful));
+                folds.extend(
+                    Fold::each(&shuffled, runs, &[factor])
+                        .chain(Fold::each(&shuffled, dealt, &[factor]))
+                        .filter_map(useful),
+                );
             }
         }
         Self { factors, shuffled, folds }
@@ -154,23 +158,20 @@ impl Validation {
         modes: &[Array2<f64>],
         observer: &mut dyn Observer,
     ) -> Result<Vec<Vec<Trial>>> {
-        let blank = |&wanted: &bool| -> Vec<Trial> {
-            readers
-                .iter()
-                .filter(|_| wanted)
-                .map(|&reader| Trial { reader, probes: 0, accuracy: 0.0, margin: 0.0 })
-                .collect()
-        };
+        let blank = |&reader: &Reader| Trial { reader, probes: 0, accuracy: 0.0, margin: 0.0 };
+        let mut trials: Vec<Vec<Trial>> =
+            wanted.iter().map(|&wanted| readers.iter().filter(|_| wanted).map(blank).collect()).collect();
         let named =
             |fold: &Fold| -> Vec<usize> { fold.named.iter().copied().filter(|&factor| wanted[factor]).collect() };
         let folds: Vec<&Fold> = self.folds.iter().filter(|fold| !named(fold).is_empty()).collect();
-        let scored = |fold: &&Fold| self.scores(fold, &named(fold), readers, products, modes);
-        let mut trials: Vec<Vec<Trial>> = wanted.iter().map(blank).collect();
-        for (fold, scores) in folds.iter().zip(threads::map(folds.iter(), scored, &mut || check(observer))?) {
-            for (reader, scores) in scores?.iter().enumerate() {
-                for (factor, scores) in named(fold).into_iter().zip(scores) {
-                    trials[factor][reader]
-                        .record(scores.view(), known(&self.factors[factor], &fold.enrolled, &fold.probes));
+        for folds in folds.chunks(at_once(readers)) {
+            let scored = |fold: &&Fold| self.scores(fold, &named(fold), readers, products, modes);
+            for (fold, scores) in folds.iter().zip(threads::map(folds.iter(), scored, &mut || check(observer))?) {
+                for (reader, scores) in scores?.iter().enumerate() {
+                    for (factor, scores) in named(fold).into_iter().zip(scores) {
+                        trials[factor][reader]
+                            .record(scores.view(), known(&self.factors[factor], &fold.enrolled, &fold.probes));
+                    }
                 }
             }
         }
@@ -189,12 +190,19 @@ impl Validation {
         let folds: Vec<Fold> = folds.filter(|fold| !fold.probes.is_empty() && !fold.enrolled.is_empty()).collect();
         let scored = |fold: &Fold| self.scores(fold, &fold.named, &[reader], products, modes);
         let mut highest = Vec::new();
-        for scores in threads::map(folds.iter(), scored, &mut || check(observer))? {
-            highest.extend(scores?[0][0].rows().into_iter().map(|scores| scores[best(scores)]));
+        for folds in folds.chunks(at_once(&[reader])) {
+            for scores in threads::map(folds.iter(), scored, &mut || check(observer))? {
+                highest.extend(scores?[0][0].rows().into_iter().map(|scores| scores[best(scores)]));
+            }
         }
         let highest = Array1::from(if highest.is_empty() { vec![0.0] } else { highest });
         Ok(Strangers { mean: highest.sum() / highest.len() as f64, deviation: highest.std(0.0).max(1e-6) })
     }
+}
+
+/// The folds that run side by side. Together they hold about three samples × samples matrices.
+fn at_once(readers: &[Reader]) -> usize {
+    if readers.iter().any(|reader| reader.rule == Rule::Projection) { 1 } else { 4 }
 }
 
 /// Deals the levels that are in use out to the folds.
