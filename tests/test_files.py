@@ -5,39 +5,14 @@ import io
 import json
 import os
 import struct
-import subprocess
-import sys
 
 import numpy as np
 import polyad as pa
 import pytest
+from command import PATTERN, face, gallery, polyad
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
 from problems import cp_tensor, damaged, error
-from scipy.ndimage import gaussian_filter
-
-PATTERN = "{person}/*_{light}.png"
-
-
-def polyad(*arguments, status=0, **options):
-    done = subprocess.run(
-        [sys.executable, "-m", "polyad", *map(str, arguments)], capture_output=True, text=True, **options
-    )
-    assert done.returncode == status, done.stderr
-    return done
-
-
-def face(person, light):
-    texture = gaussian_filter(np.random.default_rng(person).standard_normal((20, 16)), 1)
-    return np.uint8(np.clip((120 + 100 * texture) * np.linspace(1 - 0.2 * light, 1, 16), 0, 255))
-
-
-def gallery(folder, people=("S2", "S10", "007", "7")):
-    for person, name in enumerate(people):
-        (folder / name).mkdir(parents=True)
-        for light in range(3):
-            Image.fromarray(face(person, light)).save(folder / name / f"shot_a_{light}.png")
-    return folder
 
 
 def test_fit_and_predict_with_strays_and_natural_order(tmp_path):
@@ -52,7 +27,7 @@ def test_fit_and_predict_with_strays_and_natural_order(tmp_path):
     assert (people, lights) == (["007", "7", "S2", "S10"], ["0", "1", "2"])
 
     rows = list(csv.DictReader(io.StringIO(polyad("predict", model, folder).stdout)))
-    assert list(rows[0]) == ["file", "person", "light", "person_score", "light_score"]
+    assert list(rows[0]) == ["file", "person", "light", "person_score", "light_score", "familiarity"]
     assert len(rows) == 12
     assert all(row["file"].lower().endswith(f"{row['person']}/shot_a_{row['light']}.png".lower()) for row in rows)
     with pytest.warns(pa.PolyadWarning, match="skipped 4"):
@@ -154,7 +129,7 @@ def test_broken_files_are_named_before_any_large_allocation(tmp_path):
         ("cut.safetensors", model[:-9], "cut short"),
         ("huge.safetensors", struct.pack("<Q", 10**12) + b"{}", "not a polyad model"),
         ("foreign.safetensors", struct.pack("<Q", 2) + b"{}", "another program"),
-        ("newer.safetensors", model.replace(b'format_version\\":1', b'format_version\\":9'), "upgrade polyad"),
+        ("newer.safetensors", model.replace(b'format_version\\":2', b'format_version\\":9'), "upgrade polyad"),
     ]:
         (tmp_path / name).write_bytes(content)
         message = polyad("info", tmp_path / name, status=1).stderr

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 MODELS = Path(__file__).with_name("models")
-# Of rank 2, in every sense. The version 1 models were fitted to it with 1000 added at [1, 2, 3] for the robust ones.
+# Of rank 2, in every sense. The models were fitted to it, with 1000 added at [1, 2, 3] for the robust decompositions.
 TENSOR = 2 + np.einsum("i,j,k->ijk", *(np.cos(np.arange(size)) for size in (12, 11, 10)))
 
 
@@ -17,8 +17,17 @@ TENSOR = 2 + np.einsum("i,j,k->ijk", *(np.cos(np.arange(size)) for size in (12, 
 )
 def test_a_stored_model_opens(path):
     model = pa.load(path)
-    if path.stem == "tensor_faces":
+    if hasattr(model, "predict"):
         assert model.predict(TENSOR).tolist() == list("abcdefghijkl")
+    elif hasattr(model, "inverse_transform"):
+        assert_allclose(model.inverse_transform(model.transform(TENSOR)), TENSOR, atol=1e-4)
     else:
         assert_allclose(model.to_tensor(), TENSOR[:, :, 3] if path.stem == "svd_l1" else TENSOR, atol=1e-4)
         assert model.outliers is None or np.argwhere(model.outliers)[:, :2].tolist() == [[1, 2]]
+
+
+def test_a_version_1_recogniser_gains_what_later_ones_store():
+    model = pa.load(MODELS / "v1/tensor_faces.safetensors")
+    assert type(model) is pa.TensorFaces
+    assert_allclose(model.to_tucker().to_tensor().reshape(TENSOR.shape), TENSOR, atol=1e-3)
+    assert np.isfinite(model.familiarity(TENSOR)).all()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import polyad as pa
+import sets
 from harness import Case
 from PIL import Image
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -59,16 +60,11 @@ def pie(*, damaged):
     """Five lights enrolled. Undamaged, the probes are in unseen poses too."""
 
     def make(data, _):
-        faces, rng = np.load(data / "tensors/pie.npz")["faces"], np.random.default_rng(0)
-        x, y = faces.reshape(-1, 32, 32).astype(np.float32), np.array(list(np.ndindex(faces.shape[:3])))
-        lit, posed = np.isin(y[:, 2], [1, 5, 8, 13, 18]), np.isin(y[:, 1], [0, 3, 4])
+        (x, y), rng = sets.pie(data), np.random.default_rng(0)
+        lit, posed = np.isin(y[:, 2], sets.PIE_LIGHTS), np.isin(y[:, 1], [0, 3, 4])
         gallery, probes = (lit & (rng.random(len(y)) > 0.2), ~lit) if damaged else (lit & posed, ~lit & ~posed)
-        enrolled = x[gallery]
-        if damaged:
-            specks = rng.random(enrolled.shape) < 0.1
-            enrolled[specks] = rng.choice([0, 255], specks.sum())
-            enrolled[rng.random(enrolled.shape) < 0.3] = np.nan
-        return {"x": enrolled, "y": y[gallery], "probes": x[probes], "truth": y[probes, 0]}
+        enrolled = sets.spoiled(x[gallery], rng) if damaged else x[gallery]
+        return {"x": enrolled, "y": y[gallery], "probes": x[probes], "truth": y[probes]}
 
     def peer(classifier):
         def run(p):
@@ -78,11 +74,16 @@ def pie(*, damaged):
         return run
 
     def right(named, problem):
-        return float(np.mean(named == problem["truth"]))
+        return float(np.mean(named == problem["truth"][:, 0]))
+
+    def pose_right(model, problem):
+        return float(np.mean(model.predict(problem["probes"])[:, 1] == problem["truth"][:, 1]))
 
     name = "20% absent, 30% missing, 10% specks; unseen lights" if damaged else "unseen poses and lights"
     case = Case(f"PIE, {name}", make, "accuracy", needs_data=True)
-    case.add("polyad TensorFaces", lambda p: pa.TensorFaces().fit(p["x"], p["y"]).predict(p["probes"])[:, 0], right)
+    case.add("polyad CSMA", lambda p: pa.CSMA().fit(p["x"], p["y"]).predict(p["probes"])[:, 0], right)
+    if damaged:
+        case.add("polyad CSMA, the fit alone; pose", lambda p: pa.CSMA().fit(p["x"], p["y"]), pose_right)
     case.add("scikit-learn shrinkage LDA", peer(LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto")), right)
     return case.add("scikit-learn SVC", peer(SVC(C=100)), right)
 

@@ -11,9 +11,10 @@ from polyad._recognizer import Recognizer
 class Nearest(Recognizer):
     """Names each factor after the gallery's sample whose code has the highest cosine with the probe's.
 
-    It is what ``polyad fit --method pca`` and the other linear methods make. ``method`` is a `PCA` (the default, with
-    100 components), `LDA`, `LPP`, `ICA` or `NMF`; `LDA` and `LPP` are fitted once for each factor. Samples go through
-    ``front_end`` and are scaled to unit length first. They may have no holes.
+    It is what ``polyad fit --method pca`` and the other linear methods make. ``method`` is a `PCA` (the default),
+    `LDA`, `LPP`, `ICA` or `NMF`. `PCA` and `NMF` keep 100 components unless told otherwise, and `LDA` and `LPP` are
+    fitted once for each factor. Samples go through ``front_end`` and are scaled to unit length first. They may have no
+    holes.
 
     Attributes
     ----------

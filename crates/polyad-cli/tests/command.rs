@@ -26,6 +26,9 @@ fn bad_usage_exits_with_two_and_bad_input_with_one() {
         ("decompose x.npy --method best", 2, "tucker"),
         ("decompose x.npy --method hosvd --robust", 2, "--robust does not apply"),
         ("decompose x.npy --outliers o.npy", 2, "needs --robust"),
+        ("fit faces -o m --method pca --rule kernel", 2, "--rule is no option of pca"),
+        ("evaluate faces --hold-out light:some", 2, "a number"),
+        ("render m --set light -o x.png", 2, "FACTOR=LEVEL"),
         ("decompose absent.npy", 1, "absent.npy"),
         ("fit absent -o m", 1, "absent"),
     ] {

@@ -4,7 +4,7 @@ use ndarray::{Array2, Array3, Axis, Ix3};
 use polyad_linalg::{Real, cast, multiply};
 use serde::{Deserialize, Serialize};
 
-use super::shape::{Motion, Shape, centred, fit_all, nearest_orthogonal};
+use super::shape::{Motion, Shape, Transform, centred, fit_all, nearest_orthogonal};
 use super::{alternating, stratified};
 use crate::error::ensure;
 use crate::solve::{Observer, Report, Step, Stopping, Warning};
@@ -170,7 +170,11 @@ fn in_the_mean_frame(shapes: &[Shape], reference: &Array2<f64>, options: &Procru
         reference = stratified::upgraded(shapes, &reference)?;
     }
     let transforms = fit_all(shapes, &reference, motion, reflect)?.0;
-    let sum = transforms[1..].iter().fold(transforms[0].matrix.clone(), |sum, own| sum + &own.matrix);
-    let sizes = transforms.iter().map(|own| (own.matrix.powi(2).sum() / sum.nrows() as f64).sqrt());
-    Ok(multiply(&reference, &nearest_orthogonal(sum.view(), reflect)?) * (sizes.sum::<f64>() / shapes.len() as f64))
+    let (mut turns, mut sizes) = (Array2::zeros(transforms[0].matrix.dim()), 0.0);
+    for Transform { matrix, .. } in &transforms {
+        let size = (matrix.powi(2).sum() / matrix.nrows() as f64).sqrt();
+        turns.scaled_add(size.max(f64::MIN_POSITIVE).recip(), matrix);
+        sizes += size;
+    }
+    Ok(multiply(&reference, &nearest_orthogonal(turns.view(), reflect)?) * (sizes / shapes.len() as f64))
 }

@@ -6,19 +6,19 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{ensure, ensure_shape};
 use crate::label::{Factor, Naming, ensure_labelled};
-use crate::linear::{Linear, LinearMethod};
+use crate::linear::{Linear, LinearMethod, NmfOptions, PcaOptions};
 use crate::solve::{Observer, Silent, Warning};
 use crate::vision::{Features, FrontEnd, in_batches, single, stacked, to_unit_rows};
 use crate::{Observed, Result};
 
-/// The components of PCA, unless a number is given.
-const PRINCIPAL: usize = 100;
+/// The components of PCA and NMF, unless a number is given.
+const COMPONENTS: usize = 100;
 
 /// Options of [`Nearest::fit`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NearestOptions {
-    /// The model that gives the codes. Unless told otherwise, PCA keeps 100 components.
+    /// The model that gives the codes. Unless told otherwise, PCA and NMF keep 100 components.
     pub method: LinearMethod,
     /// What is done to a sample first. Unset, it is only scaled to unit length.
     pub front_end: Option<FrontEnd>,
@@ -83,10 +83,10 @@ impl Nearest {
         let (sample_shape, unit) = (data.shape()[1..].to_vec(), data.unit());
         let rows = features(options, &sample_shape)?.of(single(data, 0..data.shape()[0], unit).view());
         let (rows, mut method) = (Observed::new(rows.view())?, options.method.clone());
-        if let LinearMethod::Pca(pca) = &mut method
-            && pca.variance.is_none()
+        if let LinearMethod::Pca(PcaOptions { components, variance: None, .. })
+        | LinearMethod::Nmf(NmfOptions { components, .. }) = &mut method
         {
-            pca.components.get_or_insert(PRINCIPAL.min(rows.shape()[0] - 1).min(rows.shape()[1]));
+            components.get_or_insert(COMPONENTS.min(rows.shape()[0] - 1).min(rows.shape()[1]));
         }
         let supervised = matches!(method, LinearMethod::Lda(_) | LinearMethod::Lpp(_));
         let (mut spaces, mut chosen) = (Vec::new(), Vec::new());

@@ -80,7 +80,7 @@ fn fit_centred(
     let rank = values
         .iter()
         .take(most)
-        .filter(|&&value| value > (1e-11f64).max(rounding * rounding * 1e3) * values[0] + 1e-20)
+        .filter(|&&value| value > rounding.max(1e-11) * values[0] + 1e-20)
         .count();
     let warnings = shortfall(options.components.unwrap_or(most), rank)?;
     let values = values.slice_move(s![..rank]);

@@ -165,11 +165,15 @@ pub fn independent_basis(
     let rank = values.iter().filter(|&&value| value > floor).count();
     let (mut basis, mut report) = (&vectors * &column_signs(vectors.view()), Report::default());
     if rank > 1 {
-        let whiten = &basis.slice(s![.., ..rank]) / &values.slice(s![..rank]).sqrt();
+        let mut whiten = &basis.slice(s![.., ..rank]) / &values.slice(s![..rank]).sqrt();
+        if rank == values.len() {
+            // Nearly white signals have arbitrary eigenvectors; the symmetric whitening does not depend on them.
+            whiten = multiply(&whiten, &basis.t());
+        }
         let rotation;
         (rotation, report) = unmix(cast(&multiply(&centred, &whiten)).view(), stopping, seed, observer)?;
         basis.slice_mut(s![.., ..rank]).assign(&multiply(&whiten, &rotation.t()));
     }
     let lengths = multiply(&signals, &basis).powi(2).sum_axis(Axis(0)).sqrt();
-    Ok((basis / lengths.mapv(|length| length.max(f64::MIN_POSITIVE)), report))
+    Ok((basis / lengths.mapv(|length| if length * length > floor { length } else { 1.0 }), report))
 }

@@ -188,7 +188,7 @@ impl Multifactor {
             .zip(self.factors())
             .map(|(level, factor)| one_hot([level].into_iter(), factor.levels.len()))
             .collect();
-        for factor in (0..3).flat_map(|_| (0..self.modes.len()).rev()) {
+        for factor in (0..5).flat_map(|_| (0..self.modes.len()).rev()) {
             let levels = mixes[factor].ncols();
             let each = |(other, mix): (usize, &Array2<f64>)| {
                 if other == factor { Array2::eye(levels) } else { Array2::zeros((levels, 1)) + mix }

@@ -112,7 +112,9 @@ impl Matcher {
         // The products come from single precision; a smaller ridge would amplify their rounding.
         let ridge = (reader.ridge * variance(products.view())).max(1e-6);
         let truncated = gallery.truncated(products.view())?;
-        let cut = |products: Array2<f64>| truncated.as_ref().map(|mixes| multiply(&multiply(mixes, &products), &mixes.t())).unwrap_or(products);
+        let cut = |products: Array2<f64>| {
+            truncated.as_ref().map(|mixes| multiply(&multiply(mixes, &products), &mixes.t())).unwrap_or(products)
+        };
         let products = cut(products);
         let scorer = match reader.rule {
             Rule::Subspace => {
@@ -130,7 +132,10 @@ impl Matcher {
             }
             Rule::Response | Rule::Kernel => {
                 let mut first = Some(products);
-                let inverse = Cholesky::ridged_from(|| first.take().unwrap_or_else(|| cut(lifted(gallery.products, sharpness))), ridge)?;
+                let inverse = Cholesky::ridged_from(
+                    || first.take().unwrap_or_else(|| cut(lifted(gallery.products, sharpness))),
+                    ridge,
+                )?;
                 let weights = |&factor: &usize| {
                     let mut weights = one_hot(factors[factor].samples.iter().copied(), factors[factor].levels.len());
                     inverse.solve_rows(weights.view_mut().reversed_axes());

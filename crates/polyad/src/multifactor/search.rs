@@ -15,6 +15,8 @@ use crate::vision::FrontEnd;
 /// probes to come, so a small lead on them is no reason for it.
 const CUT: f64 = 0.75;
 const SURE: f64 = 3.0;
+/// Validation sees at most this many samples.
+const SAMPLES: usize = 1500;
 
 /// The ridges and widths that are worth trying, the usual ones first.
 fn settings(rule: Rule) -> &'static [(f64, Option<f64>)] {
@@ -57,7 +59,10 @@ impl<'a> Search<'a> {
         sample_shape: &'a [usize],
         options: &'a MultifactorOptions,
     ) -> Result<Self> {
-        let seen = seen_samples(&factors[0], options.seed);
+        // The projection holds twice as much as the other rules.
+        let projects = options.rules(0, factors.len()).contains(&Rule::Projection);
+        let most = if projects { (gallery.nrows() * 2 / 3).clamp(SAMPLES / 3, SAMPLES) } else { SAMPLES };
+        let seen = seen_samples(&factors[0], most, options.seed);
         let plain = products(FrontEnd::Plain, gallery, &seen, sample_shape, options)?;
         let validation =
             Validation::new(factors.iter().map(|factor| factor.select(&seen)).collect(), plain.view(), options.seed);
@@ -66,7 +71,8 @@ impl<'a> Search<'a> {
             sample_shape,
             seen,
             validation,
-            front_end: FrontEnd::Plain, products: plain,
+            front_end: FrontEnd::Plain,
+            products: plain,
             factors: factors.len(),
         })
     }
@@ -102,7 +108,8 @@ impl<'a> Search<'a> {
     fn turn_to(&mut self, front_end: FrontEnd, gallery: ArrayView2<f32>) -> Result<()> {
         if self.front_end != front_end {
             drop(std::mem::take(&mut self.products));
-            (self.front_end, self.products) = (front_end, products(front_end, gallery, &self.seen, self.sample_shape, self.options)?);
+            (self.front_end, self.products) =
+                (front_end, products(front_end, gallery, &self.seen, self.sample_shape, self.options)?);
         }
         Ok(())
     }
@@ -185,9 +192,11 @@ pub fn winner(trials: &[Trial]) -> Trial {
 }
 
 fn first_unbeaten(trials: &[Trial], loss: impl Fn(&Trial) -> f64) -> Trial {
-    let least = trials.iter().map(&loss).fold(f64::INFINITY, f64::min);
-    *trials
-        .iter()
-        .find(|trial| CUT * loss(trial) <= least && !trials.iter().any(|other| other.beats(trial, SURE)))
-        .unwrap_or(&trials[0])
+    let beaten = |trial: &Trial, other: &Trial| {
+        // A gallery of mild lights cannot show all that lighting normalisation gains, so any lead is enough for it.
+        let [own, others] = [trial, other].map(|trial| trial.reader.front_end == FrontEnd::Lighting);
+        let cut = if others && !own && trial.reader.rule == other.reader.rule { 1.0 } else { CUT };
+        loss(other) < cut * loss(trial) || other.beats(trial, SURE)
+    };
+    *trials.iter().find(|trial| !trials.iter().any(|other| beaten(trial, other))).unwrap_or(&trials[0])
 }

@@ -18,8 +18,6 @@ use crate::solve::{Observer, check};
 /// Folds for each factor that is left out, and probes in each.
 const FOLDS: usize = 3;
 const PROBES: usize = 200;
-/// Validation sees at most this many samples.
-const SAMPLES: usize = 1500;
 
 /// How one reader did on one factor.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,17 +72,17 @@ impl Fold {
     }
 }
 
-/// The samples that validation sees, in order. If there are too many, it sees fewer classes rather than thin ones.
-pub fn seen_samples(classes: &Factor, seed: u64) -> Vec<usize> {
-    if classes.samples.len() <= SAMPLES {
+/// The samples that validation sees, in order. If there are over `most`, it sees fewer classes rather than thin ones.
+pub fn seen_samples(classes: &Factor, most: usize, seed: u64) -> Vec<usize> {
+    if classes.samples.len() <= most {
         return (0..classes.samples.len()).collect();
     }
     let (mut members, mut random) = (classes.members(), seeded(seed, Stream::HeldOut));
     members.iter_mut().for_each(|members| members.shuffle(&mut random));
     members.shuffle(&mut random);
-    let quota = (12..SAMPLES).find(|&quota| members.iter().map(|own| own.len().min(quota)).sum::<usize>() >= SAMPLES);
+    let quota = (12..most).find(|&quota| members.iter().map(|own| own.len().min(quota)).sum::<usize>() >= most);
     let mut seen: Vec<usize> =
-        members.into_iter().flat_map(|own| own.into_iter().take(quota.unwrap_or(SAMPLES))).take(SAMPLES).collect();
+        members.into_iter().flat_map(|own| own.into_iter().take(quota.unwrap_or(most))).take(most).collect();
     seen.sort_unstable();
     seen
 }
