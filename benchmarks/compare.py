@@ -58,7 +58,7 @@ def compare(number, options, path):
     np.savez(path, **problem)
     size = problem["x"].nbytes if "x" in problem else None
     del problem
-    print(f"\n{case.name}\n  {'':34}{'time':>11}{'peak memory':>22}{case.measure:>12}{'ratio':>9}")
+    print(f"\n{case.name}\n  {'':34}{'time':>11}{'peak memory':>22}{case.measure:>14}{'ratio':>9}")
     # These two slow a current OpenBLAS, which the peers use.
     environment = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
     ours = None
@@ -74,7 +74,7 @@ def compare(number, options, path):
         ours = ours or row["time"]
         memory = f"{row['memory'] / 1e6:.0f} MB ({row['memory'] / size:.2f}×)" if size else ""
         print(
-            f"  {name:34}{row['time']:>9.4f} s{memory:>22}{row['score']:>12.5g}{row['time'] / ours:>8.1f}×", flush=True
+            f"  {name:34}{row['time']:>9.4f} s{memory:>22}{row['score']:>14.8g}{row['time'] / ours:>8.1f}×", flush=True
         )
 
 

@@ -30,6 +30,7 @@ ESTIMATORS = [
     pa.ICA(3),
     pa.ICA(3, architecture="basis"),
     pa.NMF(),
+    pa.KSVD(),
 ]
 RNG = np.random.default_rng(0)
 Y = np.arange(90) % 3
@@ -131,6 +132,7 @@ def test_odd_little_galleries_never_crash(estimator):
         model = clone(estimator)
         if get_tags(estimator).input_tags.allow_nan:
             x[rng.random(shape) < rng.choice([0, 0.3])] = np.nan
+        if hasattr(model, "rank"):
             model.set_params(rank=rng.choice([None, 1, 3]), basis=rng.choice([None, "ica_fibres"]))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

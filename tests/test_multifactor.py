@@ -338,3 +338,9 @@ def test_cutting_one_factor_projects_along_that_factor_alone():
 def test_the_core_and_the_mode_matrices_rebuild_a_gallery_that_they_span(kind):
     x, y = planted(*(np.c_[np.ones(size), RNG.uniform(size=(size, 2))] for size in (40, 6)))
     assert error(kind(rank=3).fit(x, y).to_tucker().to_tensor().reshape(x.shape), x) < 1e-3
+
+
+def test_given_ranks_csma_fills_short_samples_through_their_labels():
+    x, y = planted(*(np.c_[np.ones(size), RNG.standard_normal((size, 2))] for size in (12, 10, 9)), values=12)
+    holed = damaged(x, missing=0.4, outliers=0.03)[0]
+    assert error(pa.CSMA("subspace", rank=3, robust=True).fit(holed, y).render(y), x) < 1e-3

@@ -1,5 +1,5 @@
 """Every benchmark. A new area adds a module with its own ``CASES``."""
 
-from . import cp, linear, recognition, restore, robust, tucker
+from . import cp, linear, recognition, restore, robust, sparse, tucker
 
-CASES = [*tucker.CASES, *robust.CASES, *recognition.CASES, *linear.CASES, *cp.CASES, *restore.CASES]
+CASES = [*tucker.CASES, *robust.CASES, *recognition.CASES, *linear.CASES, *cp.CASES, *restore.CASES, *sparse.CASES]

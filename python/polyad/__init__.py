@@ -26,11 +26,26 @@ from polyad._files import Pictures, load, read_pictures
 from polyad._report import ConvergenceWarning, PolyadWarning, RepairReport, Report
 from polyad._restore import Completed, Repaired, complete, repair
 from polyad._results import CpResult, Decomposition, Diagnostics, SvdResult, TuckerResult
-from polyad._sensing import johnson_lindenstrauss, sketch
+from polyad._sensing import (
+    Guarantees,
+    best_term_error,
+    coherence,
+    guarantees,
+    hadamard_transform,
+    johnson_lindenstrauss,
+    measurement_matrix,
+    null_space_constant,
+    rip_constant,
+    sketch,
+    spark,
+    welch_bound,
+)
+from polyad._sparse import Dictionary, basis_pursuit, lasso, matching_pursuit, minimum_norm, omp, sparsest
 from polyad._threads import get_threads, set_threads
 
 if TYPE_CHECKING:
     from polyad._evaluate import Evaluation, evaluate
+    from polyad._ksvd import KSVD
     from polyad._linear import ICA, LDA, LPP, NMF, PCA
     from polyad._multifactor import CSMA, MICA, SPMA, TensorFaces
     from polyad._nearest import Nearest
@@ -38,6 +53,7 @@ if TYPE_CHECKING:
 # These need scikit-learn, which takes a second to import.
 _LATER = {
     "_evaluate": ("Evaluation", "evaluate"),
+    "_ksvd": ("KSVD",),
     "_linear": ("ICA", "LDA", "LPP", "NMF", "PCA"),
     "_multifactor": ("CSMA", "MICA", "SPMA", "TensorFaces"),
     "_nearest": ("Nearest",),
@@ -48,6 +64,7 @@ __version__ = _core.VERSION
 __all__ = [
     "CSMA",
     "ICA",
+    "KSVD",
     "LDA",
     "LPP",
     "MICA",
@@ -60,7 +77,9 @@ __all__ = [
     "CpResult",
     "Decomposition",
     "Diagnostics",
+    "Dictionary",
     "Evaluation",
+    "Guarantees",
     "Nearest",
     "Pictures",
     "PolyadWarning",
@@ -71,32 +90,47 @@ __all__ = [
     "TensorFaces",
     "TuckerResult",
     "align_pictures",
+    "basis_pursuit",
+    "best_term_error",
+    "coherence",
     "complete",
     "cp",
     "evaluate",
     "fibre",
     "fold",
     "get_threads",
+    "guarantees",
     "hadamard",
+    "hadamard_transform",
     "hosvd",
     "hosvd_l1",
     "inner",
     "johnson_lindenstrauss",
     "khatri_rao",
     "kronecker",
+    "lasso",
     "load",
+    "matching_pursuit",
+    "measurement_matrix",
+    "minimum_norm",
     "mode_product",
     "multi_mode_product",
     "norm",
+    "null_space_constant",
+    "omp",
     "procrustes",
     "read_pictures",
     "repair",
+    "rip_constant",
     "set_threads",
     "sketch",
+    "spark",
+    "sparsest",
     "svd_l1",
     "tensor_slice",
     "tucker",
     "unfold",
+    "welch_bound",
 ]
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from polyad import _core
 from polyad._estimator import Estimator, from_options
+from polyad._ksvd import KSVD
 from polyad._linear import METHODS, Linear
 from polyad._multifactor import VARIANTS
 from polyad._nearest import Nearest
@@ -19,6 +20,8 @@ def estimator_of(model: _core.Model, description: dict[str, Any]) -> Estimator:
     method = description["method"]
     if description["kind"] == "linear":
         estimator = _linear(method)
+    elif description["kind"] == "ksvd":
+        estimator = from_options(KSVD, method)
     elif options := method.get("multifactor"):
         estimator = from_options(VARIANTS[options["variant"]], options, rank=options["rank"] or None)
     else:

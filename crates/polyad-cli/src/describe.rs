@@ -7,6 +7,7 @@ use polyad::classify::Nearest;
 use polyad::linear::Linear;
 use polyad::model::{Decomposition, Model, Recognizer};
 use polyad::multifactor::Multifactor;
+use polyad::sparse::Ksvd;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -65,6 +66,7 @@ pub fn model(model: &Model) -> Description {
     match model {
         Model::Decomposition(model) => decomposition(model),
         Model::Linear(model) => linear(model),
+        Model::Ksvd(model) => ksvd(model),
         Model::Recognizer(model) => recognizer(model),
     }
 }
@@ -99,6 +101,17 @@ fn linear(model: &Linear) -> Description {
     if model.patterns().is_some() {
         description.report(model.report());
     }
+    description
+}
+
+fn ksvd(model: &Ksvd) -> Description {
+    let atoms = model.atoms().nrows();
+    let mut description = Description::new(json!({
+        "method": "ksvd", "options": model.options(), "sample_shape": model.sample_shape(), "components": atoms, "report": model.report(),
+    }));
+    description.line("method", "ksvd");
+    description.line("atoms", format!("{atoms} of {}", by(model.sample_shape())));
+    description.report(model.report());
     description
 }
 

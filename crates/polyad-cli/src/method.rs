@@ -46,7 +46,7 @@ pub struct Options {
     /// How they are aligned: none, procrustes or stratified [default: the method's]
     #[arg(long, value_parser = choice::<Alignment>)]
     alignment: Option<Alignment>,
-    /// hadamard, gaussian, sparse or sampling [default: hadamard]
+    /// hadamard, gaussian, bernoulli, sparse or sampling [default: hadamard]
     #[arg(long, value_parser = choice::<SketchKind>)]
     sketch: Option<SketchKind>,
     /// Share of the values that the sketch keeps; 1 for no sketch [default: set by the distortion]

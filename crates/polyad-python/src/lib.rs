@@ -13,6 +13,7 @@ mod model;
 mod recognize;
 mod restore;
 mod sensing;
+mod sparse;
 
 use pyo3::prelude::*;
 
@@ -41,7 +42,12 @@ mod _core {
     #[pymodule_export]
     use crate::restore::{complete, repair};
     #[pymodule_export]
-    use crate::sensing::{johnson_lindenstrauss, sketch};
+    use crate::sensing::{
+        best_term_error, diagnose, guarantees, hadamard_transform, johnson_lindenstrauss, measurement_matrix, sketch,
+        welch_bound,
+    };
+    #[pymodule_export]
+    use crate::sparse::{Dictionary, code, fit_ksvd};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

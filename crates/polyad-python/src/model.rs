@@ -72,6 +72,10 @@ impl Model {
                 "kind": "linear", "method": model.method(), "sample_shape": model.sample_shape(), "classes": model.classes(),
                 "report": model.report(), "messages": messages(&model.report().warnings),
             }),
+            Fitted::Ksvd(model) => json!({
+                "kind": "ksvd", "method": model.options(), "sample_shape": model.sample_shape(),
+                "report": model.report(), "messages": messages(&model.report().warnings),
+            }),
             Fitted::Recognizer(model) => json!({
                 "kind": "recognizer", "method": model.method(), "factors": model.factors(), "sample_shape": model.sample_shape(),
                 "report": self.multifactor().map_or_else(|_| json!({ "warnings": model.warnings() }), |model| json!(model.report())),

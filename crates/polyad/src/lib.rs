@@ -35,6 +35,8 @@ pub mod decompose;
 
 pub mod linear;
 
+pub mod sparse;
+
 pub mod align;
 
 pub mod vision;

@@ -77,11 +77,7 @@ fn fit_centred(
     let solved = solve_within(&rows, between.clone(), options.shrinkage, observer)?;
     let Spectrum { values, vectors } = eigh(&multiply(&solved, &between.t()))?;
     let most = (classes.levels_in_use().len() - 1).min(length);
-    let rank = values
-        .iter()
-        .take(most)
-        .filter(|&&value| value > rounding.max(1e-11) * values[0] + 1e-20)
-        .count();
+    let rank = values.iter().take(most).filter(|&&value| value > rounding.max(1e-11) * values[0] + 1e-20).count();
     let warnings = shortfall(options.components.unwrap_or(most), rank)?;
     let values = values.slice_move(s![..rank]);
     let components = multiply(&(&vectors.slice(s![.., ..rank]) / &values.sqrt()).t(), &solved);

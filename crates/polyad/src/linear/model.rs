@@ -281,9 +281,7 @@ impl Linear {
         observer: &mut dyn Observer,
     ) -> Result<Array2<f64>> {
         let (count, length) = data.samples()?;
-        if length != self.parts.mean.len() || data.shape().len() > 2 && self.sample_shape().len() > 1 {
-            ensure_shape("each sample", &data.shape()[1..], self.sample_shape())?;
-        }
+        data.ensure_samples_like(self.sample_shape())?;
         self.method().ensure_complete(data)?;
         let (directions, mean): (Array2<T>, Array1<T>) = (cast(directions), cast(&self.parts.mean));
         let (scale, batch) = (self.learned.unit.recip(), (1usize << 18).div_ceil(length).max(96));

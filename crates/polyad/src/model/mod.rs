@@ -11,6 +11,7 @@ pub use recognizer::{Recognition, Recognizer};
 pub use stored::{Stored, StoredArray};
 
 use crate::linear::Linear;
+use crate::sparse::Ksvd;
 
 /// Anything that can be saved.
 #[derive(Clone, Debug)]
@@ -19,6 +20,8 @@ pub enum Model {
     Decomposition(Box<Decomposition>),
     /// A linear model of samples.
     Linear(Box<Linear>),
+    /// A learned dictionary.
+    Ksvd(Box<Ksvd>),
     /// A model that names factors.
     Recognizer(Recognizer),
 }
@@ -32,6 +35,12 @@ impl From<Decomposition> for Model {
 impl From<Linear> for Model {
     fn from(model: Linear) -> Self {
         Self::Linear(Box::new(model))
+    }
+}
+
+impl From<Ksvd> for Model {
+    fn from(model: Ksvd) -> Self {
+        Self::Ksvd(Box::new(model))
     }
 }
 

@@ -87,6 +87,10 @@ impl From<&Model> for Stored {
                 stored.put_linear("", model);
                 Described::Linear(model.learned.clone())
             }
+            Model::Ksvd(model) => {
+                stored.put("atoms", &model.atoms(), Precision::Float64);
+                Described::Ksvd(model.learned.clone())
+            }
             Model::Recognizer(Recognizer::Multifactor(model)) => stored.put_multifactor(model),
             Model::Recognizer(Recognizer::Nearest(model)) => stored.put_nearest(model),
         };

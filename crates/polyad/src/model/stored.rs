@@ -6,7 +6,7 @@ use ndarray::ArrayD;
 use serde::{Deserialize, Serialize};
 
 use super::{Method, Precision};
-use crate::{Report, classify, linear, multifactor};
+use crate::{Report, classify, linear, multifactor, sparse};
 
 /// The newest format. Every earlier one must still open.
 pub(super) const FORMAT_VERSION: u64 = 2;
@@ -45,6 +45,7 @@ pub(super) enum Described {
         report: Report,
     },
     Linear(linear::Learned),
+    Ksvd(sparse::Learned),
     Multifactor(multifactor::Learned),
     Nearest {
         recognizer: classify::Learned,

@@ -11,6 +11,7 @@ use crate::decompose::Fit;
 use crate::error::{ensure, ensure_shape};
 use crate::linear::{self, Discriminants, Linear, Parts};
 use crate::multifactor::{Cleaner, Multifactor, Variant};
+use crate::sparse::Ksvd;
 use crate::tensor::{Cp, Tucker};
 use crate::{Error, Result};
 
@@ -104,6 +105,7 @@ impl TryFrom<Stored> for Model {
                 Decomposition { method, precision, fit: Fit { model, report, outliers } }.into()
             }
             Described::Linear(learned) => stored.take_linear("", learned)?.into(),
+            Described::Ksvd(learned) => Ksvd::assemble(learned, stored.take("atoms")?)?.into(),
             Described::Multifactor(learned) => {
                 let modes = (0..learned.factors.len())
                     .map(|factor| stored.take(&format!("factor.{factor}")))

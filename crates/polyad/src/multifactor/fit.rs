@@ -6,7 +6,7 @@ use polyad_linalg::{Real, fused};
 use super::model::ensure_size;
 use super::modes::Modes;
 use super::search::{Search, winner};
-use super::{Cleaner, Learned, Multifactor, MultifactorOptions, MultifactorReport};
+use super::{Basis, Cleaner, Learned, Multifactor, MultifactorOptions, MultifactorReport, joint};
 use crate::decompose::typical_size;
 use crate::label::{Factor, ensure_labelled};
 use crate::solve::{Observer, Warning};
@@ -92,6 +92,9 @@ impl Multifactor {
         let enrolled = Enrolled::new(data, factors, unit);
         let mut robust = options.robust.unwrap_or(true);
         let (mut gallery, mut outliers) = enrolled.cleaned(&cleaner, frame, robust, observer)?;
+        if frame.is_none() && options.basis() == Basis::L1 && robust {
+            outliers = joint::recover(&mut gallery, enrolled.damaged.view(), &enrolled.factors, options, observer)?.unwrap_or(outliers);
+        }
         let mut search = Search::new(gallery.view(), &enrolled.factors, &sample_shape, options)?;
         if options.robust.is_none() && outliers > 0 {
             // Rare large values may be the very thing that tells the classes apart, above all outside pictures.

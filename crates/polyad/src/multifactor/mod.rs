@@ -8,6 +8,7 @@ mod cleaner;
 mod enrol;
 mod evidence;
 mod fit;
+mod joint;
 mod model;
 mod modes;
 mod options;

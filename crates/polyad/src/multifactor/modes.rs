@@ -55,7 +55,8 @@ impl Modes<'_> {
         };
         let (mut matrix, error) = match (self.aligned(&submanifolds, &covariance, given, observer)?, given) {
             (Some((matrix, error)), _) => (matrix, Some(error)),
-            (None, Some(rank)) if basis == Basis::L1 && rank < used.len() => {
+            // With fewer levels for each component, the L1 fit passes through some and takes the rest for errors.
+            (None, Some(rank)) if basis == Basis::L1 && 3 * rank <= used.len() => {
                 (self.under_l1(&groups, used.len(), rank, observer)?, None)
             }
             (None, _) => (vectors.slice(s![.., ..given.unwrap_or(values.len())]).to_owned(), None),

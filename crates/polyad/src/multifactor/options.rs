@@ -31,7 +31,8 @@ pub enum Variant {
 pub enum Basis {
     /// The singular vectors of the factor's unfolding.
     Svd,
-    /// Those of its L1 fit, made before the gallery is cleaned. At full rank there is no difference.
+    /// Those of its L1 fit, made before the gallery is cleaned, if the rank is at most a third of the levels. Given
+    /// ranks, samples that are not pictures are also cleaned by the L1 fit of all factors together.
     L1,
     /// The mixes of the singular vectors that are most independent over the levels. It needs many levels.
     Ica,

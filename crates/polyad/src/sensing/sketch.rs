@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::hadamard;
 use crate::error::ensure;
-use crate::solve::random::{Stream, normal, seeded, subset};
+use crate::solve::random::{Random, Stream, normal, seeded, subset};
 use crate::{Observed, Result};
 
 /// Samples that the fast sketches take at a time, side by side in one vector register.
-const LANES: usize = 16;
+pub const LANES: usize = 16;
 /// The outputs that each input of a sparse sketch is added to.
 const SPREAD: usize = 4;
 
@@ -22,6 +22,8 @@ const SPREAD: usize = 4;
 pub enum SketchKind {
     /// Independent normal weights. It costs a dense product.
     Gaussian,
+    /// Independent signs. It costs a dense product too.
+    Bernoulli,
     /// Each input goes to four outputs with random signs (Kane and Nelson 2014).
     Sparse,
     /// Random signs, the fast Hadamard transform, and a sample of its values (Ailon and Chazelle 2009).
@@ -67,9 +69,10 @@ impl Sketch {
         let (length, size, mut random) = (rows.ncols(), self.size, seeded(self.seed, Stream::Sketch));
         let (mut out, gain) = (zeros((rows.nrows(), size)), (size as f64).sqrt().recip());
         match self.kind {
-            SketchKind::Gaussian => {
+            SketchKind::Gaussian | SketchKind::Bernoulli => {
                 for band in rows.axis_chunks_iter(Axis(1), (1usize << 20).div_ceil(size)) {
-                    let weights = cast(&(normal((band.ncols(), size), &mut random) * gain));
+                    let weights =
+                        cast(&dense_weights((band.ncols(), size), self.kind == SketchKind::Bernoulli, &mut random));
                     multiply_into(out.view_mut(), &band, &weights, Write::Add);
                 }
             }
@@ -113,8 +116,18 @@ impl Sketch {
     }
 }
 
+/// Independent normal weights, or signs, whose rows are of unit length on average.
+pub fn dense_weights(shape: (usize, usize), signs: bool, random: &mut Random) -> Array2<f64> {
+    let gain = (shape.1 as f64).sqrt().recip();
+    if signs {
+        Array2::from_shape_simple_fn(shape, || if random.random() { gain } else { -gain })
+    } else {
+        normal(shape, random) * gain
+    }
+}
+
 /// Runs `map` on batches of interleaved rows, padded with zeros to `padded` values.
-fn in_lanes<T: Real>(
+pub fn in_lanes<T: Real>(
     rows: ArrayView2<T>,
     mut out: ArrayViewMut2<T>,
     padded: usize,

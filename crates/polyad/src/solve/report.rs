@@ -105,6 +105,8 @@ pub enum Warning {
     Underdetermined { unknowns: usize, observed: usize },
     /// The data has a lower rank than the number of components wanted.
     FewerComponents { wanted: usize, found: usize },
+    /// The atoms cannot explain some signals within the bound on the residual.
+    Unexplained { count: usize },
     /// Shapes have too few points to fix their transforms.
     TooFewPoints { shapes: Vec<usize>, needed: usize },
 }
@@ -145,6 +147,10 @@ impl fmt::Display for Warning {
             Self::FewerComponents { wanted, found } => {
                 write!(f, "the rank of the data allows {found} components, not {wanted}; only those are returned")
             }
+            Self::Unexplained { count } => write!(
+                f,
+                "the atoms cannot explain {count} of the signals within the bound, so those have the least residual instead; raise max_residual"
+            ),
             Self::TooFewPoints { shapes, needed } => {
                 write!(f, "shape {} has fewer than the {needed} points that fix a transform", listed(shapes))
             }

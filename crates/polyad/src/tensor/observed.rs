@@ -189,6 +189,13 @@ impl<'a, T: Real> Observed<'a, T> {
         Ok((shape[0], self.values.len() / shape[0]))
     }
 
+    /// Checks that each sample has this shape. Either may be the other flattened.
+    pub(crate) fn ensure_samples_like(&self, sample_shape: &[usize]) -> Result<()> {
+        let flattened =
+            self.samples()?.1 == sample_shape.iter().product::<usize>() && (self.shape().len() == 2 || sample_shape.len() == 1);
+        if flattened { Ok(()) } else { ensure_shape("each sample", &self.shape()[1..], sample_shape) }
+    }
+
     /// Some samples as rows, with `convert` applied to each value. A hole is NaN before that.
     pub(crate) fn rows<U: Real>(&self, samples: Range<usize>, convert: impl Fn(f64) -> U + Sync) -> Array2<U> {
         let length = self.values.len() / self.shape()[0];

@@ -1,0 +1,121 @@
+//! Basis pursuit, as the Lasso whose penalty has fallen far enough.
+
+use polyad_linalg::Real;
+use serde::{Deserialize, Serialize};
+
+use super::active_set::{ActiveSet, Penalty};
+use super::batch::{Code, Job, Signal};
+use super::lasso::{cap, costs};
+use super::{Coded, Dictionary};
+use crate::error::ensure;
+use crate::solve::Observer;
+use crate::{Observed, Result};
+
+/// Options of [`basis_pursuit`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct BasisPursuitOptions {
+    /// The length that a residual may have, in the signals' units.
+    pub max_residual: f64,
+    /// What each atom's term is multiplied by.
+    pub weights: Option<Vec<f64>>,
+    /// Whether the code must not be negative.
+    pub nonnegative: bool,
+}
+
+/// For each signal x, the code c of least Σⱼ wⱼ|cⱼ| for which ‖x − cD‖ ≤ `max_residual` (Chen, Donoho and Saunders 1998).
+///
+/// A signal that the atoms cannot explain so closely gets such a code for the least residual, and a warning.
+///
+/// # Errors
+/// If the signals and the atoms differ in length, or an option cannot be used.
+pub fn basis_pursuit<T: Real>(
+    signals: &Observed<T>,
+    dictionary: &Dictionary,
+    options: &BasisPursuitOptions,
+    observer: &mut dyn Observer,
+) -> Result<Coded<T>> {
+    ensure!(options.max_residual >= 0.0, "the bound on the residual must not be negative");
+    let (costs, cap) = (costs(dictionary, options.weights.as_deref())?, cap(dictionary));
+    let mut job = Job::new(signals, dictionary, dictionary.shape().into_iter().min().unwrap_or(0))?;
+    job.bound = Some(options.max_residual);
+    job.run(observer, |set: &mut ActiveSet, signal, code| {
+        let bound = (options.max_residual / signal.length).min(2.0);
+        let penalty = Penalty { costs: &costs, level: 0.0, nonnegative: options.nonnegative };
+        pursue(set, signal, penalty, bound, (4.0 * T::EPSILON).max(1e-12), cap, code);
+        Ok(())
+    })
+}
+
+/// While the atoms in use and their signs stay, the code at level λ is a − λb, and its squared residual is r² + λ²q.
+/// So each solution says at which level the bound is met; if it holds down to there, that is the answer.
+fn pursue(
+    set: &mut ActiveSet,
+    signal: &Signal<f64>,
+    mut penalty: Penalty,
+    bound: f64,
+    rounding: f64,
+    cap: usize,
+    code: &mut Code,
+) {
+    let top = penalty.highest_level(signal).max(f64::MIN_POSITIVE);
+    let (mut low, mut high, mut residual) = (0.0, top, vec![0.0; signal.values.len()]);
+    set.clear();
+    penalty.level = if bound >= 1.0 { 2.0 * top } else { 0.3 * top };
+    for _ in 0..200 {
+        let finished = set.minimize(signal, penalty, cap);
+        set.write(code, finished);
+        if !finished || bound >= 1.0 {
+            return;
+        }
+        let reached = signal.residual(code, &mut residual).sqrt();
+        if bound > 0.0 && (reached - bound).abs() <= 1e-10 * bound + 1e-14 {
+            return;
+        }
+        *(if reached > bound { &mut high } else { &mut low }) = penalty.level;
+        let slopes = set.solved(|atom, sign| sign * penalty.costs[atom]);
+        let bend: f64 = code
+            .atoms
+            .iter()
+            .zip(&set.signs)
+            .zip(&slopes)
+            .map(|((&atom, sign), slope)| sign * penalty.costs[atom] * slope)
+            .sum();
+        let mut end = Code { weights: set.solved(|atom, _| signal.correlations[atom]), ..code.clone() };
+        let least = refine(set, signal, &mut end, &mut residual).sqrt();
+        let explained = least <= rounding || !is_pulled(signal, &end, penalty, set.noise().max(rounding));
+        let keeps_signs =
+            end.weights.iter().zip(&set.signs).all(|(weight, sign)| weight * sign > -1e3 * rounding.min(1e-9));
+        if least >= bound && (explained && keeps_signs || penalty.level < 1e-12 * top) {
+            end.weights.iter_mut().filter(|weight| weight.abs() < rounding).for_each(|weight| *weight = 0.0);
+            end.weights.iter_mut().filter(|_| penalty.nonnegative).for_each(|weight| *weight = weight.max(0.0));
+            return *code = end;
+        }
+        let meeting = ((bound - least) * (bound + least) / bend).sqrt();
+        penalty.level = if meeting > low.max(0.01 * high) && meeting < high {
+            meeting
+        } else if low > 0.0 {
+            (low * high).sqrt()
+        } else {
+            0.1 * high
+        };
+        if high - low <= 1e-13 * high {
+            return;
+        }
+    }
+}
+
+/// Mends a least-squares code from its residual, since the normal equations square the condition. Returns the squared residual.
+fn refine(set: &ActiveSet, signal: &Signal<f64>, code: &mut Code, residual: &mut [f64]) -> f64 {
+    signal.residual(code, residual);
+    let step = set.solved(|atom, _| polyad_linalg::fused::dot(signal.geometry.atom(atom), residual));
+    polyad_linalg::fused::add_scaled(&mut code.weights, 1.0, &step);
+    signal.residual(code, residual)
+}
+
+/// Whether some atom could still lower what the code leaves.
+fn is_pulled(signal: &Signal<f64>, code: &Code, penalty: Penalty, noise: f64) -> bool {
+    let mut correlations = signal.correlations.to_vec();
+    signal.geometry.add_products(code.entries().map(|(atom, weight)| (atom, -weight)), &mut correlations);
+    correlations.into_iter().any(|correlation| penalty.pull(correlation) > noise)
+}

@@ -1,0 +1,51 @@
+//! The Lasso's path from the zero code down to a penalty: homotopy, or LARS (Osborne et al. 2000; Efron et al. 2004).
+
+use polyad_linalg::fused::{add_scaled, vectorized};
+
+use super::active_set::{ActiveSet, Penalty};
+use super::batch::Signal;
+
+/// Follows the path, which is straight between the levels at which an atom joins or leaves.
+///
+/// Ties and dependent atoms can lead it astray. [`ActiveSet::minimize`] then mends its end, and otherwise only checks it.
+pub fn follow(set: &mut ActiveSet, signal: &Signal<f64>, penalty: Penalty, cap: usize) {
+    let (mut level, mut closed) = (penalty.highest_level(signal) * (1.0 + 1e-9), vec![false; penalty.costs.len()]);
+    let (mut slopes, mut just_left) = (vec![0.0; signal.correlations.len()], None);
+    set.look(signal);
+    vectorized(
+        #[inline(always)]
+        || {
+            while level > penalty.level && set.steps < cap {
+                let direction = set.solved(|atom, sign| sign * penalty.costs[atom]);
+                slopes.fill(0.0);
+                signal.geometry.add_products(set.atoms.iter().copied().zip(direction.iter().copied()), &mut slopes);
+                let leaving = set.first_zero(&direction).filter(|&(_, length)| length < level - penalty.level);
+                let (mut length, mut joining) = (leaving.map_or(level - penalty.level, |(_, length)| length), None);
+                for (atom, (&cost, (&correlation, &slope))) in
+                    penalty.costs.iter().zip(set.correlations.iter().zip(&slopes)).enumerate()
+                {
+                    // The sign that the correlation has at the end of the step is the one with which it would join.
+                    let sign = if penalty.nonnegative { 1.0 } else { (correlation - length * slope).signum() };
+                    let (gap, closing) = (level * cost - sign * correlation, cost - sign * slope);
+                    if gap < length * closing && closing > 1e-12 && !closed[atom] && just_left != Some(atom) {
+                        (length, joining) = (gap.max(0.0) / closing, Some((atom, sign)));
+                    }
+                }
+                add_scaled(&mut set.weights, length, &direction);
+                add_scaled(&mut set.correlations, -length, &slopes);
+                (level, set.steps, just_left) = (level - length, set.steps + 1, None);
+                match (joining, leaving) {
+                    (Some((atom, sign)), _) => {
+                        closed[atom] = true;
+                        set.join(signal, atom, sign, 0.0);
+                    }
+                    (None, Some((position, _))) => {
+                        (closed[set.atoms[position]], just_left) = (false, Some(set.atoms[position]));
+                        set.leave(position);
+                    }
+                    (None, None) => break,
+                }
+            }
+        },
+    );
+}

@@ -1,0 +1,295 @@
+//! FISTA and ADMM for the Lasso and the group Lasso. A batch moves together, and each signal leaves it when it is done.
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayViewMut1, Axis, Zip, s};
+use polyad_linalg::{Real, Spectrum, left_singular, multiply};
+
+use super::batch::{Batch, Code, Job, Tally};
+use super::lasso::{USUAL_SHARE, checked_weights};
+use super::{Coded, Dictionary, LassoOptions};
+use crate::Result;
+use crate::decompose::tucker::Keep;
+use crate::error::ensure;
+use crate::linear::principal::leading;
+use crate::solve::{Observer, Progress, check};
+
+const BATCH: usize = 256;
+/// Iterations between two tests of whether a signal is done.
+const STRETCH: usize = 10;
+
+/// The penalty Σ cost · ‖weights of a group‖, on atoms that are scaled so that the longest of each group has length one.
+pub struct Groups {
+    atoms: Array2<f64>,
+    /// Each atom's length so, and its group.
+    lengths: Array1<f64>,
+    groups: Vec<usize>,
+    costs: Vec<f64>,
+    nonnegative: bool,
+}
+
+impl Groups {
+    pub fn new(
+        dictionary: &Dictionary,
+        groups: Option<&[usize]>,
+        weights: Option<&[f64]>,
+        nonnegative: bool,
+    ) -> Result<Self> {
+        let count = dictionary.shape()[0];
+        let (what, groups) =
+            groups.map_or_else(|| ("atoms", (0..count).collect()), |groups| ("groups", groups.to_vec()));
+        ensure!(groups.len() == count, "there are {count} atoms, but the groups of {}", groups.len());
+        ensure!(
+            groups.iter().all(|&group| group < count),
+            "groups are counted from 0, and there are no more than atoms"
+        );
+        let mut longest = vec![0.0f64; groups.iter().max().map_or(0, |last| last + 1)];
+        groups
+            .iter()
+            .zip(&dictionary.lengths)
+            .for_each(|(&group, &length)| longest[group] = longest[group].max(length));
+        let weights = checked_weights(weights, longest.len(), what)?;
+        let lengths: Array1<f64> = groups
+            .iter()
+            .zip(&dictionary.lengths)
+            .map(|(&group, length)| length / longest[group].max(f64::MIN_POSITIVE))
+            .collect();
+        let atoms = &dictionary.units::<f64>().atoms.slice(s![..count, ..]) * &lengths.view().insert_axis(Axis(1));
+        let costs = weights
+            .iter()
+            .zip(longest)
+            .map(|(weight, longest)| if longest > 0.0 { weight / longest } else { 0.0 })
+            .collect();
+        Ok(Self { atoms, lengths, groups, costs, nonnegative })
+    }
+
+    /// The length of each group's values, of which only the positive count if the code must not be negative.
+    fn sizes(&self, values: ArrayView1<f64>) -> Vec<f64> {
+        let mut squares = vec![0.0; self.costs.len()];
+        let least = if self.nonnegative { 0.0 } else { f64::NEG_INFINITY };
+        self.groups.iter().zip(values).for_each(|(&group, value)| squares[group] += value.max(least).powi(2));
+        squares.into_iter().map(f64::sqrt).collect()
+    }
+
+    /// The proximal operator: soft thresholding of each group (Luu 2013, equation 5.21).
+    fn shrink(&self, mut values: ArrayViewMut1<f64>, level: f64) {
+        let mut shares = self.sizes(values.view());
+        shares.iter_mut().zip(&self.costs).for_each(|(size, cost)| *size = (1.0 - level * cost / *size).max(0.0));
+        let least = if self.nonnegative { 0.0 } else { f64::NEG_INFINITY };
+        values.iter_mut().zip(&self.groups).for_each(|(value, &group)| *value = value.max(least) * shares[group]);
+    }
+
+    /// The level from which these correlations leave every group that has a cost at zero.
+    fn highest_level(&self, correlations: ArrayView1<f64>) -> f64 {
+        self.sizes(correlations)
+            .iter()
+            .zip(&self.costs)
+            .filter(|(_, cost)| **cost > 0.0)
+            .map(|(size, cost)| size / cost)
+            .fold(0.0, f64::max)
+    }
+}
+
+/// The signals that are still moving, each in a row of every array.
+struct Moving {
+    positions: Vec<usize>,
+    signals: Array2<f64>,
+    seen: Option<Array2<f64>>,
+    levels: Array1<f64>,
+    codes: Array2<f64>,
+    /// For FISTA, the point that the next step starts from, and the steps since a restart. For ADMM, the scaled
+    /// multipliers, and the step length ρ.
+    others: Array2<f64>,
+    paces: Array1<f64>,
+}
+
+impl Moving {
+    fn keep(&mut self, rows: &[usize]) {
+        self.positions = rows.iter().map(|&row| self.positions[row]).collect();
+        for array in [&mut self.signals, &mut self.codes, &mut self.others].into_iter().chain(&mut self.seen) {
+            *array = array.select(Axis(0), rows);
+        }
+        (self.levels, self.paces) = (self.levels.select(Axis(0), rows), self.paces.select(Axis(0), rows));
+    }
+
+    fn residuals(&self, codes: &Array2<f64>, groups: &Groups) -> Array2<f64> {
+        let mut residuals = &self.signals - multiply(codes, &groups.atoms);
+        self.seen.iter().for_each(|seen| residuals *= seen);
+        residuals
+    }
+
+    /// Some steps of FISTA (Beck and Teboulle 2009), which restarts when it moves against its momentum. Then, for each
+    /// signal, whether its duality gap is within the tolerance.
+    fn fista(&mut self, groups: &Groups, curvature: f64, steps: usize, tolerance: f64) -> Vec<bool> {
+        for _ in 0..steps {
+            let mut next =
+                multiply(&(self.residuals(&self.others, groups) / curvature), &groups.atoms.t()) + &self.others;
+            let rows = Zip::from(next.rows_mut()).and(self.codes.rows()).and(self.others.rows_mut());
+            rows.and(&self.levels).and(&mut self.paces).for_each(|mut next, code, mut ahead, level, age| {
+                groups.shrink(next.view_mut(), level / curvature);
+                let against = Zip::from(&next)
+                    .and(&code)
+                    .and(&ahead)
+                    .fold(0.0, |sum, next, code, ahead| sum + (ahead - next) * (next - code));
+                *age = if against > 0.0 { 0.0 } else { *age + 1.0 };
+                let momentum = *age / (*age + 3.0);
+                Zip::from(&mut ahead)
+                    .and(&next)
+                    .and(&code)
+                    .for_each(|ahead, next, code| *ahead = next + momentum * (next - code));
+            });
+            self.codes = next;
+        }
+        let residuals = self.residuals(&self.codes, groups);
+        let correlations = multiply(&residuals, &groups.atoms.t());
+        let done = |row: usize| {
+            let (residual, level) = (residuals.row(row), self.levels[row]);
+            let penalty = groups
+                .sizes(self.codes.row(row))
+                .iter()
+                .zip(&groups.costs)
+                .map(|(size, cost)| size * cost)
+                .sum::<f64>();
+            let (left, share) = (
+                residual.dot(&residual),
+                if level > 0.0 { (level / groups.highest_level(correlations.row(row))).min(1.0) } else { 1.0 },
+            );
+            let (primal, dual) = (
+                0.5 * left + level * penalty,
+                share * residual.dot(&self.signals.row(row)) - 0.5 * share * share * left,
+            );
+            // No scaling makes the residual feasible for a group that is free; its correlation has to vanish.
+            let free = groups
+                .sizes(correlations.row(row))
+                .into_iter()
+                .zip(&groups.costs)
+                .all(|(size, cost)| level * cost > 0.0 || size <= tolerance);
+            free && primal - dual <= tolerance * primal + 1e-15
+        };
+        (0..self.positions.len()).map(done).collect()
+    }
+
+    /// Some steps of ADMM (Luu 2013, §5.3.1), with ρ balanced for each signal; one SVD of the atoms serves every ρ. Then,
+    /// for each signal, whether both residuals are within the tolerance. Holes are filled from the code.
+    fn admm(
+        &mut self,
+        groups: &Groups,
+        Spectrum { values, vectors }: &Spectrum,
+        steps: usize,
+        tolerance: f64,
+        balance: bool,
+    ) -> Vec<bool> {
+        let (paces, squares) = (self.paces.clone().insert_axis(Axis(1)), values.powi(2));
+        let (fades, mut fitted, mut before) = (&squares / (&squares + &paces), self.codes.clone(), self.codes.clone());
+        let mut pulls = Array2::zeros((0, 0));
+        for step in 0..steps {
+            if step == 0 || self.seen.is_some() {
+                let filled = self.seen.as_ref().map_or_else(
+                    || self.signals.clone(),
+                    |_| self.residuals(&self.codes, groups) + multiply(&self.codes, &groups.atoms),
+                );
+                pulls = multiply(&multiply(&filled, &groups.atoms.t()), vectors) / (&squares + &paces);
+            }
+            fitted = &self.codes - &self.others;
+            fitted += &multiply(&(&pulls - multiply(&fitted, vectors) * &fades), &vectors.t());
+            // Over-relaxation (Eckstein and Bertsekas 1992).
+            Zip::from(&mut self.others)
+                .and(&fitted)
+                .and(&self.codes)
+                .for_each(|other, fitted, code| *other += 1.6 * fitted - 0.6 * code);
+            before = std::mem::replace(&mut self.codes, self.others.clone());
+            Zip::from(self.codes.rows_mut())
+                .and(&self.levels)
+                .and(&self.paces)
+                .for_each(|code, level, pace| groups.shrink(code, level / pace));
+            self.others -= &self.codes;
+        }
+        let length = |rows: &Array2<f64>| rows.map_axis(Axis(1), |row| row.dot(&row).sqrt());
+        let (sizes, multipliers) = (length(&self.codes) + length(&fitted), length(&self.others));
+        let (primal, dual) = (length(&(fitted - &self.codes)), length(&(before - &self.codes)));
+        let done = |row: usize| {
+            let primal = primal[row] / (tolerance * 0.5 * sizes[row] + 1e-15);
+            let dual = dual[row] / (tolerance * multipliers[row] + 1e-15 * (1.0 + sizes[row]));
+            let change = (primal / dual).sqrt().clamp(0.2, 5.0);
+            if balance
+                && change.is_finite()
+                && !(0.5..2.0).contains(&change)
+                && (1e-9..1e9).contains(&(self.paces[row] * change))
+            {
+                self.paces[row] *= change;
+                self.others.row_mut(row).mapv_inplace(|multiplier| multiplier / change);
+            }
+            primal <= 1.0 && dual <= 1.0
+        };
+        (0..primal.len()).map(done).collect()
+    }
+}
+
+pub fn solve<T: Real>(
+    job: &Job<T, f64>,
+    groups: &Groups,
+    options: &LassoOptions,
+    admm: bool,
+    observer: &mut dyn Observer,
+) -> Result<Coded<T>> {
+    let spectrum = if admm {
+        left_singular(&groups.atoms, usize::MAX)?
+    } else {
+        leading(groups.atoms.view(), Keep::Rank(1), 0, observer)?
+    };
+    let (mut codes, mut tally) = (job.blank(), Tally::default());
+    let count = codes.nrows();
+    for (out, start) in codes.axis_chunks_iter_mut(Axis(0), BATCH).zip((0..count).step_by(BATCH)) {
+        observer.progress(Progress { stage: "coding", done: start, total: Some(count) });
+        let batch = job.batch(start..start + out.nrows());
+        let mut found = solve_batch(&batch, groups, &spectrum, options, admm, observer)?;
+        tally.merge(&job.write(&batch, out, |position, code| {
+            *code = std::mem::take(&mut found[position]);
+            Ok(())
+        })?);
+    }
+    Ok(job.finish(codes, &tally))
+}
+
+fn solve_batch(
+    batch: &Batch<f64>,
+    groups: &Groups,
+    spectrum: &Spectrum,
+    options: &LassoOptions,
+    admm: bool,
+    observer: &mut dyn Observer,
+) -> Result<Vec<Code>> {
+    let (tolerance, cap) =
+        (options.stopping.tolerance.unwrap_or(1e-8), options.stopping.max_iterations.unwrap_or(50_000));
+    let (count, atoms) = (batch.lengths.len(), groups.lengths.len());
+    let highest = multiply(&batch.signals, &groups.atoms.t())
+        .map_axis(Axis(1), |correlations| groups.highest_level(correlations));
+    let level = |row: usize| {
+        options.alpha.map_or(USUAL_SHARE * highest[row], |alpha| (alpha / batch.lengths[row]).min(1e6 * highest[row]))
+    };
+    let levels = Array1::from_shape_fn(count, level);
+    let paces = if admm { (&levels / &highest).mapv(|share| share.max(1e-4).min(1.0)) } else { Array1::zeros(count) };
+    let (signals, seen, zeros) = (batch.signals.clone(), batch.seen.clone(), Array2::zeros((count, atoms)));
+    let mut moving =
+        Moving { positions: (0..count).collect(), signals, seen, levels, codes: zeros.clone(), others: zeros, paces };
+    let (mut found, mut steps) = (vec![Code::default(); count], 0);
+    while !moving.positions.is_empty() {
+        check(observer)?;
+        let stretch = STRETCH.min(cap - steps);
+        steps += stretch;
+        let done = if admm {
+            // ADMM converges once ρ is fixed, so it is changed ever more seldom.
+            moving.admm(groups, spectrum, stretch, tolerance, steps <= 200 || (steps / STRETCH).is_power_of_two())
+        } else {
+            moving.fista(groups, (1.01 * spectrum.values[0].powi(2)).max(1e-9), stretch, tolerance)
+        };
+        let (over, rest): (Vec<usize>, Vec<usize>) = (0..done.len()).partition(|&row| done[row] || steps == cap);
+        for &row in &over {
+            let weights = (&moving.codes.row(row) * &groups.lengths).into_iter().enumerate();
+            let (atoms, weights) = weights.filter(|&(_, weight)| weight != 0.0).unzip();
+            found[moving.positions[row]] = Code { atoms, weights, steps, capped: !done[row] };
+        }
+        if !over.is_empty() {
+            moving.keep(&rest);
+        }
+    }
+    Ok(found)
+}
