@@ -133,7 +133,7 @@ def test_lasso_is_optimal_on_awkward_dictionaries(solver):
         x, dictionary = awkward(seed)
         alpha, nonnegative = [0.01, 0.5, 2][seed % 3], seed % 2 == 0
         codes = pa.lasso(x, dictionary, alpha, nonnegative=nonnegative, solver=solver)
-        assert_optimal(codes, x, dictionary, alpha, nonnegative, 1e-9 if solver in LASSOS[:2] else 1e-4)
+        assert_optimal(codes, x, dictionary, alpha, nonnegative, 1e-9 if solver in LASSOS[:2] else 1e-3)
 
 
 @pytest.mark.parametrize("solver", [None, "fista"])

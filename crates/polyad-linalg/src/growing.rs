@@ -12,6 +12,7 @@ pub struct GrowingCholesky {
     rows: Vec<Vec<Run>>,
     /// One over each diagonal entry.
     gains: Vec<f64>,
+    scratch: Vec<Run>,
 }
 
 #[inline(always)]
@@ -65,12 +66,13 @@ impl GrowingCholesky {
     /// # Panics
     /// If b is not as long as A.
     #[inline(always)]
-    pub fn solve(&self, values: &mut [f64]) {
-        let mut runs = Vec::new();
+    pub fn solve(&mut self, values: &mut [f64]) {
+        let mut runs = std::mem::take(&mut self.scratch);
         pad(values, &mut runs);
         self.forward(&mut runs);
         self.backward(&mut runs);
         values.copy_from_slice(&runs.as_flattened()[..self.gains.len()]);
+        self.scratch = runs;
     }
 
     /// Appends a row of A, whose last entry is on the diagonal.

@@ -1,4 +1,4 @@
-//! Allocation of large arrays.
+//! Allocation of large arrays, and hints for the cache.
 #![allow(unsafe_code)]
 
 use ndarray::{Array, Dimension, LinalgScalar, ShapeBuilder};
@@ -19,4 +19,24 @@ pub fn zeros<T: LinalgScalar, D: Dimension>(shape: impl ShapeBuilder<Dim = D>) -
         }
     }
     array
+}
+
+pub(crate) const CACHE_LINE: usize = 64;
+
+#[inline(always)]
+pub(crate) fn prefetch_line(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint, and is allowed for any address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T1);
+    }
+    let _ = address;
+}
+
+/// Asks for these values to be brought into the cache.
+#[inline(always)]
+pub fn prefetch<T>(values: &[T]) {
+    (0..size_of_val(values))
+        .step_by(CACHE_LINE)
+        .for_each(|offset| prefetch_line(values.as_ptr().cast::<u8>().wrapping_add(offset)));
 }

@@ -8,6 +8,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 use pulp::{Arch, Simd, WithSimd};
 
 use crate::Real;
+use crate::memory::{CACHE_LINE, prefetch_line};
 
 /// The longest thin side. Beyond it the arithmetic outweighs the reading.
 const THIN: usize = 48;
@@ -21,7 +22,6 @@ const BAND: usize = 128;
 const STRETCH: usize = 128;
 /// Vectors across one tile of the output.
 const WIDEST: usize = 3;
-const CACHE_LINE: usize = 64;
 
 /// The vector operations of one element type.
 pub trait Lanes: Real {
@@ -51,16 +51,6 @@ macro_rules! lanes {
 
 lanes!(f32, f32s, splat_f32s, mul_add_e_f32s);
 lanes!(f64, f64s, splat_f64s, mul_add_e_f64s);
-
-#[inline(always)]
-fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is a hint, and is allowed for any address.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T1);
-    }
-    let _ = address;
-}
 
 /// One tile of C = AB. Strides are in elements; the rows of B and C are contiguous.
 #[derive(Clone, Copy)]
@@ -98,7 +88,7 @@ impl<T: Lanes> Tile<T> {
             }
             for _ in 0..self.depth {
                 for line in 0..self.lines {
-                    prefetch(self.ahead.wrapping_add(line * CACHE_LINE));
+                    prefetch_line(self.ahead.wrapping_add(line * CACHE_LINE));
                 }
                 let right = self.b.cast::<[T::Vector<S>; VECTORS]>().read_unaligned();
                 for (row, sums) in sums.iter_mut().enumerate() {

@@ -93,7 +93,8 @@ impl Multifactor {
         let mut robust = options.robust.unwrap_or(true);
         let (mut gallery, mut outliers) = enrolled.cleaned(&cleaner, frame, robust, observer)?;
         if frame.is_none() && options.basis() == Basis::L1 && robust {
-            outliers = joint::recover(&mut gallery, enrolled.damaged.view(), &enrolled.factors, options, observer)?.unwrap_or(outliers);
+            outliers = joint::recover(&mut gallery, enrolled.damaged.view(), &enrolled.factors, options, observer)?
+                .unwrap_or(outliers);
         }
         let mut search = Search::new(gallery.view(), &enrolled.factors, &sample_shape, options)?;
         if options.robust.is_none() && outliers > 0 {

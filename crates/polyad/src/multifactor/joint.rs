@@ -21,25 +21,41 @@ pub fn recover(
     observer: &mut dyn Observer,
 ) -> Result<Option<usize>> {
     let ((count, length), grid) = (damaged.dim(), factors.iter().map(|factor| factor.levels.len()).collect::<Vec<_>>());
-    let ranks: Vec<Option<usize>> = (0..grid.len()).map(|factor| options.rank_of(factor).filter(|&rank| rank < grid[factor])).collect();
+    let ranks: Vec<Option<usize>> =
+        (0..grid.len()).map(|factor| options.rank_of(factor).filter(|&rank| rank < grid[factor])).collect();
     let cells = grid.iter().fold(1usize, |cells, &levels| cells.saturating_mul(levels));
-    let unknowns = ranks.iter().zip(&grid).fold(1usize, |product, (rank, &levels)| product.saturating_mul(rank.unwrap_or(levels)));
+    let unknowns =
+        ranks.iter().zip(&grid).fold(1usize, |product, (rank, &levels)| product.saturating_mul(rank.unwrap_or(levels)));
     if cells > 2 * count || unknowns > count / 8 || combinations(factors).len() < count {
         return Ok(None);
     }
-    let cell = |sample: usize| factors.iter().fold(0, |cell, factor| cell * factor.levels.len() + factor.samples[sample]);
+    let cell =
+        |sample: usize| factors.iter().fold(0, |cell, factor| cell * factor.levels.len() + factor.samples[sample]);
     let mut all = Array2::from_elem((cells, length), f32::NAN);
     damaged.outer_iter().enumerate().for_each(|(sample, values)| all.row_mut(cell(sample)).assign(&values));
     let all = reshaped(all, [&grid[..], &[length]].concat());
     let stopping = Stopping { tolerance: Some(1e-6), max_iterations: Some(300) };
-    let options = TuckerOptions { rank: Rank::Each([ranks, vec![None]].concat()), robust: true, stopping, seed: options.seed, ..TuckerOptions::default() };
+    let options = TuckerOptions {
+        rank: Rank::Each([ranks, vec![None]].concat()),
+        robust: true,
+        stopping,
+        seed: options.seed,
+        ..TuckerOptions::default()
+    };
     let fit = tucker(&Observed::new(all.view())?, &options, &mut Staged::new(observer, "recovering the gallery"))?;
     drop(all);
-    let (fitted, outliers) = (reshaped(fit.model.to_tensor()?, (cells, length)), reshaped(fit.outliers.expect("the fit is robust"), (cells, length)));
+    let (fitted, outliers) = (
+        reshaped(fit.model.to_tensor()?, (cells, length)),
+        reshaped(fit.outliers.expect("the fit is robust"), (cells, length)),
+    );
     for (sample, (values, damaged)) in gallery.outer_iter_mut().zip(damaged.outer_iter()).enumerate() {
-        Zip::from(values).and(damaged).and(fitted.row(cell(sample))).and(outliers.row(cell(sample))).for_each(|value, &own, &fitted, &outlier| {
-            *value = Some(if outlier || own.is_nan() { fitted } else { own }).filter(|value| !value.is_nan()).unwrap_or(*value);
-        });
+        Zip::from(values).and(damaged).and(fitted.row(cell(sample))).and(outliers.row(cell(sample))).for_each(
+            |value, &own, &fitted, &outlier| {
+                *value = Some(if outlier || own.is_nan() { fitted } else { own })
+                    .filter(|value| !value.is_nan())
+                    .unwrap_or(*value);
+            },
+        );
     }
     Ok(Some(outliers.iter().filter(|&&outlier| outlier).count()))
 }

@@ -10,7 +10,7 @@ use polyad_linalg::fused::{add_scaled, vectorized};
 use super::batch::{Code, Signal};
 use super::dictionary::dependence;
 
-/// The atoms that may join between two looks at all.
+/// The atoms that may join between two looks at all. A power of two.
 const SHORTLIST: usize = 32;
 
 /// The penalty of unit atom j is `level` · `costs[j]`, which is infinite for a zero atom.
@@ -35,6 +35,13 @@ impl Penalty<'_> {
     }
 }
 
+/// Atoms that may join, with their correlations with the signal, and the correlation with the residual that each needs.
+struct Shortlist {
+    atoms: Vec<usize>,
+    correlations: [f64; SHORTLIST],
+    bars: [f64; SHORTLIST],
+}
+
 #[derive(Default)]
 pub struct ActiveSet {
     pub atoms: Vec<usize>,
@@ -47,6 +54,7 @@ pub struct ActiveSet {
     /// Every atom's correlation with the residual, as of the last look.
     pub correlations: Vec<f64>,
     scratch: Vec<f64>,
+    excesses: Vec<(f64, usize)>,
 }
 
 impl ActiveSet {
@@ -67,18 +75,26 @@ impl ActiveSet {
 
     /// The weights that solve the normal equations for the right side `right(atom, sign)`.
     #[inline(always)]
-    pub fn solved(&self, right: impl Fn(usize, f64) -> f64) -> Vec<f64> {
-        let mut solution: Vec<f64> =
-            self.atoms.iter().zip(&self.signs).map(|(&atom, &sign)| right(atom, sign)).collect();
-        self.cholesky.solve(&mut solution);
+    pub fn solved(&mut self, right: impl Fn(usize, f64) -> f64) -> Vec<f64> {
+        let mut solution = Vec::new();
+        self.solve_into(right, &mut solution);
         solution
+    }
+
+    #[inline(always)]
+    fn solve_into(&mut self, right: impl Fn(usize, f64) -> f64, solution: &mut Vec<f64>) {
+        solution.resize(self.atoms.len(), 0.0);
+        for ((out, &atom), &sign) in solution.iter_mut().zip(&self.atoms).zip(&self.signs) {
+            *out = right(atom, sign);
+        }
+        self.cholesky.solve(solution);
     }
 
     /// Takes an atom into use, unless those in use span it. Then it returns their mix that does.
     #[inline(always)]
     pub fn join(&mut self, signal: &Signal<f64>, atom: usize, sign: f64, weight: f64) -> Option<Vec<f64>> {
         self.atoms.push(atom);
-        self.scratch.clear();
+        self.scratch.resize(self.atoms.len(), 0.0);
         signal.geometry.products(atom, &self.atoms, &mut self.scratch);
         let spanned = self.cholesky.push(&self.scratch, dependence::<f64>()).err();
         if spanned.is_some() {
@@ -100,25 +116,34 @@ impl ActiveSet {
         self.cholesky.remove(position);
     }
 
-    /// The first weight to reach zero on the way along `direction`, and after how much of it.
+    /// The first weight to reach zero within `reach` times `direction`, and after how much of it.
     #[inline(always)]
-    pub fn first_zero(&self, direction: &[f64]) -> Option<(usize, f64)> {
-        let falling = (0..direction.len()).filter(|&k| direction[k] * self.signs[k] < 0.0);
-        falling.map(|k| (k, (-self.weights[k] / direction[k]).max(0.0))).min_by(|a, b| a.1.total_cmp(&b.1))
+    pub fn first_zero(&self, direction: &[f64], mut reach: f64) -> Option<(usize, f64)> {
+        let mut first = None;
+        for (position, ((weight, step), sign)) in self.weights.iter().zip(direction).zip(&self.signs).enumerate() {
+            if (weight + reach * step) * sign < 0.0 && step * sign < 0.0 {
+                (first, reach) = (Some(position), (-weight / step).max(0.0));
+            }
+        }
+        first.map(|position| (position, reach))
     }
 
     /// Moves to the best weights for these signs. An atom whose weight reaches zero on the way leaves.
     #[inline(always)]
     fn settle(&mut self, signal: &Signal<f64>, penalty: Penalty) {
+        let mut step = std::mem::take(&mut self.scratch);
         loop {
-            let mut step =
-                self.solved(|atom, sign| signal.correlations[atom] - sign * penalty.level * penalty.costs[atom]);
+            self.solve_into(
+                |atom, sign| signal.correlations[atom] - sign * penalty.level * penalty.costs[atom],
+                &mut step,
+            );
             add_scaled(&mut step, -1.0, &self.weights);
-            let stop = self.first_zero(&step).filter(|&(_, length)| length < 1.0);
+            let stop = self.first_zero(&step, 1.0);
             add_scaled(&mut self.weights, stop.map_or(1.0, |(_, length)| length), &step);
-            let Some((position, _)) = stop else { return };
+            let Some((position, _)) = stop else { break };
             self.leave(position);
         }
+        self.scratch = step;
     }
 
     /// Takes an atom into use. If those in use span it, it takes their place at no change in the fit, until one is gone.
@@ -127,7 +152,7 @@ impl ActiveSet {
         let mut weight = 0.0;
         while let Some(mut mix) = self.join(signal, atom, sign, weight) {
             mix.iter_mut().for_each(|share| *share = if share.abs() > 1e-9 { -sign * *share } else { 0.0 });
-            let Some((position, length)) = self.first_zero(&mix) else { return false };
+            let Some((position, length)) = self.first_zero(&mix, 1e200) else { return false };
             add_scaled(&mut self.weights, length, &mix);
             weight += sign * length;
             self.leave(position);
@@ -152,29 +177,27 @@ impl ActiveSet {
 
     /// The atoms not in use whose correlation is furthest above their penalty.
     #[inline(always)]
-    fn shortlist(&mut self, signal: &Signal<f64>, penalty: Penalty) -> Vec<usize> {
+    fn shortlist(&mut self, signal: &Signal<f64>, penalty: Penalty) -> Shortlist {
         self.look(signal);
         self.atoms.iter().for_each(|&atom| self.correlations[atom] = 0.0);
-        let (noise, mut excesses) = (self.noise(), Vec::new());
+        let (noise, mut count) = (self.noise(), 0);
+        self.excesses.resize(penalty.costs.len(), (0.0, 0));
         for (atom, (&correlation, cost)) in self.correlations.iter().zip(penalty.costs).enumerate() {
             let excess = penalty.pull(correlation) - penalty.level * cost;
-            if excess > noise {
-                excesses.push((-excess, atom));
-            }
+            self.excesses[count] = (excess, atom);
+            count += usize::from(excess > noise);
         }
-        if excesses.len() > SHORTLIST {
-            excesses.select_nth_unstable_by(SHORTLIST, |a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+        if count > SHORTLIST {
+            // Positive numbers are in the order of their bits.
+            self.excesses[..count].select_nth_unstable_by_key(SHORTLIST, |&(excess, _)| !excess.to_bits());
         }
-        let mut listed: Vec<usize> = excesses.into_iter().take(SHORTLIST).map(|(_, atom)| atom).collect();
-        listed.sort_unstable();
-        listed
-    }
-
-    #[inline(always)]
-    fn note(&mut self, signal: &Signal<f64>, position: usize, listed: &[usize]) {
-        self.scratch.clear();
-        signal.geometry.products(self.atoms[position], listed, &mut self.scratch);
-        self.shortlisted[position][..listed.len()].copy_from_slice(&self.scratch);
+        let atoms: Vec<usize> = self.excesses[..count.min(SHORTLIST)].iter().map(|&(_, atom)| atom).collect();
+        let (mut correlations, mut bars) = ([0.0; SHORTLIST], [f64::INFINITY; SHORTLIST]);
+        for (place, &atom) in atoms.iter().enumerate() {
+            (correlations[place], bars[place]) =
+                (signal.correlations[atom], penalty.level * penalty.costs[atom] + noise);
+        }
+        Shortlist { atoms, correlations, bars }
     }
 
     /// Minimises the Lasso's objective, from the atoms in use. Returns whether it got there within `cap` steps in all.
@@ -184,19 +207,21 @@ impl ActiveSet {
             || {
                 self.settle(signal, penalty);
                 loop {
-                    let listed = self.shortlist(signal, penalty);
-                    (0..self.atoms.len()).for_each(|position| self.note(signal, position, &listed));
-                    let (mut open, mut moved) = (vec![true; listed.len()], false);
-                    while let Some((place, sign)) = self.most_pulled(signal, penalty, &listed, &open) {
+                    let (mut listed, mut moved) = (self.shortlist(signal, penalty), false);
+                    for (&atom, products) in self.atoms.iter().zip(&mut self.shortlisted) {
+                        signal.geometry.products(atom, &listed.atoms, products);
+                    }
+                    while let Some((place, sign)) = self.most_pulled(&listed, penalty) {
                         if self.steps >= cap {
                             return false;
                         }
-                        (open[place], self.steps) = (false, self.steps + 1);
-                        if self.force(signal, listed[place], sign) {
-                            self.note(signal, self.atoms.len() - 1, &listed);
+                        (listed.bars[place], self.steps) = (f64::INFINITY, self.steps + 1);
+                        let atom = listed.atoms[place];
+                        if self.force(signal, atom, sign) {
+                            signal.geometry.products(atom, &listed.atoms, &mut self.shortlisted[self.atoms.len() - 1]);
                         }
                         self.settle(signal, penalty);
-                        moved |= self.atoms.last() == Some(&listed[place]);
+                        moved |= self.atoms.last() == Some(&atom);
                     }
                     // An atom that leaves as soon as it joins was pulled only by rounding.
                     if !moved {
@@ -207,27 +232,20 @@ impl ActiveSet {
         )
     }
 
-    /// The place in the shortlist, and the sign, of the open atom that is furthest above its penalty.
+    /// The place in the shortlist, and the sign, of the atom that is furthest above its bar.
     #[inline(always)]
-    fn most_pulled(
-        &self,
-        signal: &Signal<f64>,
-        penalty: Penalty,
-        listed: &[usize],
-        open: &[bool],
-    ) -> Option<(usize, f64)> {
-        let mut explained = [0.0; SHORTLIST];
+    fn most_pulled(&self, listed: &Shortlist, penalty: Penalty) -> Option<(usize, f64)> {
+        let mut correlations = listed.correlations;
+        // Hiding the length keeps this a loop of vectors; unrolled, it comes out scalar.
         for (products, weight) in self.shortlisted.iter().zip(&self.weights) {
-            explained = std::array::from_fn(|place| explained[place] + weight * products[place]);
+            add_scaled(std::hint::black_box(&mut correlations[..]), -weight, products);
         }
-        let (mut found, mut most) = (None, self.noise());
-        for (place, &atom) in listed.iter().enumerate() {
-            let correlation = signal.correlations[atom] - explained[place];
-            let excess = penalty.pull(correlation) - penalty.level * penalty.costs[atom];
-            if open[place] && excess > most {
-                (found, most) = (Some((place, correlation.signum())), excess);
-            }
+        // Each excess carries its place in its last bits, so that one maximum finds both.
+        let mut most = 0;
+        for (place, (&correlation, bar)) in correlations.iter().zip(listed.bars).enumerate() {
+            most = most.max((penalty.pull(correlation) - bar).to_bits() as i64 & -(SHORTLIST as i64) | place as i64);
         }
-        found
+        let place = most as usize % SHORTLIST;
+        (most >= SHORTLIST as i64).then(|| (place, correlations[place].signum()))
     }
 }

@@ -106,7 +106,7 @@ fn pursue(
 }
 
 /// Mends a least-squares code from its residual, since the normal equations square the condition. Returns the squared residual.
-fn refine(set: &ActiveSet, signal: &Signal<f64>, code: &mut Code, residual: &mut [f64]) -> f64 {
+fn refine(set: &mut ActiveSet, signal: &Signal<f64>, code: &mut Code, residual: &mut [f64]) -> f64 {
     signal.residual(code, residual);
     let step = set.solved(|atom, _| polyad_linalg::fused::dot(signal.geometry.atom(atom), residual));
     polyad_linalg::fused::add_scaled(&mut code.weights, 1.0, &step);

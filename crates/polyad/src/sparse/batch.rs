@@ -27,6 +27,8 @@ pub struct Coded<T> {
 pub struct Code {
     pub atoms: Vec<usize>,
     pub weights: Vec<f64>,
+    /// The squared residual, if the solver knows it well.
+    pub left: Option<f64>,
     pub steps: usize,
     /// Whether the solver stopped at its cap.
     pub capped: bool,
@@ -90,13 +92,15 @@ impl<'a, T: Real> Batch<'a, T> {
     }
 
     pub fn signal(&self, position: usize) -> Signal<'_, T> {
-        fn row<T>(array: &Array2<T>, position: usize) -> &[T] {
-            array.row(position).to_slice().expect("rows are contiguous")
-        }
         let seen = self.seen.as_ref().filter(|_| self.holes[position] > 0).map(|seen| row(seen, position));
         let (values, correlations) = (row(&self.signals, position), row(&self.correlations, position));
         Signal { geometry: self.geometry.over(seen), values, correlations, length: self.lengths[position] }
     }
+}
+
+#[inline(always)]
+pub fn row<T>(rows: &Array2<T>, position: usize) -> &[T] {
+    rows.row(position).to_slice().expect("rows are contiguous")
 }
 
 /// What is known of the signals coded so far.
@@ -141,7 +145,7 @@ impl<'a, T: Real, U: Real> Job<'a, T, U> {
         Batch::new(self.data.rows(signals, U::of), self.dictionary, self.geometry)
     }
 
-    /// Writes the codes of a batch, which `code` gives one by one, in the units of the signals and of the atoms.
+    /// Writes the codes of a batch, which `solve` gives one by one, in the units of the signals and of the atoms.
     #[inline(always)]
     pub fn write(
         &self,
@@ -166,7 +170,7 @@ impl<'a, T: Real, U: Real> Job<'a, T, U> {
                     return Err(Error::Overflow);
                 }
             }
-            let left = signal.residual(&code, &mut residual).sqrt() * signal.length;
+            let left = if let Some(left) = code.left { left } else { signal.residual(&code, &mut residual) }.sqrt() * signal.length;
             let unexplained = self.bound.is_some_and(|bound| left > bound + 1e-5 * signal.length).into();
             tally.merge(&Tally {
                 left: (left / self.data.norm()).powi(2),
@@ -232,8 +236,8 @@ impl<'a, T: Real, U: Real> Job<'a, T, U> {
 
 /// Enough signals for their correlations to be one quick product, and few enough to share out and to cancel between.
 pub fn batch_size(signals: usize, atoms: usize, steps: usize) -> usize {
-    ((1 << 28) / atoms.saturating_mul(steps.saturating_mul(steps)).max(1))
-        .min((1 << 17) / atoms)
+    ((1 << 29) / atoms.saturating_mul(steps.saturating_mul(steps)).max(1))
+        .min((1 << 18) / atoms)
         .min(signals.div_ceil(8))
         .clamp(1, 192)
 }

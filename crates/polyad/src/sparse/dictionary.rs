@@ -30,7 +30,17 @@ pub struct Dictionary {
 #[derive(Clone, Debug)]
 pub struct Units<T> {
     pub atoms: Array2<T>,
+    /// One for each atom, or zero if it is zero.
+    squares: Vec<T>,
     table: OnceLock<Array2<T>>,
+}
+
+impl<T: Real> Units<T> {
+    fn new(atoms: Array2<T>) -> Self {
+        let squares =
+            atoms.outer_iter().map(|atom| T::of(f64::from(atom.iter().any(|value| *value != T::zero())))).collect();
+        Self { atoms, squares, table: OnceLock::new() }
+    }
 }
 
 impl Dictionary {
@@ -52,7 +62,7 @@ impl Dictionary {
             .take(rows.nrows())
             .map(|atom| normalize(atom.into_slice().expect("just made")))
             .collect();
-        Self { lengths, double: Units { atoms, table: OnceLock::new() }, single: OnceLock::new(), reused: false }
+        Self { lengths, double: Units::new(atoms), single: OnceLock::new(), reused: false }
     }
 
     /// The same dictionary, to be used again and again. It makes its table of inner products on its first use, which
@@ -73,21 +83,28 @@ impl Dictionary {
     }
 
     pub(super) fn units<T: Real>(&self) -> &Units<T> {
-        let single = || self.single.get_or_init(|| Units { atoms: cast(&self.double.atoms), table: OnceLock::new() });
+        let single = || self.single.get_or_init(|| Units::new(cast(&self.double.atoms)));
         let double = (&self.double as &dyn Any).downcast_ref();
         double.or_else(|| (single() as &dyn Any).downcast_ref()).expect("a real type is f32 or f64")
     }
 
     /// The geometry of complete signals, of which so many rows of inner products will be needed in all.
     pub(super) fn geometry<T: Real>(&self, rows: usize) -> Geometry<'_, T> {
-        let Units { atoms, table } = self.units::<T>();
+        let Units { atoms, squares, table } = self.units::<T>();
         // A row on its own costs about sixteen times what it does within the table.
         let pays = (self.reused || rows.saturating_mul(16) > atoms.nrows()) && atoms.nrows() <= MOST_TABLED;
         let table = if pays { Some(table.get_or_init(|| gram(atoms))) } else { table.get() };
         fn flat<T>(array: &Array2<T>) -> &[T] {
             array.as_slice().expect("in standard layout")
         }
-        Geometry { atoms: flat(atoms), count: atoms.nrows(), length: atoms.ncols(), table: table.map(flat), seen: None }
+        Geometry {
+            atoms: flat(atoms),
+            count: atoms.nrows(),
+            length: atoms.ncols(),
+            squares,
+            table: table.map(flat),
+            seen: None,
+        }
     }
 }
 
@@ -106,6 +123,7 @@ pub struct Geometry<'a, T> {
     /// The atoms with their padding, and the values of each.
     pub count: usize,
     pub length: usize,
+    squares: &'a [T],
     table: Option<&'a [T]>,
     /// One at each observed value and zero at each hole, if there is any.
     seen: Option<&'a [T]>,
@@ -168,25 +186,24 @@ impl<'a, T: Real> Geometry<'a, T> {
         scratch
     }
 
-    /// Appends to `out` the inner products of one atom with some others.
+    /// Writes the inner products of one atom with some others.
     #[inline(always)]
-    pub fn products(&self, atom: usize, others: &[usize], out: &mut Vec<T>) {
+    pub fn products(&self, atom: usize, others: &[usize], out: &mut [T]) {
         if let Some(table) = self.table {
             let row = &table[atom * self.count..][..self.count];
-            return out.extend(others.iter().map(|&other| row[other]));
+            return out.iter_mut().zip(others).for_each(|(out, &other)| *out = row[other]);
         }
         let mut own = vec![T::zero(); self.length];
         self.mix([(atom, 1.0)].into_iter(), &mut own);
-        for &other in others {
-            out.push(T::of(dot(self.atom(other), &own)));
+        for (out, &other) in out.iter_mut().zip(others) {
+            *out = T::of(dot(self.atom(other), &own));
         }
     }
 
-    /// Replaces `out` by each atom's squared length. A zero atom may get one: nothing correlates with it.
+    /// Replaces `out` by each atom's squared length.
     #[inline(always)]
     pub fn squares(&self, out: &mut Vec<T>) {
-        out.clear();
-        out.resize(self.count, T::one());
+        self.squares.clone_into(out);
         let Some(seen) = self.seen else { return };
         let mut own = vec![T::zero(); self.length];
         for (atom, out) in out.iter_mut().enumerate() {
@@ -197,6 +214,7 @@ impl<'a, T: Real> Geometry<'a, T> {
 }
 
 /// The squared distance from a span within which a unit atom counts as lying in it.
+#[inline(always)]
 pub fn dependence<T: Real>() -> f64 {
-    T::EPSILON.powf(2.0 / 3.0)
+    if T::EPSILON > f64::EPSILON { 2e-5 } else { 4e-11 }
 }

@@ -4,8 +4,8 @@ use polyad_linalg::Real;
 use polyad_linalg::fused::vectorized;
 
 use super::batch::{Code, Job, Signal};
-use super::dictionary::{RUN, dependence};
-use super::pursuit::Greedy;
+use super::dictionary::dependence;
+use super::greedy::Greedy;
 use super::{Coded, Dictionary, PursuitOptions, Selection};
 use crate::error::ensure;
 use crate::sensing::subsets;
@@ -37,7 +37,7 @@ pub fn sparsest<T: Real>(
         observer,
         |stack: &mut Vec<Greedy<f64>>, signal, code| {
             stack.resize_with(most + 1, Greedy::default);
-            stack[0].start(signal);
+            stack[0].start(signal, Selection::Residual);
             let (enough, mut best) =
                 (options.enough(signal).max((8.0 * T::EPSILON).powi(2).max(1e-24)), stack[0].clone());
             for size in 1..=most {
@@ -66,19 +66,13 @@ fn search(stack: &mut [Greedy<f64>], signal: &Signal<f64>, atoms: usize, best: &
     };
     if rest.len() == 1 {
         // The best last atom is known without trying each.
-        let last = (first < atoms.next_multiple_of(RUN)).then(|| fit.choose(Selection::Residual, first)).flatten();
-        if let Some(atom) =
-            last.filter(|&atom| fit.left - fit.correlations[atom].powi(2) / fit.distances[atom] < best.left)
-        {
+        if let Some((atom, _)) = fit.choose(first).filter(|&(_, gain)| fit.left - gain < best.left) {
             extend(best, atom);
         }
         return;
     }
-    for atom in (first..atoms).filter(|&atom| fit.distances[atom] > dependence::<f64>()) {
+    for atom in (first..atoms).filter(|&atom| fit.distance(atom) > dependence::<f64>()) {
         extend(&mut rest[0], atom);
-        // A zero atom adds no direction.
-        if rest[0].directions[fit.atoms.len() * fit.correlations.len() + atom] > 0.0 {
-            search(rest, signal, atoms, best);
-        }
+        search(rest, signal, atoms, best);
     }
 }

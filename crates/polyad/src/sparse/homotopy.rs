@@ -19,7 +19,7 @@ pub fn follow(set: &mut ActiveSet, signal: &Signal<f64>, penalty: Penalty, cap: 
                 let direction = set.solved(|atom, sign| sign * penalty.costs[atom]);
                 slopes.fill(0.0);
                 signal.geometry.add_products(set.atoms.iter().copied().zip(direction.iter().copied()), &mut slopes);
-                let leaving = set.first_zero(&direction).filter(|&(_, length)| length < level - penalty.level);
+                let leaving = set.first_zero(&direction, level - penalty.level);
                 let (mut length, mut joining) = (leaving.map_or(level - penalty.level, |(_, length)| length), None);
                 for (atom, (&cost, (&correlation, &slope))) in
                     penalty.costs.iter().zip(set.correlations.iter().zip(&slopes)).enumerate()

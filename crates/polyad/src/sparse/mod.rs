@@ -27,6 +27,7 @@ mod basis_pursuit;
 mod batch;
 mod dictionary;
 mod exhaustive;
+mod greedy;
 mod homotopy;
 mod lasso;
 mod learn;

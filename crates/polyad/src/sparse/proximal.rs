@@ -15,6 +15,8 @@ use crate::solve::{Observer, Progress, check};
 const BATCH: usize = 256;
 /// Iterations between two tests of whether a signal is done.
 const STRETCH: usize = 10;
+/// The absolute tolerance of ADMM over the relative one, for a signal of unit length.
+const FLOOR: f64 = 1e-3;
 
 /// The penalty Σ cost · ‖weights of a group‖, on atoms that are scaled so that the longest of each group has length one.
 pub struct Groups {
@@ -99,12 +101,14 @@ struct Moving {
     /// multipliers, and the step length ρ.
     others: Array2<f64>,
     paces: Array1<f64>,
+    /// For ADMM, the least-squares half of the split.
+    fitted: Array2<f64>,
 }
 
 impl Moving {
     fn keep(&mut self, rows: &[usize]) {
         self.positions = rows.iter().map(|&row| self.positions[row]).collect();
-        for array in [&mut self.signals, &mut self.codes, &mut self.others].into_iter().chain(&mut self.seen) {
+        for array in [&mut self.signals, &mut self.codes, &mut self.others, &mut self.fitted].into_iter().chain(&mut self.seen) {
             *array = array.select(Axis(0), rows);
         }
         (self.levels, self.paces) = (self.levels.select(Axis(0), rows), self.paces.select(Axis(0), rows));
@@ -168,7 +172,7 @@ impl Moving {
     }
 
     /// Some steps of ADMM (Luu 2013, §5.3.1), with ρ balanced for each signal; one SVD of the atoms serves every ρ. Then,
-    /// for each signal, whether both residuals are within the tolerance. Holes are filled from the code.
+    /// for each signal, whether both residuals are within the tolerance. Holes are filled from the last fit.
     fn admm(
         &mut self,
         groups: &Groups,
@@ -178,13 +182,14 @@ impl Moving {
         balance: bool,
     ) -> Vec<bool> {
         let (paces, squares) = (self.paces.clone().insert_axis(Axis(1)), values.powi(2));
-        let (fades, mut fitted, mut before) = (&squares / (&squares + &paces), self.codes.clone(), self.codes.clone());
+        let (fades, mut before) = (&squares / (&squares + &paces), self.codes.clone());
+        let mut fitted = std::mem::take(&mut self.fitted);
         let mut pulls = Array2::zeros((0, 0));
         for step in 0..steps {
             if step == 0 || self.seen.is_some() {
                 let filled = self.seen.as_ref().map_or_else(
                     || self.signals.clone(),
-                    |_| self.residuals(&self.codes, groups) + multiply(&self.codes, &groups.atoms),
+                    |_| self.residuals(&fitted, groups) + multiply(&fitted, &groups.atoms),
                 );
                 pulls = multiply(&multiply(&filled, &groups.atoms.t()), vectors) / (&squares + &paces);
             }
@@ -204,10 +209,11 @@ impl Moving {
         }
         let length = |rows: &Array2<f64>| rows.map_axis(Axis(1), |row| row.dot(&row).sqrt());
         let (sizes, multipliers) = (length(&self.codes) + length(&fitted), length(&self.others));
-        let (primal, dual) = (length(&(fitted - &self.codes)), length(&(before - &self.codes)));
+        let (primal, dual) = (length(&(&fitted - &self.codes)), length(&(before - &self.codes)));
+        self.fitted = fitted;
         let done = |row: usize| {
-            let primal = primal[row] / (tolerance * 0.5 * sizes[row] + 1e-15);
-            let dual = dual[row] / (tolerance * multipliers[row] + 1e-15 * (1.0 + sizes[row]));
+            let primal = primal[row] / (tolerance * (0.5 * sizes[row] + FLOOR) + 1e-15);
+            let dual = dual[row] / (tolerance * (multipliers[row] + FLOOR) + 1e-15 * sizes[row]);
             let change = (primal / dual).sqrt().clamp(0.2, 5.0);
             if balance
                 && change.is_finite()
@@ -269,7 +275,7 @@ fn solve_batch(
     let paces = if admm { (&levels / &highest).mapv(|share| share.max(1e-4).min(1.0)) } else { Array1::zeros(count) };
     let (signals, seen, zeros) = (batch.signals.clone(), batch.seen.clone(), Array2::zeros((count, atoms)));
     let mut moving =
-        Moving { positions: (0..count).collect(), signals, seen, levels, codes: zeros.clone(), others: zeros, paces };
+        Moving { positions: (0..count).collect(), signals, seen, levels, codes: zeros.clone(), fitted: zeros.clone(), others: zeros, paces };
     let (mut found, mut steps) = (vec![Code::default(); count], 0);
     while !moving.positions.is_empty() {
         check(observer)?;
@@ -285,7 +291,7 @@ fn solve_batch(
         for &row in &over {
             let weights = (&moving.codes.row(row) * &groups.lengths).into_iter().enumerate();
             let (atoms, weights) = weights.filter(|&(_, weight)| weight != 0.0).unzip();
-            found[moving.positions[row]] = Code { atoms, weights, steps, capped: !done[row] };
+            found[moving.positions[row]] = Code { atoms, weights, left: None, steps, capped: !done[row] };
         }
         if !over.is_empty() {
             moving.keep(&rest);

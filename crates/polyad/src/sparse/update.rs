@@ -4,9 +4,9 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 use polyad_linalg::fused::{add_scaled, dot, or_zero, vectorized};
 use polyad_linalg::{Cholesky, Real, cast, gram, left_singular, threads};
 
-use super::batch::{Batch, Code, batch_size};
+use super::batch::{Batch, Code, batch_size, row};
 use super::dictionary::normalize;
-use super::pursuit::Greedy;
+use super::greedy::Greedy;
 use super::{Dictionary, PursuitOptions, Update};
 use crate::Result;
 use crate::solve::random::{Random, normal, subset};
@@ -29,11 +29,6 @@ pub struct Training<T> {
     /// What the codes leave of each signal, with zero in the holes, and its squared length after the last coding.
     residuals: Array2<T>,
     left: Vec<f64>,
-}
-
-#[inline(always)]
-fn row<T>(rows: &Array2<T>, position: usize) -> &[T] {
-    rows.row(position).to_slice().expect("rows are contiguous")
 }
 
 #[inline(always)]

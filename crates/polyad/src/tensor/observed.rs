@@ -191,8 +191,8 @@ impl<'a, T: Real> Observed<'a, T> {
 
     /// Checks that each sample has this shape. Either may be the other flattened.
     pub(crate) fn ensure_samples_like(&self, sample_shape: &[usize]) -> Result<()> {
-        let flattened =
-            self.samples()?.1 == sample_shape.iter().product::<usize>() && (self.shape().len() == 2 || sample_shape.len() == 1);
+        let flattened = self.samples()?.1 == sample_shape.iter().product::<usize>()
+            && (self.shape().len() == 2 || sample_shape.len() == 1);
         if flattened { Ok(()) } else { ensure_shape("each sample", &self.shape()[1..], sample_shape) }
     }
 
