@@ -170,7 +170,8 @@ impl<'a, T: Real, U: Real> Job<'a, T, U> {
                     return Err(Error::Overflow);
                 }
             }
-            let left = if let Some(left) = code.left { left } else { signal.residual(&code, &mut residual) }.sqrt() * signal.length;
+            let left = if let Some(left) = code.left { left } else { signal.residual(&code, &mut residual) }.sqrt()
+                * signal.length;
             let unexplained = self.bound.is_some_and(|bound| left > bound + 1e-5 * signal.length).into();
             tally.merge(&Tally {
                 left: (left / self.data.norm()).powi(2),

@@ -108,7 +108,9 @@ struct Moving {
 impl Moving {
     fn keep(&mut self, rows: &[usize]) {
         self.positions = rows.iter().map(|&row| self.positions[row]).collect();
-        for array in [&mut self.signals, &mut self.codes, &mut self.others, &mut self.fitted].into_iter().chain(&mut self.seen) {
+        for array in
+            [&mut self.signals, &mut self.codes, &mut self.others, &mut self.fitted].into_iter().chain(&mut self.seen)
+        {
             *array = array.select(Axis(0), rows);
         }
         (self.levels, self.paces) = (self.levels.select(Axis(0), rows), self.paces.select(Axis(0), rows));
@@ -274,8 +276,16 @@ fn solve_batch(
     let levels = Array1::from_shape_fn(count, level);
     let paces = if admm { (&levels / &highest).mapv(|share| share.max(1e-4).min(1.0)) } else { Array1::zeros(count) };
     let (signals, seen, zeros) = (batch.signals.clone(), batch.seen.clone(), Array2::zeros((count, atoms)));
-    let mut moving =
-        Moving { positions: (0..count).collect(), signals, seen, levels, codes: zeros.clone(), fitted: zeros.clone(), others: zeros, paces };
+    let mut moving = Moving {
+        positions: (0..count).collect(),
+        signals,
+        seen,
+        levels,
+        codes: zeros.clone(),
+        fitted: zeros.clone(),
+        others: zeros,
+        paces,
+    };
     let (mut found, mut steps) = (vec![Code::default(); count], 0);
     while !moving.positions.is_empty() {
         check(observer)?;
