@@ -44,33 +44,45 @@ from polyad._sparse import Dictionary, basis_pursuit, lasso, matching_pursuit, m
 from polyad._threads import get_threads, set_threads
 
 if TYPE_CHECKING:
+    from polyad._classify import CFA, DKSVD, KCFA, LCKSVD, MACE, OTSDF, SCFA, SRC, KSVDClassifier
     from polyad._evaluate import Evaluation, evaluate
     from polyad._ksvd import KSVD
     from polyad._linear import ICA, LDA, LPP, NMF, PCA
     from polyad._multifactor import CSMA, MICA, SPMA, TensorFaces
     from polyad._nearest import Nearest
+    from polyad._pyramid import SpatialPyramid
 
 # These need scikit-learn, which takes a second to import.
 _LATER = {
+    "_classify": ("CFA", "DKSVD", "KCFA", "KSVDClassifier", "LCKSVD", "MACE", "OTSDF", "SCFA", "SRC"),
     "_evaluate": ("Evaluation", "evaluate"),
     "_ksvd": ("KSVD",),
     "_linear": ("ICA", "LDA", "LPP", "NMF", "PCA"),
     "_multifactor": ("CSMA", "MICA", "SPMA", "TensorFaces"),
     "_nearest": ("Nearest",),
+    "_pyramid": ("SpatialPyramid",),
 }
 
 __version__ = _core.VERSION
 
 __all__ = [
+    "CFA",
     "CSMA",
+    "DKSVD",
     "ICA",
+    "KCFA",
     "KSVD",
+    "LCKSVD",
     "LDA",
     "LPP",
+    "MACE",
     "MICA",
     "NMF",
+    "OTSDF",
     "PCA",
+    "SCFA",
     "SPMA",
+    "SRC",
     "Aligned",
     "Completed",
     "ConvergenceWarning",
@@ -80,12 +92,14 @@ __all__ = [
     "Dictionary",
     "Evaluation",
     "Guarantees",
+    "KSVDClassifier",
     "Nearest",
     "Pictures",
     "PolyadWarning",
     "RepairReport",
     "Repaired",
     "Report",
+    "SpatialPyramid",
     "SvdResult",
     "TensorFaces",
     "TuckerResult",

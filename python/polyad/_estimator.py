@@ -64,7 +64,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 def from_options(kind: type[AnyEstimator], options: dict[str, Any], **others: Any) -> AnyEstimator:
     """An estimator whose parameters are a stored model's options."""
     names = {"seed": "random_state", "components": "n_components", "neighbours": "n_neighbors"}
-    names |= {"nonzeros": "n_nonzero", "tolerance": "tol", "max_iterations": "max_iter"}
+    names |= {"atoms": "n_atoms", "nonzeros": "n_nonzero", "tolerance": "tol", "max_iterations": "max_iter"}
     given = {names.get(name, name): value for name, value in (options | options.get("stopping", {})).items()}
     return kind(**{name: value for name, value in (given | others).items() if name in kind._get_param_names()})
 

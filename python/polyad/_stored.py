@@ -3,11 +3,13 @@
 from typing import Any
 
 from polyad import _core
+from polyad._classify import CLASSIFIERS
 from polyad._estimator import Estimator, from_options
 from polyad._ksvd import KSVD
 from polyad._linear import METHODS, Linear
 from polyad._multifactor import VARIANTS
 from polyad._nearest import Nearest
+from polyad._pyramid import SpatialPyramid
 
 
 def _linear(method: dict[str, Any]) -> Linear:
@@ -22,6 +24,11 @@ def estimator_of(model: _core.Model, description: dict[str, Any]) -> Estimator:
         estimator = _linear(method)
     elif description["kind"] == "ksvd":
         estimator = from_options(KSVD, method)
+    elif description["kind"] == "pyramid":
+        estimator = from_options(SpatialPyramid, method)
+    elif options := method.get("classifier"):
+        name, own = options["method"]["name"], options["method"]["options"]
+        estimator = from_options(CLASSIFIERS[name.removesuffix("1")], options | own, joint=name != "lcksvd1")
     elif options := method.get("multifactor"):
         estimator = from_options(VARIANTS[options["variant"]], options, rank=options["rank"] or None)
     else:

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use polyad::Report;
-use polyad::classify::Nearest;
+use polyad::classify::{Classifier, Nearest};
 use polyad::linear::Linear;
 use polyad::model::{Decomposition, Model, Recognizer};
 use polyad::multifactor::Multifactor;
@@ -66,7 +66,8 @@ pub fn model(model: &Model) -> Description {
     match model {
         Model::Decomposition(model) => decomposition(model),
         Model::Linear(model) => linear(model),
-        Model::Ksvd(model) => ksvd(model),
+        Model::Ksvd(model) => ksvd("ksvd", model),
+        Model::Pyramid(model) => ksvd("spatial pyramid", model.dictionary()),
         Model::Recognizer(model) => recognizer(model),
     }
 }
@@ -104,12 +105,12 @@ fn linear(model: &Linear) -> Description {
     description
 }
 
-fn ksvd(model: &Ksvd) -> Description {
+fn ksvd(method: &str, model: &Ksvd) -> Description {
     let atoms = model.atoms().nrows();
     let mut description = Description::new(json!({
-        "method": "ksvd", "options": model.options(), "sample_shape": model.sample_shape(), "components": atoms, "report": model.report(),
+        "method": method, "options": model.options(), "sample_shape": model.sample_shape(), "components": atoms, "report": model.report(),
     }));
-    description.line("method", "ksvd");
+    description.line("method", method);
     description.line("atoms", format!("{atoms} of {}", by(model.sample_shape())));
     description.report(model.report());
     description
@@ -127,8 +128,18 @@ fn recognizer(model: &Recognizer) -> Description {
     match model {
         Recognizer::Multifactor(model) => multifactor(model, &mut description),
         Recognizer::Nearest(model) => nearest(model, &mut description),
+        Recognizer::Classifier(model) => classifier(model, &mut description),
     }
     description
+}
+
+fn classifier(model: &Classifier, description: &mut Description) {
+    (description.json["options"], description.json["recipes"]) = (json!(model.options()), json!(model.recipes()));
+    for (factor, recipe) in model.factors().iter().zip(model.recipes()) {
+        let check = recipe.accuracy.map(|accuracy| format!("; {} of the left-out samples right", percent(accuracy)));
+        let steps = format!("{} front end, whitening {}", name(recipe.front_end), name(recipe.whitening));
+        description.line(&factor.name, format!("{} levels; {steps}{}", factor.levels.len(), check.unwrap_or_default()));
+    }
 }
 
 fn nearest(model: &Nearest, description: &mut Description) {

@@ -1,5 +1,6 @@
 //! The options of the methods of recognition.
 
+use polyad::classify::Whitening;
 use polyad::label::Factor;
 use polyad::linear::Architecture;
 use polyad::model::Recognition;
@@ -61,7 +62,7 @@ pub struct Options {
     /// pca: scale every component to unit variance
     #[arg(long, num_args = 0, default_missing_value = "true")]
     whiten: Option<bool>,
-    /// lda: from 0 to 1 [default: Ledoit and Wolf's estimate]
+    /// lda: from 0 to 1 [default: Ledoit and Wolf's estimate]. scfa, kcfa: added to the covariance [default: by validation]
     #[arg(long)]
     shrinkage: Option<f64>,
     /// lpp: neighbours of each sample within its class [default: 30]
@@ -70,9 +71,36 @@ pub struct Options {
     /// ica: factorial or basis [default: factorial]
     #[arg(long, value_parser = choice::<Architecture>)]
     architecture: Option<Architecture>,
-    /// nmf: penalty that makes the codes sparse [default: 0]
+    /// nmf, scfa, src: penalty that makes the codes sparse
     #[arg(long)]
     alpha: Option<f64>,
+    /// scfa, kcfa, cfa: as the thesis prints it
+    #[arg(long, num_args = 0, default_missing_value = "true")]
+    published: Option<bool>,
+    /// scfa: whether the filters are in the space of a kernel [default: true]
+    #[arg(long, value_name = "true|false", hide_possible_values = true)]
+    kernel: Option<bool>,
+    /// scfa, kcfa, cfa: none, power or covariance [default: chosen by validation]
+    #[arg(long, value_parser = choice::<Whitening>)]
+    whitening: Option<Whitening>,
+    /// otsdf, cfa: from 0, which bears noise, to 1, which gives sharp peaks [default: 0.3]
+    #[arg(long)]
+    tradeoff: Option<f64>,
+    /// scfa and the K-SVD methods: atoms for each class
+    #[arg(long, value_name = "N")]
+    atoms: Option<usize>,
+    /// The published scfa and the K-SVD methods: atoms in a code [default: 30]
+    #[arg(long, value_name = "N")]
+    nonzeros: Option<usize>,
+    /// scfa: makes the filters L1, with this penalty
+    #[arg(long)]
+    penalty: Option<f64>,
+    /// scfa: puts that penalty on each class's part of a filter
+    #[arg(long, num_args = 0, default_missing_value = "true")]
+    grouped: Option<bool>,
+    /// src: lets a probe have a sparse error of any size
+    #[arg(long, num_args = 0, default_missing_value = "true")]
+    occlusion: Option<bool>,
 }
 
 pub fn rank(text: &str) -> std::result::Result<(String, usize), &'static str> {

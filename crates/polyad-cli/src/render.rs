@@ -97,6 +97,9 @@ fn sheet(model: &Recognizer, console: &mut Console) -> Result<ArrayD<f32>> {
         Recognizer::Nearest(model) => {
             names.enumerate().map(|(factor, name)| Ok((name, components(model, factor)?))).collect::<Result<_>>()?
         }
+        Recognizer::Classifier(_) => {
+            return Err(Error::Invalid(format!("a model of {} has no basis pictures", model.method().name())));
+        }
     };
     rows.dedup_by(|(_, later), (name, earlier)| (later == earlier).then(|| *name = "all".into()).is_some());
     let stretched = |(name, mut pictures): (String, ArrayD<f64>)| {

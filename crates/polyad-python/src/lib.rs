@@ -10,6 +10,7 @@ mod evaluate;
 mod files;
 mod linear;
 mod model;
+mod pyramid;
 mod recognize;
 mod restore;
 mod sensing;
@@ -37,6 +38,8 @@ mod _core {
     use crate::linear::fit_linear;
     #[pymodule_export]
     use crate::model::Model;
+    #[pymodule_export]
+    use crate::pyramid::fit_pyramid;
     #[pymodule_export]
     use crate::recognize::fit_recognizer;
     #[pymodule_export]

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use polyad::classify::Classifier;
 use polyad::linear::Linear;
 use polyad::model::{Decomposition, Model as Fitted, Recognizer};
 use polyad::multifactor::Multifactor;
@@ -31,6 +32,14 @@ impl Model {
 
     pub fn recognizer(&self) -> PyResult<&Recognizer> {
         if let Fitted::Recognizer(model) = &self.0 { Ok(model) } else { Err(PyTypeError::new_err("not a recogniser")) }
+    }
+
+    pub fn classifier(&self) -> PyResult<&Classifier> {
+        if let Recognizer::Classifier(model) = self.recognizer()? {
+            Ok(model)
+        } else {
+            Err(PyTypeError::new_err("not a classifier"))
+        }
     }
 
     pub fn multifactor(&self) -> PyResult<&Multifactor> {
@@ -76,7 +85,9 @@ impl Model {
                 "kind": "ksvd", "method": model.options(), "sample_shape": model.sample_shape(),
                 "report": model.report(), "messages": messages(&model.report().warnings),
             }),
+            Fitted::Pyramid(model) => json!({ "kind": "pyramid", "method": model.options() }),
             Fitted::Recognizer(model) => json!({
+                "recipes": self.classifier().ok().map(Classifier::recipes),
                 "kind": "recognizer", "method": model.method(), "factors": model.factors(), "sample_shape": model.sample_shape(),
                 "report": self.multifactor().map_or_else(|_| json!({ "warnings": model.warnings() }), |model| json!(model.report())),
                 "messages": messages(&model.warnings()),

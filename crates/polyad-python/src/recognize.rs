@@ -33,6 +33,22 @@ impl Model {
         Ok(give(x.py(), model.familiarity(&namings[0])))
     }
 
+    fn concentration<'py>(&self, x: Object<'py>, mask: Mask) -> PyResult<Object<'py>> {
+        let model = self.classifier()?;
+        Ok(give(
+            x.py(),
+            with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| model.concentration(data, observer)))?,
+        ))
+    }
+
+    fn correlate<'py>(&self, x: Object<'py>, mask: Mask) -> PyResult<Object<'py>> {
+        let model = self.classifier()?;
+        Ok(give(
+            x.py(),
+            with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| model.correlate(data, observer)))?,
+        ))
+    }
+
     fn restore<'py>(&self, x: Object<'py>, mask: Mask) -> PyResult<(Object<'py>, Object<'py>)> {
         let model = self.multifactor()?;
         with_precision!(x, |T| {

@@ -31,6 +31,8 @@ pub mod sensing;
 
 pub mod score;
 
+mod kernel;
+
 pub mod decompose;
 
 pub mod linear;

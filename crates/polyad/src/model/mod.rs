@@ -12,6 +12,7 @@ pub use stored::{Stored, StoredArray};
 
 use crate::linear::Linear;
 use crate::sparse::Ksvd;
+use crate::vision::SpatialPyramid;
 
 /// Anything that can be saved.
 #[derive(Clone, Debug)]
@@ -22,6 +23,8 @@ pub enum Model {
     Linear(Box<Linear>),
     /// A learned dictionary.
     Ksvd(Box<Ksvd>),
+    /// Features of whole pictures.
+    Pyramid(Box<SpatialPyramid>),
     /// A model that names factors.
     Recognizer(Recognizer),
 }
@@ -41,6 +44,12 @@ impl From<Linear> for Model {
 impl From<Ksvd> for Model {
     fn from(model: Ksvd) -> Self {
         Self::Ksvd(Box::new(model))
+    }
+}
+
+impl From<SpatialPyramid> for Model {
+    fn from(model: SpatialPyramid) -> Self {
+        Self::Pyramid(Box::new(model))
     }
 }
 

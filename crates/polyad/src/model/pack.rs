@@ -5,7 +5,7 @@ use polyad_linalg::{Real, cast};
 
 use super::stored::{Described, FORMAT_VERSION, Metadata};
 use super::{Decomposition, Form, Model, Precision, Recognizer, Stored, StoredArray};
-use crate::classify::Nearest;
+use crate::classify::{Classifier, Nearest};
 use crate::linear::{Linear, Parts};
 use crate::multifactor::Multifactor;
 
@@ -68,6 +68,15 @@ impl Stored {
         Described::Multifactor(model.learned.clone())
     }
 
+    fn put_classifier(&mut self, model: &Classifier) -> Described {
+        for (factor, head) in model.heads.iter().enumerate() {
+            for (name, array) in head.parts.clone().named() {
+                array.iter().for_each(|array| self.put(format!("factor.{factor}.{name}"), array, Precision::Float32));
+            }
+        }
+        Described::Classifier(model.described.clone())
+    }
+
     fn put_nearest(&mut self, model: &Nearest) -> Described {
         for (number, space) in model.spaces.iter().enumerate() {
             self.put_linear(&format!("space.{number}."), &space.model);
@@ -91,6 +100,11 @@ impl From<&Model> for Stored {
                 stored.put("atoms", &model.atoms(), Precision::Float64);
                 Described::Ksvd(model.learned.clone())
             }
+            Model::Pyramid(model) => {
+                stored.put("atoms", &model.dictionary.atoms(), Precision::Float64);
+                Described::Pyramid { options: model.options.clone(), dictionary: model.dictionary.learned.clone() }
+            }
+            Model::Recognizer(Recognizer::Classifier(model)) => stored.put_classifier(model),
             Model::Recognizer(Recognizer::Multifactor(model)) => stored.put_multifactor(model),
             Model::Recognizer(Recognizer::Nearest(model)) => stored.put_nearest(model),
         };

@@ -4,7 +4,7 @@ use polyad_linalg::Real;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::classify::{Nearest, NearestOptions};
+use crate::classify::{Classifier, ClassifierOptions, Nearest, NearestOptions};
 use crate::label::{Factor, Naming};
 use crate::multifactor::{Multifactor, MultifactorOptions};
 use crate::solve::{Observer, Warning};
@@ -18,6 +18,8 @@ pub enum Recognition {
     Multifactor(MultifactorOptions),
     /// The nearest sample under PCA, LDA, LPP, ICA or NMF.
     Nearest(NearestOptions),
+    /// SCFA or one of its rivals.
+    Classifier(ClassifierOptions),
 }
 
 /// A fitted [`Recognition`].
@@ -26,11 +28,32 @@ pub enum Recognition {
 pub enum Recognizer {
     Multifactor(Box<Multifactor>),
     Nearest(Box<Nearest>),
+    Classifier(Box<Classifier>),
 }
 
 impl Recognition {
     /// The names of all methods, the default first.
-    pub const NAMES: [&str; 9] = ["csma", "tensorfaces", "mica", "spma", "pca", "lda", "lpp", "ica", "nmf"];
+    pub const NAMES: [&str; 19] = [
+        "csma",
+        "tensorfaces",
+        "mica",
+        "spma",
+        "pca",
+        "lda",
+        "lpp",
+        "ica",
+        "nmf",
+        "scfa",
+        "kcfa",
+        "cfa",
+        "mace",
+        "otsdf",
+        "src",
+        "ksvd",
+        "dksvd",
+        "lcksvd",
+        "lcksvd1",
+    ];
 
     /// The method that has one of the [names](Self::NAMES), with its default options.
     ///
@@ -39,7 +62,8 @@ impl Recognition {
     pub fn named(name: &str) -> Result<Self> {
         let read = |method: Value| serde_json::from_value(method).ok();
         let multifactor = read(json!({ "multifactor": { "variant": name } }));
-        let found = multifactor.or_else(|| read(json!({ "nearest": { "method": { "name": name, "options": {} } } })));
+        let of_kind = |kind: &str| read(json!({ kind: { "method": { "name": name, "options": {} } } }));
+        let found = multifactor.or_else(|| of_kind("nearest")).or_else(|| of_kind("classifier"));
         found.ok_or_else(|| {
             Error::Invalid(format!("there is no method {name}; the methods are {}", Self::NAMES.join(", ")))
         })
@@ -50,6 +74,7 @@ impl Recognition {
         match self {
             Self::Multifactor(options) => json!(options.variant).as_str().unwrap_or_default().to_owned(),
             Self::Nearest(options) => options.method.name().to_owned(),
+            Self::Classifier(options) => options.method.name(),
         }
     }
 
@@ -68,6 +93,9 @@ impl Recognition {
                 Recognizer::Multifactor(Multifactor::fit(data, factors, options, observer)?.into())
             }
             Self::Nearest(options) => Recognizer::Nearest(Nearest::fit(data, factors, options, observer)?.into()),
+            Self::Classifier(options) => {
+                Recognizer::Classifier(Classifier::fit(data, factors, options, observer)?.into())
+            }
         })
     }
 }
@@ -78,6 +106,7 @@ impl Recognizer {
         match self {
             Self::Multifactor(model) => Recognition::Multifactor(model.options().clone()),
             Self::Nearest(model) => Recognition::Nearest(model.options().clone()),
+            Self::Classifier(model) => Recognition::Classifier(model.options().clone()),
         }
     }
 
@@ -86,6 +115,7 @@ impl Recognizer {
         match self {
             Self::Multifactor(model) => model.factors(),
             Self::Nearest(model) => model.factors(),
+            Self::Classifier(model) => model.factors(),
         }
     }
 
@@ -94,6 +124,7 @@ impl Recognizer {
         match self {
             Self::Multifactor(model) => model.sample_shape(),
             Self::Nearest(model) => model.sample_shape(),
+            Self::Classifier(model) => model.sample_shape(),
         }
     }
 
@@ -102,6 +133,7 @@ impl Recognizer {
         match self {
             Self::Multifactor(model) => model.options().resize,
             Self::Nearest(model) => model.options().resize,
+            Self::Classifier(model) => model.options().resize,
         }
     }
 
@@ -110,6 +142,7 @@ impl Recognizer {
         match self {
             Self::Multifactor(model) => model.report().warnings.clone(),
             Self::Nearest(model) => model.warnings(),
+            Self::Classifier(_) => Vec::new(),
         }
     }
 
@@ -121,6 +154,7 @@ impl Recognizer {
         match self {
             Self::Multifactor(model) => model.predict(probes, observer),
             Self::Nearest(model) => model.predict(probes, observer),
+            Self::Classifier(model) => model.predict(probes, observer),
         }
     }
 }

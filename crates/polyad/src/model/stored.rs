@@ -6,7 +6,7 @@ use ndarray::ArrayD;
 use serde::{Deserialize, Serialize};
 
 use super::{Method, Precision};
-use crate::{Report, classify, linear, multifactor, sparse};
+use crate::{Report, classify, linear, multifactor, sparse, vision};
 
 /// The newest format. Every earlier one must still open.
 pub(super) const FORMAT_VERSION: u64 = 2;
@@ -46,6 +46,11 @@ pub(super) enum Described {
     },
     Linear(linear::Learned),
     Ksvd(sparse::Learned),
+    Pyramid {
+        options: vision::PyramidOptions,
+        dictionary: sparse::Learned,
+    },
+    Classifier(classify::Described),
     Multifactor(multifactor::Learned),
     Nearest {
         recognizer: classify::Learned,

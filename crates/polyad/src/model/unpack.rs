@@ -6,13 +6,14 @@ use serde::Deserialize;
 
 use super::stored::{Described, FORMAT_VERSION, Metadata};
 use super::{Decomposition, Form, Method, Model, Recognizer, Stored, StoredArray};
-use crate::classify::{Nearest, Space};
+use crate::classify::{self, Classifier, Nearest, Space};
 use crate::decompose::Fit;
 use crate::error::{ensure, ensure_shape};
 use crate::linear::{self, Discriminants, Linear, Parts};
 use crate::multifactor::{Cleaner, Multifactor, Variant};
 use crate::sparse::Ksvd;
 use crate::tensor::{Cp, Tucker};
+use crate::vision::SpatialPyramid;
 use crate::{Error, Result};
 
 #[derive(Deserialize)]
@@ -72,6 +73,14 @@ impl Stored {
         Linear::assemble(learned, parts)
     }
 
+    fn take_head(&mut self, factor: usize) -> Result<classify::Parts> {
+        let mut parts = classify::Parts::default();
+        for (name, array) in parts.named() {
+            *array = self.take_any(&format!("factor.{factor}.{name}"))?;
+        }
+        Ok(parts)
+    }
+
     fn take_cleaner(&mut self) -> Result<Cleaner> {
         Ok(Cleaner { basis: self.take("basis")?, deviations: self.take("deviations")? })
     }
@@ -106,6 +115,14 @@ impl TryFrom<Stored> for Model {
             }
             Described::Linear(learned) => stored.take_linear("", learned)?.into(),
             Described::Ksvd(learned) => Ksvd::assemble(learned, stored.take("atoms")?)?.into(),
+            Described::Pyramid { options, dictionary } => {
+                SpatialPyramid { options, dictionary: Ksvd::assemble(dictionary, stored.take("atoms")?)? }.into()
+            }
+            Described::Classifier(described) => {
+                let parts =
+                    (0..described.factors.len()).map(|factor| stored.take_head(factor)).collect::<Result<_>>()?;
+                Recognizer::Classifier(Classifier::assemble(described, parts)?.into()).into()
+            }
             Described::Multifactor(learned) => {
                 let modes = (0..learned.factors.len())
                     .map(|factor| stored.take(&format!("factor.{factor}")))

@@ -28,4 +28,6 @@ pub use options::{Alignment, Basis, MultifactorOptions, Variant};
 pub use predict::Restored;
 pub use render::Setting;
 pub use rule::{Reader, Rule};
+pub(crate) use search::best_front_ends;
 pub use validation::Trial;
+pub(crate) use validation::seen_samples;

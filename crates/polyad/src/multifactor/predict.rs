@@ -1,11 +1,12 @@
 //! Naming and restoring probes.
 
 use ndarray::{Array1, Array2, ArrayD, ArrayView2, Zip};
-use polyad_linalg::{Real, cast, fused, gram, multiply};
+use polyad_linalg::{Real, fused, gram};
 
 use super::rule::{Gallery, Matcher};
 use super::{Multifactor, MultifactorOptions, Reader, Strangers};
 use crate::error::ensure;
+use crate::kernel::inner_products;
 use crate::label::Naming;
 use crate::sensing::Sketch;
 use crate::solve::{Observer, Silent};
@@ -52,16 +53,6 @@ pub(super) struct Prepared {
     encoder: Encoder,
     gallery: Array2<f32>,
     matchers: Vec<(Vec<usize>, Matcher)>,
-}
-
-/// Short vectors are multiplied in double precision. It costs little beside the rules, which would amplify a rounding
-/// that depends on the size of the batch.
-fn inner_products(probes: &Array2<f32>, gallery: &Array2<f32>) -> Array2<f32> {
-    if gallery.ncols() <= 64 {
-        cast(&multiply::<f64>(&cast(probes), &cast(&gallery.t())))
-    } else {
-        multiply(probes, &gallery.t())
-    }
 }
 
 /// The distinct items, each with the positions that have it.

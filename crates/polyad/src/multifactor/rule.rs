@@ -1,8 +1,7 @@
 //! The rules that name a sample's factors. All work on inner products with the gallery, never on pixels.
 
 use ndarray::{Array2, ArrayView2, Axis};
-use polyad_linalg::fused::{exp, vectorized};
-use polyad_linalg::{Cholesky, cast, multiply, threads};
+use polyad_linalg::{Cholesky, multiply, threads};
 use serde::{Deserialize, Serialize};
 
 use super::modes::truncation;
@@ -10,6 +9,7 @@ use super::projection::Projector;
 use super::submanifold::{Submanifold, groups};
 use super::synthesis::{Synthesizer, one_hot};
 use crate::Result;
+use crate::kernel::{lifted, sharpness, variance};
 use crate::label::Factor;
 use crate::vision::FrontEnd;
 
@@ -70,25 +70,6 @@ enum Scorer {
     Response(Vec<Array2<f64>>),
 }
 
-/// Inner products in the feature space of the kernel, if there is one.
-fn lifted(products: ArrayView2<f32>, sharpness: Option<f32>) -> Array2<f64> {
-    let Some(sharpness) = sharpness else { return cast(&products) };
-    let (products, mut lifted) = (products.as_standard_layout(), polyad_linalg::zeros(products.dim()));
-    let pairs =
-        lifted.as_slice_mut().expect("just made").iter_mut().zip(products.as_slice().expect("in standard layout"));
-    vectorized(
-        #[inline(always)]
-        || pairs.for_each(|(out, product)| *out = f64::from(exp((sharpness * (product - 1.0)).min(0.0)))),
-    );
-    lifted
-}
-
-/// The mean squared distance from the mean, of the vectors that have these inner products.
-fn variance<T: polyad_linalg::Real>(products: ArrayView2<T>) -> f64 {
-    let sum: f64 = products.rows().into_iter().map(|row| row.sum().wide()).sum();
-    products.diag().sum().wide() / products.nrows() as f64 - sum / products.len() as f64
-}
-
 impl Gallery<'_> {
     fn truncated(&self, products: ArrayView2<f64>) -> Result<Option<Array2<f64>>> {
         if self.ranks.iter().all(Option::is_none) {
@@ -107,7 +88,7 @@ impl Gallery<'_> {
 impl Matcher {
     /// Prepares a reader's rule to name the factors `wanted`.
     pub fn new(reader: &Reader, gallery: &Gallery, wanted: &[usize]) -> Result<Self> {
-        let sharpness = reader.width.map(|width| (width * variance(gallery.products)).max(1e-5).recip() as f32);
+        let sharpness = reader.width.map(|width| sharpness(gallery.products, width));
         let (products, factors) = (lifted(gallery.products, sharpness), gallery.factors);
         // The products come from single precision; a smaller ridge would amplify their rounding.
         let ridge = (reader.ridge * variance(products.view())).max(1e-6);

@@ -171,6 +171,27 @@ impl<'a> Search<'a> {
     }
 }
 
+/// For each factor, the front end that the usual kernel rule does best with.
+pub fn best_front_ends(
+    gallery: ArrayView2<f32>,
+    factors: &[Factor],
+    sample_shape: &[usize],
+    seed: u64,
+    observer: &mut dyn Observer,
+) -> Result<Vec<FrontEnd>> {
+    let (ridge, width) = settings(Rule::Kernel)[0];
+    let options = MultifactorOptions {
+        rule: Some(Rule::Kernel),
+        ridge: Some(ridge),
+        width,
+        compression: Some(1.0),
+        seed,
+        ..MultifactorOptions::default()
+    };
+    let trials = Search::new(gallery, factors, sample_shape, &options)?.run(gallery, &[], observer)?;
+    Ok(trials.iter().map(|trials| winner(trials).reader.front_end).collect())
+}
+
 /// Whether the winner so far has this front end, or the most accurate trial has.
 fn promises(trials: &[Trial], front_end: FrontEnd) -> bool {
     let accurate = trials.iter().rev().max_by(|a, b| a.accuracy.total_cmp(&b.accuracy));

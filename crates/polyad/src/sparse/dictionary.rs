@@ -82,6 +82,11 @@ impl Dictionary {
         &self.double.atoms.slice(s![..self.lengths.len(), ..]) * &self.lengths.view().insert_axis(ndarray::Axis(1))
     }
 
+    /// Makes the table now, if it is to be kept.
+    pub(crate) fn prepare<T: Real>(&self) {
+        self.geometry::<T>(0);
+    }
+
     pub(super) fn units<T: Real>(&self) -> &Units<T> {
         let single = || self.single.get_or_init(|| Units::new(cast(&self.double.atoms)));
         let double = (&self.double as &dyn Any).downcast_ref();

@@ -31,12 +31,16 @@ pub enum FrontEnd {
 impl FrontEnd {
     /// Those that are worth trying on samples of this shape, the preferred first.
     pub(crate) fn suiting(sample_shape: &[usize]) -> Vec<Self> {
-        match Frame::of(sample_shape) {
-            Some(frame) if frame.height.min(frame.width) >= 8 => {
-                vec![Self::Gradients, Self::Plain, Self::Lighting, Self::Standardized]
-            }
-            _ => vec![Self::Standardized, Self::Plain],
+        if Self::suits_pictures(sample_shape) {
+            vec![Self::Gradients, Self::Plain, Self::Lighting, Self::Standardized]
+        } else {
+            vec![Self::Standardized, Self::Plain]
         }
+    }
+
+    /// Whether samples of this shape are pictures large enough for the front ends that look at neighbours.
+    pub(crate) fn suits_pictures(sample_shape: &[usize]) -> bool {
+        Frame::of(sample_shape).is_some_and(|frame| frame.height.min(frame.width) >= 8)
     }
 }
 

@@ -9,8 +9,8 @@ use polyad_linalg::multiply;
 use super::Frame;
 use super::front_end::{root, to_unit};
 
-const DIRECTIONS: usize = 8;
-/// Cells along each side, unless they would be under two pixels wide.
+pub const DIRECTIONS: usize = 8;
+/// Cells along each side.
 const FINE: usize = 12;
 const COARSE: usize = 4;
 /// The length of a pure colour's tints, beside one for each grid.
@@ -18,19 +18,41 @@ const TINT: f32 = 6.0;
 
 /// Pixels × cells along each side: a pixel is shared between the two nearest cells.
 #[derive(Clone, Debug)]
-struct Grid {
+pub struct Grid {
     down: Array2<f32>,
     across: Array2<f32>,
 }
 
 impl Grid {
-    fn new(height: usize, width: usize, cells: usize) -> Self {
-        let shares = |pixels: usize| {
-            let cells = cells.min(pixels.div_ceil(2));
-            let place = |pixel: usize| (pixel as f32 + 0.5) * cells as f32 / pixels as f32 - 0.5;
-            Array2::from_shape_fn((pixels, cells), |(pixel, cell)| (1.0 - (place(pixel) - cell as f32).abs()).max(0.0))
-        };
-        Self { down: shares(height), across: shares(width) }
+    pub fn new(pixels: [usize; 2], cells: [usize; 2]) -> Self {
+        let [down, across] = [0, 1].map(|side| {
+            let place = |pixel: usize| (pixel as f32 + 0.5) * cells[side] as f32 / pixels[side] as f32 - 0.5;
+            Array2::from_shape_fn((pixels[side], cells[side]), |(pixel, cell)| {
+                (1.0 - (place(pixel) - cell as f32).abs()).max(0.0)
+            })
+        });
+        Self { down, across }
+    }
+
+    /// With up to so many cells along each side, none under two pixels wide.
+    fn up_to(height: usize, width: usize, cells: usize) -> Self {
+        Self::new([height, width], [height, width].map(|pixels| cells.min(pixels.div_ceil(2))))
+    }
+
+    /// Rows of cells × directions × cells in a row: the strength of the edges of a grey picture.
+    #[inline(always)]
+    pub fn edges(&self, grey: &[f32]) -> Array2<f32> {
+        let (height, width) = (self.down.nrows(), self.across.nrows());
+        let (mut padded, line) = (vec![0.0; width + 2], |row: usize| &grey[row.min(height - 1) * width..][..width]);
+        self.pool(
+            DIRECTIONS,
+            #[inline(always)]
+            |row, strengths| {
+                padded[1..=width].copy_from_slice(line(row));
+                (padded[0], padded[width + 1]) = (padded[1], padded[width]);
+                directions([&padded[..width], &padded[2..]], [line(row.saturating_sub(1)), line(row + 1)], strengths);
+            },
+        )
     }
 
     fn cells(&self) -> usize {
@@ -67,9 +89,14 @@ pub struct Gradients {
 
 impl Gradients {
     pub fn new(frame: Frame) -> Self {
-        let fine = Grid::new(frame.height, frame.width, FINE);
-        let coarse = Grid::new(fine.down.ncols(), fine.across.ncols(), COARSE);
-        Self { frame, fine, coarse, tints: (frame.channels > 1).then(|| Grid::new(frame.height, frame.width, COARSE)) }
+        let fine = Grid::up_to(frame.height, frame.width, FINE);
+        let coarse = Grid::up_to(fine.down.ncols(), fine.across.ncols(), COARSE);
+        Self {
+            frame,
+            fine,
+            coarse,
+            tints: (frame.channels > 1).then(|| Grid::up_to(frame.height, frame.width, COARSE)),
+        }
     }
 
     pub fn length(&self) -> usize {
@@ -80,17 +107,7 @@ impl Gradients {
     /// Writes the square root of each cell's strength in each direction of the `grey` picture, then the tints of `picture`.
     #[inline(always)]
     pub fn write(&self, grey: &[f32], picture: &[f32], out: &mut [f32]) {
-        let Frame { height, width, channels } = self.frame;
-        let (mut padded, line) = (vec![0.0; width + 2], |row: usize| &grey[row.min(height - 1) * width..][..width]);
-        let fine = self.fine.pool(
-            DIRECTIONS,
-            #[inline(always)]
-            |row, strengths| {
-                padded[1..=width].copy_from_slice(line(row));
-                (padded[0], padded[width + 1]) = (padded[1], padded[width]);
-                directions([&padded[..width], &padded[2..]], [line(row.saturating_sub(1)), line(row + 1)], strengths);
-            },
-        );
+        let (Frame { width, channels, .. }, fine) = (self.frame, self.fine.edges(grey));
         let cells = fine.as_slice().expect("just made");
         let coarse = self
             .coarse

@@ -2,12 +2,16 @@
 
 mod batches;
 pub(crate) mod filter;
+mod fourier;
 mod front_end;
 mod gradients;
+mod pyramid;
 
 pub(crate) use batches::{in_batches, single, stacked};
+pub(crate) use fourier::Fourier;
 pub use front_end::FrontEnd;
 pub(crate) use front_end::{Features, to_unit_rows};
+pub use pyramid::{PyramidOptions, SpatialPyramid};
 
 /// The layout of a picture that is stored row by row, with its channels side by side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,0 +1,174 @@
+//! The filters of CFA, KCFA and SCFA: for each class, one that gives 1 for its samples and 0 for all others.
+
+use ndarray::{Array2, ArrayView2, Axis, s};
+use polyad_linalg::{Cholesky, cast, gram, multiply};
+
+use super::head::{Head, Parts};
+use super::label_consistent::{class_atoms, codes};
+use super::whitening::{Scatter, power_gains};
+use super::{FilterOptions, Recipe, Whitening};
+use crate::kernel::{lifted, sharpness, variance};
+use crate::label::Factor;
+use crate::solve::{Observer, Stopping, check};
+use crate::sparse::{Dictionary, LassoOptions, LassoSolver, lasso};
+use crate::{Observed, Result};
+
+/// One row for each sample, which is one at its class.
+pub fn indicators(samples: &[usize], classes: usize) -> Array2<f32> {
+    Array2::from_shape_fn((samples.len(), classes), |(sample, class)| f32::from(samples[sample] == class))
+}
+
+/// The W that minimises ‖design · W − targets‖² + ridge‖W‖², through the smaller Gram matrix.
+pub fn least_squares(design: ArrayView2<f32>, targets: ArrayView2<f32>, ridge: f64) -> Result<Array2<f32>> {
+    let wide = design.ncols() > design.nrows();
+    let products = || cast(&if wide { gram(&design) } else { gram(&design.t()) });
+    let mut solved: Array2<f64> = cast(&if wide { targets.to_owned() } else { multiply(&design.t(), &targets) });
+    Cholesky::ridged_from(products, ridge.max(1e-6))?.solve_rows(solved.view_mut().reversed_axes());
+    Ok(if wide { multiply(&design.t(), &cast(&solved)) } else { cast(&solved) })
+}
+
+/// A head that is ready for its filters: whitening and dictionary are learned.
+pub struct Design {
+    pub head: Head,
+    /// What the filters see of each sample, and the class of each atom.
+    inputs: Array2<f32>,
+    owners: Vec<usize>,
+}
+
+impl Design {
+    /// `rows` come from the front end of `head`. `scatter` is theirs, if it is known yet.
+    pub fn new(
+        mut head: Head,
+        rows: Array2<f32>,
+        classes: &Factor,
+        scatter: &mut Option<Scatter>,
+        options: &FilterOptions,
+        seed: u64,
+        observer: &mut dyn Observer,
+    ) -> Result<Self> {
+        let (Recipe { whitening, shrinkage, nonzeros, alpha, .. }, tradeoff) =
+            (head.recipe, options.tradeoff.unwrap_or(0.3));
+        if whitening == Whitening::Covariance {
+            let scatter = if let Some(known) = scatter {
+                known
+            } else {
+                scatter.insert(Scatter::new(rows.view(), classes, observer)?)
+            };
+            head.parts.damper = Some(scatter.damper(shrinkage));
+        } else if whitening == Whitening::Power && nonzeros.is_none() {
+            head.parts.gains = Some(power_gains(rows.view(), head.fourier.as_ref(), tradeoff));
+        }
+        let rows = head.whitened(rows);
+        let (atoms, owners) = match options.atoms {
+            Some(each) => class_atoms(
+                rows.view(),
+                classes,
+                each,
+                if nonzeros.is_some() { each.div_ceil(3) } else { 1 },
+                seed,
+                observer,
+            )?,
+            None => (rows.clone(), classes.samples.clone()),
+        };
+        let inputs = match nonzeros {
+            None => rows,
+            Some(nonzeros) => {
+                let codes = codes_of_others(&rows, &atoms, &owners, classes, nonzeros, observer)?;
+                head.parts.code_gains =
+                    (whitening == Whitening::Power).then(|| power_gains(codes.view(), None, tradeoff));
+                head.whitened_codes(codes)
+            }
+        };
+        let Parts { centres, sums, .. } = &mut head.parts;
+        *centres = (nonzeros.is_some() && head.recipe.width.is_some()).then(|| inputs.clone());
+        *sums = alpha.map(|_| indicators(&owners, classes.levels.len()));
+        head.parts.atoms = (nonzeros.is_some() || alpha.is_some() || head.recipe.width.is_some()).then_some(atoms);
+        Ok(Self { head, inputs, owners })
+    }
+
+    /// Sets the filters for the head's width and ridge.
+    pub fn solve(&mut self, classes: &Factor, options: &FilterOptions, observer: &mut dyn Observer) -> Result<()> {
+        let (Recipe { width, ridge, penalty, .. }, targets) =
+            (self.head.recipe, indicators(&classes.samples, classes.levels.len()));
+        let centres = self.head.parts.centres.as_ref().or(self.head.parts.atoms.as_ref()).filter(|_| width.is_some());
+        let square = centres.is_some_and(|centres| centres.nrows() == self.inputs.nrows());
+        let own = centres.map(|centres| gram(centres));
+        let sharpness = own.as_ref().zip(width).map(|(own, width)| sharpness(own.view(), width));
+        let design = |rows: ArrayView2<f32>| {
+            centres.map_or_else(|| cast(&rows), |centres| lifted(multiply(&rows, &centres.t()).view(), sharpness))
+        };
+        check(observer)?;
+        let filters = match (penalty, &own) {
+            (Some(penalty), _) => {
+                let groups =
+                    options.grouped.then(|| if square { classes.samples.clone() } else { self.owners.clone() });
+                let stopping = Stopping { tolerance: Some(1e-3), max_iterations: Some(2000) };
+                let l1 = LassoOptions {
+                    alpha: Some(penalty),
+                    groups,
+                    weights: options.weights.clone(),
+                    solver: Some(LassoSolver::Admm),
+                    stopping,
+                    nonnegative: false,
+                };
+                lasso(&Observed::new(targets.t())?, &Dictionary::of(design(self.inputs.view()).t()), &l1, observer)?
+                    .codes
+                    .reversed_axes()
+            }
+            (None, None) => least_squares(
+                self.inputs.view(),
+                targets.view(),
+                ridge * self.inputs.var_axis(Axis(0), 0.0).sum() as f64,
+            )?,
+            (None, Some(own)) => {
+                let kernel = lifted(own.view(), sharpness);
+                let ridge = (ridge * variance(kernel.view())).max(1e-6);
+                let (mut first, mut solved) = (Some(kernel), cast(&targets));
+                let inverse = if square {
+                    Cholesky::ridged_from(|| first.take().unwrap_or_else(|| lifted(own.view(), sharpness)), ridge)?
+                } else {
+                    // The filters are mixes of the atoms alone, fitted to all samples.
+                    let mut normal = first.take().expect("just made") * ridge;
+                    solved = Array2::zeros((normal.nrows(), targets.ncols()));
+                    for start in (0..targets.nrows()).step_by(2048) {
+                        check(observer)?;
+                        let some = s![start..targets.nrows().min(start + 2048), ..];
+                        let design = design(self.inputs.slice(some));
+                        normal += &gram(&design.t());
+                        solved += &multiply(&design.t(), &cast(&targets.slice(some)));
+                    }
+                    Cholesky::ridged(&normal, 1e-6 * ridge)?
+                };
+                inverse.solve_rows(solved.view_mut().reversed_axes());
+                cast(&solved)
+            }
+        };
+        (self.head.recipe.sharpness, self.head.parts.filters) = (sharpness, Some(filters));
+        Ok(())
+    }
+}
+
+/// The samples' codes. A sample that is itself an atom would be coded as just that, so a sixteenth of the atoms at a
+/// time is left out, with the samples that they are.
+fn codes_of_others(
+    rows: &Array2<f32>,
+    atoms: &Array2<f32>,
+    owners: &[usize],
+    classes: &Factor,
+    nonzeros: usize,
+    observer: &mut dyn Observer,
+) -> Result<Array2<f32>> {
+    const PARTS: usize = 16;
+    if owners != classes.samples || atoms != rows {
+        return codes(rows.view(), &Dictionary::of(atoms.view()), nonzeros, observer);
+    }
+    let (mut all, order) = (Array2::zeros((rows.nrows(), atoms.nrows())), classes.members().concat());
+    for part in 0..PARTS.min(order.len()) {
+        let (own, mut others): (Vec<usize>, _) =
+            (order.iter().copied().skip(part).step_by(PARTS).collect(), atoms.clone());
+        own.iter().for_each(|&atom| others.row_mut(atom).fill(0.0));
+        let found = codes(rows.select(Axis(0), &own).view(), &Dictionary::of(others.view()), nonzeros, observer)?;
+        own.iter().zip(found.outer_iter()).for_each(|(&sample, code)| all.row_mut(sample).assign(&code));
+    }
+    Ok(all)
+}
