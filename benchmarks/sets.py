@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import polyad as pa
+from PIL import Image
 
 PIE_LIGHTS = [1, 5, 8, 13, 18]
 
@@ -37,3 +38,29 @@ def spoiled(pictures, rng):
     pictures[specks] = rng.choice([0, 255], specks.sum())
     pictures[rng.random(pictures.shape) < 0.3] = np.nan
     return pictures
+
+
+def divided(y, each, seed):
+    """True for ``each`` random samples of every class."""
+    rng, chosen = np.random.default_rng(seed), np.zeros(len(y), bool)
+    for label in np.unique(y):
+        chosen[rng.permutation(np.flatnonzero(y == label))[:each]] = True
+    return chosen
+
+
+def random_faces(pictures, size, seed):
+    """Gaussian projections, of unit length."""
+    features = pa.sketch(pictures.reshape(len(pictures), -1).astype(float), size, "gaussian", random_state=seed)
+    return features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-12)
+
+
+def picture(data, name):
+    return np.asarray(Image.open(data / "images" / f"{name}.bmp").convert("RGB"))
+
+
+def highway(data):
+    """The grey frames, and their truth: 255 is moving, up to 50 is background, and the rest is not scored."""
+    if not (data / "highway").is_dir():
+        raise FileNotFoundError(2, "absent", data / "highway")
+    files = (sorted((data / "highway" / part).iterdir()) for part in ("input", "groundtruth"))
+    return [np.array([Image.open(file).convert("L") for file in own]) for own in files]

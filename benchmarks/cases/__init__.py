@@ -1,5 +1,6 @@
 """Every benchmark. A new area adds a module with its own ``CASES``."""
 
-from . import cp, linear, recognition, restore, robust, sparse, tucker
+from . import classification, cp, files, linear, pictures, recognition, restore, robust, sparse, tucker
 
-CASES = [*tucker.CASES, *robust.CASES, *recognition.CASES, *linear.CASES, *cp.CASES, *restore.CASES, *sparse.CASES]
+AREAS = (tucker, robust, recognition, classification, linear, cp, restore, sparse, pictures, files)
+CASES = [case for area in AREAS for case in area.CASES]

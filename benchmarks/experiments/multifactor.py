@@ -151,10 +151,10 @@ def other_sets(data, _):
         "linear SVC": make_pipeline(Normalizer(), SVC(C=100, kernel="linear")),
         "shrinkage LDA": make_pipeline(Normalizer(), PCA(), LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.1)),
     }
-    yield ["", "CSMA", *peers]
+    yield ["", "CSMA", "SCFA", *peers]
     for name, (x, y) in {"PIE": sets.pie(data), "Yale B": sets.yale(data), "cmu-faces": sets.cmu_faces(data)}.items():
-        result = pa.evaluate(x, y[:, :1], {"CSMA": "csma"} | peers, enrol=5)
+        result = pa.evaluate(x, y[:, :1], {"CSMA": "csma", "SCFA": "scfa"} | peers, enrol=5)
         yield [f"{name}, five pictures a person, no other labels", *map(person, result.values())]
     for column, factor in enumerate(("person", "pose", "expression", "eyes")):
-        result = pa.evaluate(x, np.roll(y, -column, axis=1), {"CSMA": "csma"} | peers)
+        result = pa.evaluate(x, np.roll(y, -column, axis=1), {"CSMA": "csma", "SCFA": "scfa"} | peers)
         yield [f"cmu-faces, a third held out: {factor}", *map(person, result.values())]

@@ -21,8 +21,13 @@ from polyad._algebra import (
     unfold,
 )
 from polyad._align import Aligned, align_pictures, procrustes
+from polyad._background import BackgroundModel, Separated, background, read_frames, stream_background
 from polyad._decompose import cp, hosvd, hosvd_l1, svd_l1, tucker
-from polyad._files import Pictures, load, read_pictures
+from polyad._files import Pictures, load, read, read_pictures, write
+from polyad._labelled import Data
+from polyad._large import Large
+from polyad._pictures import f_measure, inpaint, psnr, ssim
+from polyad._progress import progress
 from polyad._report import ConvergenceWarning, PolyadWarning, RepairReport, Report
 from polyad._restore import Completed, Repaired, complete, repair
 from polyad._results import CpResult, Decomposition, Diagnostics, SvdResult, TuckerResult
@@ -145,6 +150,20 @@ __all__ = [
     "tucker",
     "unfold",
     "welch_bound",
+    "BackgroundModel",
+    "Separated",
+    "background",
+    "read_frames",
+    "stream_background",
+    "read",
+    "write",
+    "Data",
+    "Large",
+    "f_measure",
+    "inpaint",
+    "psnr",
+    "ssim",
+    "progress",
 ]
 
 

@@ -34,6 +34,12 @@ def floats(x: ArrayLike, dtype: Any = None) -> Floats:
     return result if result.flags.aligned else result.copy()
 
 
+def pixels(x: ArrayLike) -> ArrayLike:
+    """A picture of 8 or 16 bits as float32, which holds it exactly in half the room."""
+    array = np.asanyarray(x)
+    return array.astype(np.float32) if array.dtype.kind in "biu" and array.itemsize <= 2 else array
+
+
 def observed(x: ArrayLike, mask: ArrayLike | None = None) -> tuple[Floats, Flags | None]:
     """The values, and the mask that joins ``mask`` with that of a masked array."""
     values, seen = floats(x), None

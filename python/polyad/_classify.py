@@ -152,7 +152,8 @@ class OTSDF(Correlation):
 class SRC(Classifier):
     """Sparse representation classification: the class whose part of the Lasso code explains most of the probe.
 
-    ``alpha`` is the penalty (0.002). With ``occlusion``, a probe may also have a sparse error of any size.
+    ``alpha`` is the penalty; by default it follows how far the samples are from their nearest.
+    With ``occlusion``, a probe may also have a sparse error of any size.
     """
 
     _kind = "src"
@@ -177,7 +178,7 @@ class SRC(Classifier):
 
 
 class Learning(Classifier):
-    """A linear classifier on OMP codes of ``n_nonzero`` (30) atoms, in a dictionary of ``n_atoms`` (15) for each class."""
+    """A linear classifier on OMP codes of ``n_nonzero`` (30) atoms, in a dictionary of ``n_atoms`` (32) a class."""
 
     def __init__(
         self,

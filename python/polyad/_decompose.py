@@ -6,18 +6,25 @@ from numpy.typing import ArrayLike
 
 from polyad import _core
 from polyad._arguments import Rank, floats, observed, options, rank_option, to_json
+from polyad._labelled import alongside, unlabel
+from polyad._large import Large, fit_away
 from polyad._report import warn
 from polyad._results import CpResult, Decomposition, SvdResult, TuckerResult, result_of
 
 
 def _decompose(
-    name: str, x: ArrayLike, mask: ArrayLike | None, weights: ArrayLike | None, chosen: Any
+    name: str, x: ArrayLike, mask: ArrayLike | None, weights: ArrayLike | None, large: Large | None, chosen: Any
 ) -> Decomposition:
     if weights is not None and chosen.get("robust") is False:
         raise ValueError("weights need robust=True; to leave entries out, use a mask")
-    values, seen = observed(x, mask)
-    sizes = None if weights is None else floats(weights, values.dtype)
-    result = result_of(_core.decompose(to_json({"name": name, "options": chosen}), values, seen, sizes))
+    plain, method = unlabel(x), to_json({"name": name, "options": chosen})
+    modes = to_json([{"name": name, "levels": levels} for name, levels in plain.modes])
+    if model := fit_away(method, plain.array, modes, large, covered=mask is not None or weights is not None):
+        result = result_of(model, plain.like, plain.array)
+    else:
+        values, seen = observed(plain.array, alongside(mask, x))
+        sizes = None if weights is None else floats(alongside(weights, x), values.dtype)
+        result = result_of(_core.decompose(method, values, seen, sizes, modes), plain.like)
     warn(result._description, stacklevel=3)
     return result
 
@@ -33,6 +40,7 @@ def tucker(
     max_rank: int | None = None,
     tol: float | None = None,
     max_iter: int | None = None,
+    large: Large | None = None,
     random_state: int | None = 0,
 ) -> TuckerResult:
     """The tensor of given multilinear rank that is nearest to the observed entries.
@@ -40,7 +48,7 @@ def tucker(
     Parameters
     ----------
     x
-        The data. NaN is missing.
+        The data. NaN is missing. The labels of `Data`, pandas and xarray are kept.
     rank
         One rank for all modes, or one for each. ``None`` in the list leaves that mode whole; leaving the samples
         whole gives GLRAM. Left out, the ranks are chosen by the error on held-out entries.
@@ -56,6 +64,8 @@ def tucker(
         The ceiling of the search for a rank; 64 by default.
     tol, max_iter
         When to stop. Reaching ``max_iter`` gives a `ConvergenceWarning`.
+    large
+        The memory, the checkpoint and the scratch folder for an array that is not in memory; see `Large`.
     random_state
         Seeds the start and the choice of held-out entries.
 
@@ -69,7 +79,7 @@ def tucker(
     (24.0, [[1, 2, 3]])
     """
     chosen = options(random_state, tol, max_iter, rank=rank_option(rank, error), robust=bool(robust), max_rank=max_rank)
-    return cast(TuckerResult, _decompose("tucker", x, mask, weights, chosen))
+    return cast(TuckerResult, _decompose("tucker", x, mask, weights, large, chosen))
 
 
 def cp(
@@ -84,6 +94,7 @@ def cp(
     max_rank: int | None = None,
     tol: float | None = None,
     max_iter: int | None = None,
+    large: Large | None = None,
     random_state: int | None = 0,
 ) -> CpResult:
     """The sum of ``rank`` outer products that is nearest to the observed entries (PARAFAC).
@@ -122,7 +133,7 @@ def cp(
         max_rank=max_rank,
         **flags,
     )
-    return cast(CpResult, _decompose("cp", x, mask, None, chosen))
+    return cast(CpResult, _decompose("cp", x, mask, None, large, chosen))
 
 
 def hosvd(
@@ -132,6 +143,7 @@ def hosvd(
     error: float | None = None,
     variant: Literal["sequential", "classical", "randomized"] | None = None,
     max_rank: int | None = None,
+    large: Large | None = None,
     random_state: int | None = 0,
 ) -> TuckerResult:
     """The truncated higher-order SVD of complete data. ``report.error_bound`` is the truncation bound.
@@ -140,7 +152,7 @@ def hosvd(
     ``"randomized"`` (fastest on large modes). The other parameters are those of `tucker`.
     """
     chosen = options(random_state, rank=rank_option(rank, error), variant=variant, max_rank=max_rank)
-    return cast(TuckerResult, _decompose("hosvd", x, None, None, chosen))
+    return cast(TuckerResult, _decompose("hosvd", x, None, None, large, chosen))
 
 
 def svd_l1(
@@ -153,6 +165,7 @@ def svd_l1(
     max_rank: int | None = None,
     tol: float | None = None,
     max_iter: int | None = None,
+    large: Large | None = None,
     random_state: int | None = 0,
 ) -> SvdResult:
     """Low-rank fit of a matrix that ignores gross errors: minimises ``sum(weights * abs(x - u * s @ vt))``.
@@ -160,7 +173,7 @@ def svd_l1(
     ``variant="thesis"`` steers the ADMM as Luu (2013) does. The other parameters are those of `tucker`.
     """
     chosen = options(random_state, tol, max_iter, rank=rank_option(rank), variant=variant, max_rank=max_rank)
-    return cast(SvdResult, _decompose("svd_l1", x, mask, weights, chosen))
+    return cast(SvdResult, _decompose("svd_l1", x, mask, weights, large, chosen))
 
 
 def hosvd_l1(
@@ -173,6 +186,7 @@ def hosvd_l1(
     max_rank: int | None = None,
     tol: float | None = None,
     max_iter: int | None = None,
+    large: Large | None = None,
     random_state: int | None = 0,
 ) -> TuckerResult:
     """The robust HOSVD of Luu (2013): each factor comes from `svd_l1` on one unfolding.
@@ -180,4 +194,4 @@ def hosvd_l1(
     ``tucker(robust=True)`` fits the modes jointly; it is faster and survives more damage.
     """
     chosen = options(random_state, tol, max_iter, rank=rank_option(rank), variant=variant, max_rank=max_rank)
-    return cast(TuckerResult, _decompose("hosvd_l1", x, mask, weights, chosen))
+    return cast(TuckerResult, _decompose("hosvd_l1", x, mask, weights, large, chosen))

@@ -1,17 +1,20 @@
-"""Model files and picture folders."""
+"""Arrays, tables, picture folders and model files."""
 
 import json
 import os
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from polyad import _core
-from polyad._arguments import Floats, count
+from polyad._arguments import Floats, count, floats, options, to_json
+from polyad._background import BackgroundModel
+from polyad._labelled import Data
 from polyad._report import PolyadWarning
 from polyad._results import Decomposition, result_of
 
@@ -19,18 +22,59 @@ if TYPE_CHECKING:
     from polyad._estimator import Estimator
 
 
-def load(path: str | os.PathLike[str]) -> "Decomposition | Estimator":
+def load(path: str | os.PathLike[str]) -> "Decomposition | BackgroundModel | Estimator":
     """Read any model file, whether Python, the command line or Rust wrote it."""
     model = _core.load(path)
     description = json.loads(model.describe())
     if description["kind"] == "decomposition":
         return result_of(model)
+    if description["kind"] == "background":
+        return BackgroundModel(model)
     from polyad._stored import estimator_of
 
     return estimator_of(model, description)
 
 
-@dataclass(frozen=True)
+def read(
+    path: str | os.PathLike[str],
+    key: str | None = None,
+    *,
+    missing: float | str | Sequence[float | str] = (),
+    wide: bool = False,
+    value: str | None = None,
+    modes: Sequence[str] = (),
+    decimal: Literal["point", "comma"] | None = None,
+    average: bool = False,
+) -> Data:
+    """Read an array (.npy, .npz, .mat, .h5, .tif), a table (.csv, .tsv, .xlsx) or a picture, as the command line does.
+
+    Parameters
+    ----------
+    key
+        Which array of a file of several, or which sheet of a workbook.
+    missing
+        Values and words that stand for a hole, such as 0 or −999.
+    wide
+        Whether a table is a matrix. Otherwise it is long, with columns of labels and one of values.
+    value, modes
+        The column of values, by default the last, and those of labels, by default all others.
+    decimal
+        The decimal mark, for a table whose numbers could have either.
+    average
+        Take the mean of rows that have the same labels.
+    """
+    chosen = options(None, key=key, wide=bool(wide), value=value, decimal=decimal, average=bool(average))
+    chosen |= {"missing": np.array(missing, object).astype(str).ravel(), "modes": np.ravel(modes)}
+    values, described, table = _core.read(path, to_json(chosen))
+    return Data(values, [(mode["name"], mode["levels"]) for mode in json.loads(described)], table)
+
+
+def write(path: str | os.PathLike[str], x: ArrayLike) -> None:
+    """Write an array as .npy, .mat, .tif, .csv, .tsv or .xlsx. `Data` from a table is laid out as that table was."""
+    _core.write(path, floats(x), x._table if isinstance(x, Data) else None)
+
+
+@dataclass(frozen=True, eq=False)
 class Pictures:
     """A labelled folder of pictures."""
 
@@ -43,17 +87,23 @@ class Pictures:
     paths: tuple[Path, ...]
     """The file of each picture."""
 
+    def __repr__(self) -> str:
+        return f"Pictures(shape={self.x.shape}, factors={self.factors})"
+
 
 def read_pictures(
-    folder: str | os.PathLike[str], pattern: str | None = None, *, resize: tuple[int, int] | None = None
+    folder: str | os.PathLike[str], pattern: str | None = None, *, labels: str | os.PathLike[str] | None = None, resize: tuple[int, int] | None = None
 ) -> Pictures:
-    """Read a folder of PNG, PGM or JPEG pictures as ``polyad fit`` does.
+    """Read a folder of pictures as ``polyad fit`` does.
 
     In ``pattern``, ``{name}`` captures a factor's label and ``*`` matches anything within one part of a path.
-    Without it, sub-folders are the classes. ``resize`` is (width, height).
+    Or ``labels`` is a table of file names with a column for each factor. With neither, sub-folders are the classes.
+    ``resize`` is (width, height).
     """
+    if pattern is not None and labels is not None:
+        raise ValueError("give a pattern or a table of labels, not both")
     size = None if resize is None else [count(side, "a side") for side in reversed(resize)]
-    x, paths, described, skipped = _core.read_folder(folder, pattern, size)
+    x, paths, described, skipped = _core.read_folder(folder, pattern, labels, size)
     if skipped:
         warnings.warn(skipped, PolyadWarning, stacklevel=2)
     factors = json.loads(described)

@@ -24,7 +24,7 @@ def _pictures(x: Iterable[ArrayLike]) -> list[Floats]:
 class SpatialPyramid(TransformerMixin, Estimator):  # type: ignore[misc]
     """Features of whole pictures, of any sizes, that bear changes of place and shape.
 
-    Dense SIFT descriptors are coded with ``n_nonzero`` (5) of ``n_components`` (1,024) learned atoms. The features are
+    Dense SIFT descriptors are coded with ``n_nonzero`` (10) of ``n_components`` (1,024) learned atoms. The features are
     each atom's largest weight in each cell of a 1 × 1, a 2 × 2 and a 4 × 4 grid. Follow it by `PCA` to shorten them.
     """
 

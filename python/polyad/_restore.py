@@ -3,12 +3,13 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
 from polyad import _core
-from polyad._arguments import Flags, Floats, observed, options, to_json
+from polyad._arguments import Floats, observed, options, to_json
+from polyad._labelled import alongside, unlabel
 from polyad._report import RepairReport, Report, report_of, warn
 
 Method = Literal["halrtc", "lrtc", "silrtc", "silrtc_exact", "falrtc", "falrtc_exact"]
@@ -16,21 +17,23 @@ Method = Literal["halrtc", "lrtc", "silrtc", "silrtc_exact", "falrtc", "falrtc_e
 
 @dataclass(frozen=True)
 class Completed:
-    """The result of `complete`."""
+    """The result of `complete`. Its tensor is labelled as the input was."""
 
-    tensor: Floats = field(repr=False)
+    tensor: Any = field(repr=False)
     """The observed values exactly as they were, and the holes filled."""
     report: Report
 
 
 @dataclass(frozen=True)
 class Repaired:
-    """The result of `repair`."""
+    """The result of `repair`. Its tensor and its outliers are labelled as the input was."""
 
-    tensor: Floats = field(repr=False)
+    tensor: Any = field(repr=False)
     """Sound observed values exactly as they were; holes and wild values replaced by the model's."""
-    outliers: Flags = field(repr=False)
+    outliers: Any = field(repr=False)
     """True at each observed value that was replaced."""
+    scores: Floats = field(repr=False)
+    """For each of those, in C order, by how many standard deviations of the noise it was above the model."""
     report: RepairReport
 
 
@@ -51,10 +54,11 @@ def repair(
     >>> result.tensor[[2, 5], [3, 6]].round(2).tolist(), int(result.outliers.sum())
     ([12.0, 42.0], 1)
     """
-    tensor, outliers, described = _core.repair(to_json(options(random_state, max_rank=max_rank)), *observed(x, mask))
+    plain, chosen = unlabel(x), options(random_state, max_rank=max_rank)
+    (tensor, outliers, scores), described = _core.repair(to_json(chosen), *observed(plain.array, alongside(mask, x)))
     description = json.loads(described)
     warn(description, stacklevel=2)
-    return Repaired(tensor, outliers, report_of(RepairReport, description))
+    return Repaired(plain.like(tensor), plain.like(outliers), scores, report_of(RepairReport, description))
 
 
 def complete(
@@ -83,7 +87,8 @@ def complete(
     """
     name = None if method is None else str(method).lower().replace("-", "_")
     chosen = options(None, tol, max_iter, method=name, alpha=alpha, relaxation=relaxation)
-    tensor, described = _core.complete(to_json(chosen), *observed(x, mask))
+    plain = unlabel(x)
+    tensor, described = _core.complete(to_json(chosen), *observed(plain.array, alongside(mask, x)))
     description = json.loads(described)
     warn(description, stacklevel=2)
-    return Completed(tensor, report_of(Report, description))
+    return Completed(plain.like(tensor), report_of(Report, description))

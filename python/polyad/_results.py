@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 
 from polyad import _core
 from polyad._arguments import Flags, Floats, mode_of, observed
+from polyad._labelled import Mode, as_it_is, unlabel
+from polyad._large import fill, is_dask, lazily, outliers_of
 from polyad._plot import plot_loadings
 from polyad._report import Report, report_of
 
@@ -42,13 +44,32 @@ class Diagnostics:
 class Decomposition:
     """What every fitted decomposition can do. It unpacks like a tuple, and TensorLy accepts ``tuple(result)``."""
 
-    def __init__(self, model: _core.Model, description: dict[str, Any]) -> None:
-        self._model, self._description = model, description
+    def __init__(self, model: _core.Model, description: dict[str, Any], like: Callable[[Any], Any], away: Any) -> None:
+        self._model, self._description, self._like, self._away = model, description, like, away
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of the data."""
         return tuple(self._description["shape"])
+
+    @property
+    def modes(self) -> list[Mode]:
+        """The name and the labels of each mode; none if the data had none."""
+        return [(mode["name"], mode["levels"]) for mode in self._description["modes"]]
+
+    def loadings(self, mode: int | str = 0) -> Any:
+        """One mode's factor as a ``pandas.DataFrame``, with its labels down and the components across."""
+        import pandas
+
+        mode, modes = self._mode(mode), self.modes
+        index = pandas.Index(modes[mode][1], name=modes[mode][0]) if modes else None
+        return pandas.DataFrame(self._parts[1][mode], index).rename_axis(columns="component")
+
+    def _mode(self, mode: int | str) -> int:
+        names = [own["name"] for own in self._description["modes"]]
+        if isinstance(mode, str) and mode not in names:
+            raise ValueError(f"there is no mode {mode}; the names of the modes are {names}")
+        return names.index(mode) if isinstance(mode, str) else mode_of(mode, len(self.shape))
 
     @cached_property
     def report(self) -> Report:
@@ -56,16 +77,30 @@ class Decomposition:
         return report_of(Report, self._description)
 
     @cached_property
-    def outliers(self) -> Flags | None:
+    def outliers(self) -> Any:
         """For a robust fit, true at each observed entry that is far from the model; otherwise ``None``."""
-        return self._model.outliers()
+        if self._away is not None and self._description["robust"]:
+            return self._like(outliers_of(self._model, self._away, self.shape, None))
+        flags = self._model.outliers()
+        return None if flags is None else self._like(flags)
 
-    def to_tensor(self) -> Floats:
-        """The model's value at every entry: the data without its noise, holes and outliers."""
-        return self._model.to_tensor()
+    def flag(self, x: Any, out: Any = None) -> Any:
+        """The `outliers` of a robust fit to ``x``, found block by block. ``out`` is as in `to_tensor`."""
+        return outliers_of(self._model, unlabel(x).array, self.shape, out)
+
+    def to_tensor(self, out: Any = None) -> Any:
+        """The model's value at every entry: the data without its noise, holes and outliers, labelled as it was.
+
+        For a Dask array it is a lazy one. It goes block by block into ``out``, which may be a memory map or a Zarr array.
+        """
+        if out is not None:
+            return fill(out, self.shape, lambda bounds: self._model.block(bounds, None))
+        if is_dask(self._away):
+            return self._like(lazily(self._model, self._away, self._description["precision"]))
+        return self._like(self._model.to_tensor())
 
     def transform(
-        self, new: ArrayLike, mode: int = 0, *, mask: ArrayLike | None = None, robust: bool | None = None
+        self, new: ArrayLike, mode: int | str = 0, *, mask: ArrayLike | None = None, robust: bool | None = None
     ) -> Floats:
         """The scores of new samples, which lie along ``mode``: the rows that they would add to that factor.
 
@@ -75,11 +110,11 @@ class Decomposition:
         return self.diagnose(new, mode, mask=mask, robust=robust).scores
 
     def diagnose(
-        self, x: ArrayLike, mode: int = 0, *, mask: ArrayLike | None = None, robust: bool | None = None
+        self, x: ArrayLike, mode: int | str = 0, *, mask: ArrayLike | None = None, robust: bool | None = None
     ) -> Diagnostics:
         """As `transform`, with each sample's residual, leverage and outliers. ``x`` may be the fitted data itself."""
-        mode = mode_of(mode, len(self.shape))
-        values, seen = observed(x, mask)
+        mode = self._mode(mode)
+        values, seen = observed(unlabel(x).array, mask)
         if values.ndim == len(self.shape) - 1:
             values, seen = np.expand_dims(values, mode), None if seen is None else np.expand_dims(seen, mode)
         arrays, outliers = self._model.transform(values, seen, mode, None if robust is None else bool(robust))
@@ -87,15 +122,15 @@ class Decomposition:
         return Diagnostics(scores, residual, relative, leverage, outliers)
 
     def residuals(
-        self, x: ArrayLike, mode: int = 0, *, mask: ArrayLike | None = None, relative: bool = False
+        self, x: ArrayLike, mode: int | str = 0, *, mask: ArrayLike | None = None, relative: bool = False
     ) -> Floats:
         """The residual of each sample of ``x``, as `diagnose` finds it."""
         diagnostics = self.diagnose(x, mode, mask=mask)
         return diagnostics.relative_residual if relative else diagnostics.residual
 
-    def leverage(self, mode: int = 0) -> Floats:
+    def leverage(self, mode: int | str = 0) -> Floats:
         """How much each slice of ``mode`` shapes the model, from 0 to 1. The values add up to the rank."""
-        return self._model.leverage(mode_of(mode, len(self.shape)))
+        return self._model.leverage(self._mode(mode))
 
     def plot(
         self,
@@ -108,6 +143,10 @@ class Decomposition:
         ``names`` and ``coordinates`` give each mode's title and the positions or labels of its indices. Only the first
         ``components`` are drawn.
         """
+        if names is None and self.modes:
+            names = [name for name, _ in self.modes]
+        if coordinates is None and self.modes:
+            coordinates = [levels for _, levels in self.modes]
         return plot_loadings(self._model.parts()[1], names, coordinates, components)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -136,7 +175,7 @@ class Decomposition:
         return self._tuple()[position]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return result_of, (self._model,)
+        return result_of, (self._model, self._like)
 
     def __repr__(self) -> str:
         return (
@@ -210,7 +249,7 @@ class SvdResult(Decomposition):
         return self.u, self.s, self.vt
 
 
-def result_of(model: _core.Model) -> Decomposition:
+def result_of(model: _core.Model, like: Callable[[Any], Any] = as_it_is, away: Any = None) -> Decomposition:
     description = json.loads(model.describe())
     kinds: dict[str, type[Decomposition]] = {"svd_l1": SvdResult, "cp": CpResult}
-    return kinds.get(description["method"]["name"], TuckerResult)(model, description)
+    return kinds.get(description["method"]["name"], TuckerResult)(model, description, like, away)

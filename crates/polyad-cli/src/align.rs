@@ -9,6 +9,7 @@ use polyad::{Error, Observed, Observer, Result, Silent, threads};
 use polyad_io::{Conform, list_pictures, read_landmarks, read_pictures};
 use serde_json::json;
 
+use crate::arrays::Reading;
 use crate::choice;
 use crate::console::Console;
 use crate::describe::{Description, percent};
@@ -20,7 +21,7 @@ use crate::outputs::{mirrored, write_like};
 pub struct Arguments {
     /// Folder of pictures, of any sizes
     folder: PathBuf,
-    /// CSV with a row for each picture: its path in the folder, then x and y of each point in pixels. Empty is hidden
+    /// Table with a row for each picture: its path in the folder, then x and y of each point in pixels. Empty is hidden
     #[arg(long, value_name = "FILE")]
     landmarks: PathBuf,
     /// Folder for the aligned pictures. What lay outside a picture is transparent
@@ -32,6 +33,8 @@ pub struct Arguments {
     /// What to undo: rigid, similarity or affine [default: similarity]
     #[arg(long, value_parser = choice::<Motion>)]
     motion: Option<Motion>,
+    #[command(flatten)]
+    reading: Reading,
 }
 
 /// Height × width × channels.
@@ -42,11 +45,11 @@ fn read(path: &PathBuf) -> Result<Array3<f32>> {
 }
 
 pub fn run(
-    Arguments { folder, landmarks: table, output, size, motion }: &Arguments,
+    Arguments { folder, landmarks: table, output, size, motion, reading }: &Arguments,
     console: &mut Console,
 ) -> Result<()> {
     let mut listing = list_pictures(folder)?;
-    let (all, landmarks) = (listing.paths.clone(), read_landmarks(table, &mut listing)?);
+    let (all, landmarks) = (listing.paths.clone(), read_landmarks(table, &mut listing, &reading.options())?);
     console.note(listing.skipped());
     let names: Vec<PathBuf> = listing.paths.iter().map(|path| listing.inside(path).to_owned()).collect();
     let outputs = mirrored(output, &[&listing.paths[..], &all].concat(), &names, ["png"])?;

@@ -1,66 +1,154 @@
-//! What the commands on arrays share.
+//! What the commands on arrays and tables share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use ndarray::ArrayD;
+use ndarray::{ArrayD, ArrayViewD};
+use polyad::score::Flagged;
 use polyad::{Error, Observed, Real, Result};
-use polyad_io::{AnyArray, check_output, read_array};
+use polyad_io::{
+    Data, Decimal, ReadOptions, Table, check_data_output, check_output, is_table, read_data, write_data, write_rows,
+};
+
+use crate::choice;
+use crate::console::Console;
+use crate::describe::by;
+use crate::outputs::ensure_distinct;
+use crate::report::arrays::Names;
+
+/// Evaluates `$body` with `$values` standing for the array in an `AnyArray`.
+macro_rules! with_values {
+    ($any:expr, |$values:ident| $body:expr) => {
+        match $any {
+            polyad_io::AnyArray::F32($values) => $body,
+            polyad_io::AnyArray::F64($values) => $body,
+        }
+    };
+}
+pub(crate) use with_values;
+
+/// How any file of numbers is read.
+#[derive(clap::Args, Default)]
+pub struct Reading {
+    /// Which array of an .npz, .mat or HDF5 file, or which sheet of a workbook
+    #[arg(long, value_name = "NAME", alias = "sheet", help_heading = "Reading")]
+    pub key: Option<String>,
+    /// A value or a word that stands for a hole, such as 0 or -999. May be repeated
+    #[arg(long, value_name = "VALUE", allow_hyphen_values = true, help_heading = "Reading")]
+    missing: Vec<String>,
+    /// point or comma, for a table whose numbers could have either, such as 1,234
+    #[arg(long, value_parser = choice::<Decimal>, help_heading = "Reading")]
+    decimal: Option<Decimal>,
+}
+
+impl Reading {
+    pub fn options(&self) -> ReadOptions {
+        ReadOptions {
+            key: self.key.clone(),
+            missing: self.missing.clone(),
+            decimal: self.decimal,
+            ..ReadOptions::default()
+        }
+    }
+}
+
+/// How a table is laid out.
+#[derive(clap::Args)]
+pub struct Layout {
+    #[command(flatten)]
+    reading: Reading,
+    /// The table is a matrix [default: it is long, with columns of labels and one of values]
+    #[arg(long, help_heading = "Reading")]
+    wide: bool,
+    /// The column of values [default: the last]
+    #[arg(long, value_name = "COLUMN", conflicts_with = "wide", help_heading = "Reading")]
+    value: Option<String>,
+    /// The columns of labels, which become the modes; others are carried along [default: all others]
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', help_heading = "Reading")]
+    modes: Vec<String>,
+    /// Take the mean of rows that have the same labels
+    #[arg(long, conflicts_with = "wide", help_heading = "Reading")]
+    average: bool,
+}
+
+impl Layout {
+    pub fn options(&self) -> ReadOptions {
+        let Self { reading, wide, value, modes, average } = self;
+        ReadOptions { wide: *wide, value: value.clone(), modes: modes.clone(), average: *average, ..reading.options() }
+    }
+}
 
 /// An array and which of its values are observed.
 #[derive(clap::Args)]
 pub struct Input {
-    /// Array as .npy or .npz. NaN is missing
-    input: PathBuf,
-    /// Which array of an .npz file
-    #[arg(long, value_name = "NAME")]
-    key: Option<String>,
+    /// Array (.npy, .npz, .mat, .h5, .tif) or table (.csv, .tsv, .xlsx). NaN and empty cells are missing
+    pub input: PathBuf,
+    #[command(flatten)]
+    pub layout: Layout,
     /// Array that is non-zero where the input is observed
-    #[arg(long, value_name = "FILE")]
-    mask: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", help_heading = "Reading")]
+    pub mask: Option<PathBuf>,
 }
 
 impl Input {
-    /// Reads the values, once it is clear that every output can be written and is neither an input nor another output.
-    pub fn read(&self, other_input: Option<&PathBuf>, outputs: &[Option<&PathBuf>]) -> Result<AnyArray> {
-        let outputs: Vec<&PathBuf> = outputs.iter().copied().flatten().collect();
-        for (position, output) in outputs.iter().enumerate() {
-            check_output(
-                output,
-                [Some(&self.input), self.mask.as_ref(), other_input].into_iter().flatten().map(PathBuf::as_path),
-            )?;
-            if outputs[..position]
-                .iter()
-                .any(|other| std::path::absolute(other).ok() == std::path::absolute(output).ok())
-            {
-                return Err(Error::File { path: output.to_path_buf(), cause: "is named for two outputs".into() });
-            }
-        }
-        read_array(&self.input, self.key.as_deref())
+    /// Checks that every output can be written, and is neither an input nor another output.
+    pub fn check(&self, other_input: Option<&PathBuf>, outputs: &[Option<&PathBuf>]) -> Result<()> {
+        let inputs =
+            || [Some(&self.input), self.mask.as_ref(), other_input].into_iter().flatten().map(PathBuf::as_path);
+        outputs.iter().flatten().try_for_each(|output| check_output(output, inputs()))?;
+        ensure_distinct(outputs.iter().copied().flatten())
     }
 
-    /// Checks the values with their mask and weights, and runs `work` on them.
-    pub fn observe<T: Real, R>(
+    /// The values, with NaN wherever the mask hides one.
+    pub fn read(&self, console: &mut Console) -> Result<Data> {
+        let mut data = read_data(&self.input, &self.layout.options())?;
+        if let Some(path) = &self.mask {
+            let mask = beside::<f64>(path, data.values.shape())?;
+            with_values!(&mut data.values, |values| values
+                .zip_mut_with(&mask, |value, seen| *value = if seen.abs() > 0.0 { *value } else { f32::NAN.into() }));
+        }
+        let names: Vec<&str> = data.modes().iter().map(|mode| mode.name.as_str()).collect();
+        console.note((!names.is_empty()).then(|| format!("read {} as {}", names.join(" × "), by(data.values.shape()))));
+        Ok(data)
+    }
+
+    pub fn observe<'a, T: Real>(
         &self,
-        values: ArrayD<T>,
-        weights: Option<&PathBuf>,
-        work: impl FnOnce(&Observed<T>) -> Result<R>,
-    ) -> Result<R> {
-        let mask = self
-            .mask
-            .as_ref()
-            .map(|path| read_array(path, None))
-            .transpose()?
-            .map(|mask| mask.cast::<f64>().mapv(|value| value.abs() > 0.0));
-        let weights = weights.map(|path| read_array(path, None)).transpose()?.map(|weights| weights.cast::<T>());
-        let data = Observed::with(
-            values.view(),
-            mask.as_ref().map(|mask| mask.view()),
-            weights.as_ref().map(|weights| weights.view()),
-        );
-        work(&data.map_err(|cause| Error::File { path: self.input.clone(), cause: cause.to_string() })?)
+        values: &'a ArrayD<T>,
+        weights: Option<&'a ArrayD<T>>,
+    ) -> Result<Observed<'a, T>> {
+        Observed::with(values.view(), None, weights.map(|weights| weights.view()))
+            .map_err(|cause| in_file(&self.input, cause))
     }
 }
 
-pub fn npy_path(text: &str) -> std::result::Result<PathBuf, &'static str> {
-    if text.to_lowercase().ends_with(".npy") { Ok(text.into()) } else { Err("the name must end in .npy") }
+pub fn in_file(path: &Path, cause: impl ToString) -> Error {
+    Error::File { path: path.to_owned(), cause: cause.to_string() }
+}
+
+/// An array that goes with the data, and so has its shape.
+pub fn beside<T: Real>(path: &Path, shape: &[usize]) -> Result<ArrayD<T>> {
+    let values = read_data(path, &ReadOptions::default())?.values;
+    if values.shape() == shape {
+        return Ok(values.cast());
+    }
+    Err(in_file(path, format!("has shape {:?}, but the data has shape {shape:?}", values.shape())))
+}
+
+pub fn data_path(text: &str) -> Result<PathBuf> {
+    check_data_output(text.as_ref()).map(|()| text.into())
+}
+
+/// As a table, a list of the flagged values; as an array, true at each.
+pub fn write_outliers(
+    path: &Path,
+    outliers: ArrayViewD<bool>,
+    flagged: &[Flagged],
+    table: Option<&Table>,
+) -> Result<()> {
+    let names = Names(table.map_or(&[], Table::modes));
+    if is_table(path) {
+        write_rows(path, table, &names.header(outliers.ndim()), flagged.iter().map(|own| names.row(own)))
+    } else {
+        write_data(path, outliers, None)
+    }
 }

@@ -12,6 +12,8 @@ use crate::describe::Description;
 pub struct Console {
     pub json: bool,
     quiet: bool,
+    /// The warnings that were shown.
+    pub warnings: Vec<String>,
     /// The stage that is running, and its bar. The bar draws only on a terminal.
     bar: Option<(String, ProgressBar)>,
 }
@@ -26,7 +28,7 @@ pub fn printable(text: impl Display) -> String {
 
 impl Console {
     pub fn new(json: bool, quiet: bool) -> Self {
-        Self { json, quiet, bar: None }
+        Self { json, quiet, warnings: Vec::new(), bar: None }
     }
 
     fn clear(&mut self) {
@@ -41,7 +43,10 @@ impl Console {
     }
 
     pub fn warn(&mut self, warnings: impl IntoIterator<Item = impl Display>) {
-        warnings.into_iter().for_each(|warning| self.complain("warning", warning));
+        for warning in warnings {
+            self.complain("warning", &warning);
+            self.warnings.push(printable(warning));
+        }
     }
 
     pub fn note(&mut self, notes: impl IntoIterator<Item = impl Display>) {

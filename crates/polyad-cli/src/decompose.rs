@@ -3,16 +3,19 @@
 use std::path::PathBuf;
 
 use ndarray::ArrayD;
-use ndarray_npy::WritableElement;
 use polyad::decompose::Rank;
-use polyad::model::{Method, Model};
+use polyad::model::{Decomposition, Method};
+use polyad::score::flagged;
 use polyad::{Error, Real, Result};
-use polyad_io::{AnyArray, save_model, write_array};
+use polyad_io::{Data, Element, save_model, write_data};
 use serde_json::{Value, json};
 
-use crate::arrays::{Input, npy_path};
+use crate::arrays::{Input, beside, data_path, with_values, write_outliers};
 use crate::console::Console;
-use crate::describe;
+use crate::describe::{self, by, percent};
+use crate::report::arrays::{self, Names};
+use crate::report::{Page, Report};
+use crate::streamed::{Large, is_npy};
 
 #[derive(clap::Args)]
 #[command(
@@ -57,12 +60,16 @@ pub struct Arguments {
     /// Model file to write
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Write the model's tensor, which has no holes and no outliers, as .npy
-    #[arg(long, value_name = "FILE", value_parser = npy_path)]
+    /// Write the model's tensor, which has no holes and no outliers, as an array or a table
+    #[arg(long, value_name = "FILE", value_parser = data_path)]
     restored: Option<PathBuf>,
-    /// Write a robust fit's outliers as a boolean .npy
-    #[arg(long, value_name = "FILE", value_parser = npy_path)]
+    /// Write a robust fit's outliers: as a table, each cell's labels, value, estimate and score; as an array, true at each
+    #[arg(long, value_name = "FILE", value_parser = data_path)]
     outliers: Option<PathBuf>,
+    #[command(flatten)]
+    report: Report,
+    #[command(flatten)]
+    large: Large,
 }
 
 fn method_name(text: &str) -> serde_json::Result<String> {
@@ -116,30 +123,89 @@ impl Arguments {
 }
 
 pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()> {
-    let Arguments { input, weights, output, restored, outliers, .. } = arguments;
+    let Arguments { input, weights, output, restored, outliers, report, large, .. } = arguments;
     let method = arguments.method(seed).map_err(Error::Invalid)?;
-    match input.read(weights.as_ref(), &[output.as_ref(), restored.as_ref(), outliers.as_ref()])? {
-        AnyArray::F32(values) => decompose(arguments, method, values, console),
-        AnyArray::F64(values) => decompose(arguments, method, values, console),
+    input.check(
+        weights.as_ref(),
+        &[output.as_ref(), restored.as_ref(), outliers.as_ref(), report.path(), large.checkpoint.as_ref()],
+    )?;
+    let streams = || match input.mask.is_some()
+        || weights.is_some()
+        || !restored.iter().chain(outliers).all(|path| is_npy(path))
+    {
+        true => Err(Error::Invalid(
+            "data that streams takes no --mask and no --weights, and its outputs are .npy files; raise --memory".into(),
+        )),
+        false => Ok(()),
+    };
+    let first = output.as_ref().or(restored.as_ref()).or(outliers.as_ref());
+    if let Some(streamed) = large.open(&input.input, &input.layout.options(), first, streams, console)? {
+        let model = streamed.fit(method, [restored.as_ref(), outliers.as_ref()], console);
+        return streamed.finish(model.and_then(|model| finish(arguments, model, Vec::new(), console)));
     }
+    let data = input.read(console)?;
+    with_values!(&data.values, |values| in_memory(arguments, method, &data, values, console))
 }
 
-fn decompose<T: Real + WritableElement>(
+fn in_memory<T: Real + Element>(
     arguments: &Arguments,
     method: Method,
-    values: ArrayD<T>,
+    data: &Data,
+    values: &ArrayD<T>,
     console: &mut Console,
 ) -> Result<()> {
-    let decomposition =
-        arguments.input.observe(values, arguments.weights.as_ref(), |data| method.fit(data, console))?;
-    console.warn(&decomposition.fit.report.warnings);
-    if let Some(path) = &arguments.restored {
-        write_array(path, decomposition.fit.model.to_tensor::<T>()?.view())?;
-    }
-    if let Some((path, outliers)) = arguments.outliers.as_ref().zip(decomposition.fit.outliers.as_ref()) {
-        write_array(path, outliers.view())?;
-    }
-    let model = Model::from(decomposition);
-    arguments.output.iter().try_for_each(|path| save_model(path, &model))?;
-    console.show(&describe::model(&model))
+    let weights = arguments.weights.as_ref().map(|path| beside(path, values.shape())).transpose()?;
+    let model =
+        method.fit(&arguments.input.observe(values, weights.as_ref())?, console)?.labelled(data.modes().to_vec())?;
+    let (fit, table, names) = (&model.fit, data.table.as_ref(), Names(data.modes()));
+    let listed = arguments.outliers.as_deref().is_some_and(polyad_io::is_table) || arguments.report.path().is_some();
+    let tensor = (listed || arguments.restored.is_some()).then(|| fit.model.to_tensor::<T>()).transpose()?;
+    let pair = tensor.as_ref().zip(fit.outliers.as_ref()).filter(|_| listed);
+    let flagged =
+        pair.map_or_else(Vec::new, |(tensor, outliers)| flagged(values.view(), tensor.view(), outliers.view()));
+    arguments.restored.iter().zip(&tensor).try_for_each(|(path, tensor)| write_data(path, tensor.view(), table))?;
+    arguments
+        .outliers
+        .iter()
+        .zip(&fit.outliers)
+        .try_for_each(|(path, outliers)| write_outliers(path, outliers.view(), &flagged, table))?;
+    let shown = tensor.filter(|_| arguments.report.path().is_some());
+    let slices =
+        shown.map(|tensor| arrays::before_and_after(values.view(), tensor.view(), &flagged, &names)).transpose()?;
+    finish(arguments, model, slices.flatten().into_iter().chain(arrays::outliers(&flagged, &names)).collect(), console)
+}
+
+/// Saves the model and says how it went. `more` are sections of the page that need the data.
+fn finish(arguments: &Arguments, model: Decomposition, more: Vec<maud::Markup>, console: &mut Console) -> Result<()> {
+    let (report, names, description) = (&model.fit.report, Names(&model.modes), describe::decomposition(&model));
+    console.warn(report.warnings.iter().map(|warning| names.warning(warning)));
+    arguments.output.iter().try_for_each(|path| save_model(path, &model.clone().into()))?;
+    arguments.report.write(
+        &format!("Decomposition of {}", arguments.input.input.display()),
+        &description,
+        console,
+        |_| {
+            let trial = report
+                .rank_choice
+                .iter()
+                .find_map(|choice| choice.trials.iter().find(|trial| trial.rank == choice.rank));
+            let check = trial.map_or("No values were held out.".into(), |trial| {
+                format!("On held-out values the error was {}.", percent(trial.held_out_error))
+            });
+            let (rank, error) = (by(&model.fit.model.rank()), percent(report.relative_error));
+            let wild = if model.fit.limit.is_some() { ", outliers included" } else { "" };
+            Ok(Page {
+                verdict: format!(
+                    "{} At rank {rank}, the error on the observed values is {error} of their size{wild}. {check}",
+                    arrays::ending(report)
+                ),
+                sections: [arrays::loadings(model.fit.model.factors(), &names)]
+                    .into_iter()
+                    .chain(arrays::course(report))
+                    .chain(more)
+                    .collect(),
+            })
+        },
+    )?;
+    console.show(&description)
 }

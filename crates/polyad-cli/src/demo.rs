@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ndarray::{ArrayD, Axis, IxDyn};
-use polyad::model::{Model, Recognition, Recognizer};
+use polyad::model::{Recognition, Recognizer};
 use polyad::multifactor::{Multifactor, MultifactorOptions};
 use polyad::solve::Progress;
 use polyad::synthetic::{Head, spoil};
@@ -14,7 +14,8 @@ use serde_json::json;
 use crate::console::Console;
 use crate::describe::{self, percent};
 use crate::fit::fit_and_save;
-use crate::gallery::Folder;
+use crate::gallery::Source;
+use crate::report::{Report, recognition, section};
 use crate::sheet::contact_sheet;
 
 const PEOPLE: u64 = 16;
@@ -32,6 +33,8 @@ pub struct Arguments {
     /// Where to write the pictures, the model and the contact sheet
     #[arg(default_value = "polyad-demo")]
     folder: PathBuf,
+    #[command(flatten)]
+    report: Report,
 }
 
 /// A person, a pose and a light.
@@ -87,7 +90,9 @@ fn accuracies(model: &Multifactor, shots: &[Shot], pictures: &ArrayD<f32>, conso
     Ok((0..namings.len()).map(accuracy).collect())
 }
 
-pub fn run(Arguments { folder }: &Arguments, seed: u64, console: &mut Console) -> Result<()> {
+pub fn run(Arguments { folder, report }: &Arguments, seed: u64, console: &mut Console) -> Result<()> {
+    std::fs::create_dir_all(folder).map_err(|source| Error::Io { path: folder.clone(), source })?;
+    report.check([])?;
     // One combination in seven is absent from the gallery; those are probes whose pose and light can be named.
     let (absent, enrolled): (Vec<_>, Vec<_>) =
         shots(POSES[0], LIGHTS[0]).into_iter().enumerate().partition(|(position, _)| position % 7 == 3);
@@ -100,14 +105,14 @@ pub fn run(Arguments { folder }: &Arguments, seed: u64, console: &mut Console) -
     let [_, absent_pictures] = photograph(&absent, &probes, (seed, seed ^ 1), console)?;
     let [clean, damaged] = photograph(&unseen, &probes, (seed, seed ^ 2), console)?;
 
-    let gallery = Folder { folder: gallery, pattern: Some(PATTERN.parse()?) }.read(
+    let gallery = Source { input: gallery, pattern: Some(PATTERN.parse()?), ..Source::default() }.read(
         Conform::default(),
         Some(&model_path),
         console,
     )?;
     let method = Recognition::Multifactor(MultifactorOptions { seed, ..MultifactorOptions::default() });
     let fitted = fit_and_save(&gallery, &method, &model_path, console)?;
-    let Model::Recognizer(Recognizer::Multifactor(model)) = &fitted else { unreachable!("the method says so") };
+    let Recognizer::Multifactor(model) = &fitted else { unreachable!("the method says so") };
     let (known, novel) =
         (accuracies(model, &absent, &absent_pictures, console)?, accuracies(model, &unseen, &damaged, console)?[0]);
     let restored = model.restore(&Observed::new(damaged.view())?, console)?;
@@ -117,15 +122,10 @@ pub fn run(Arguments { folder }: &Arguments, seed: u64, console: &mut Console) -
     let outliers = restored.outliers.mapv(f32::from);
     let rows = [("damaged", &damaged), ("restored", &restored.samples), ("outliers", &outliers), ("truth", &clean)];
     let title = "Synthetic heads in poses and lights that the model never saw. Blue is missing.";
-    write_picture(
-        &sheet_path,
-        contact_sheet(title, &rows.map(|(name, pictures)| (name.to_owned(), pictures.select(Axis(0), &shown))))
-            .view()
-            .into_dyn(),
-        false,
-    )?;
+    let rows = rows.map(|(name, pictures)| (name.to_owned(), pictures.select(Axis(0), &shown)));
+    write_picture(&sheet_path, contact_sheet(title, &rows).view().into_dyn(), false)?;
 
-    let mut description = describe::model(&fitted);
+    let mut description = describe::recognizer(&fitted);
     description.json = json!({
         "synthetic": true, "accuracy": novel, "absent_combinations": { "person": known[0], "pose": known[1], "light": known[2] },
         "restored_psnr": psnr, "contact_sheet": sheet_path.to_string_lossy(), "model": description.json,
@@ -155,5 +155,15 @@ pub fn run(Arguments { folder }: &Arguments, seed: u64, console: &mut Console) -
     description.line("restored", format!("{psnr:.1} dB against the undamaged probes"));
     description.line("look at", sheet_path.display());
     description.line("then try", format!("polyad predict {} {}", model_path.display(), probes.display()));
+    report.write("Demonstration on synthetic heads", &description, console, |console| {
+        let mut page = recognition::model(&fitted, None, console)?;
+        page.verdict = format!(
+            "The person was named in {} of {} damaged probes, each in a pose and a light that the model never saw.",
+            percent(novel),
+            unseen.len()
+        );
+        page.sections.insert(0, section("Before and after", title, recognition::strips(&rows, [0.0, 1.0])?));
+        Ok(page)
+    })?;
     console.show(&description)
 }

@@ -27,6 +27,10 @@ impl Description {
         self.lines.push((printable(name), printable(text)));
     }
 
+    pub fn lines(&self) -> &[(String, String)] {
+        &self.lines
+    }
+
     /// The lines on how a solver ended.
     pub fn report(&mut self, report: &Report) {
         self.line("relative error", format!("{:.4e} on the observed entries", report.relative_error));
@@ -68,20 +72,31 @@ pub fn model(model: &Model) -> Description {
         Model::Linear(model) => linear(model),
         Model::Ksvd(model) => ksvd("ksvd", model),
         Model::Pyramid(model) => ksvd("spatial pyramid", model.dictionary()),
+        Model::Background(model) => {
+            let mut description = Description::new(
+                json!({ "method": "background", "options": model.options(), "frame_shape": model.frame_shape(), "rank": model.rank() }),
+            );
+            description.line("method", "background");
+            description.line("frames", format!("{}, rank {}", by(model.frame_shape()), model.rank()));
+            description
+        }
         Model::Recognizer(model) => recognizer(model),
     }
 }
 
-fn decomposition(Decomposition { method, precision, fit }: &Decomposition) -> Description {
+pub fn decomposition(Decomposition { method, precision, fit, modes }: &Decomposition) -> Description {
     let (method, shape, rank) = (json!(method), fit.model.shape(), fit.model.rank());
     let outliers = fit.outliers.as_ref().map(|outliers| outliers.iter().filter(|&&outlier| outlier).count());
     let mut description = Description::new(json!({
         "method": method["name"], "options": method["options"], "precision": precision, "shape": shape, "rank": rank,
-        "converged": fit.report.converged(), "relative_error": fit.report.relative_error, "outliers": outliers, "report": fit.report,
+        "converged": fit.report.converged(), "relative_error": fit.report.relative_error, "outliers": outliers, "report": fit.report, "modes": modes,
     }));
     description
         .line("method", name(&method["name"]) + if method["options"]["robust"] == true { ", robust" } else { "" });
     description.line("data", format!("{}, {}", by(&shape), name(precision)));
+    if !modes.is_empty() {
+        description.line("modes", modes.iter().map(|mode| mode.name.as_str()).collect::<Vec<_>>().join(" × "));
+    }
     description
         .line("rank", by(&rank) + if fit.report.rank_choice.is_some() { ", chosen on held-out entries" } else { "" });
     description.report(&fit.report);
@@ -116,7 +131,7 @@ fn ksvd(method: &str, model: &Ksvd) -> Description {
     description
 }
 
-fn recognizer(model: &Recognizer) -> Description {
+pub fn recognizer(model: &Recognizer) -> Description {
     let (method, samples) = (model.method().name(), model.factors()[0].samples.len());
     let factors: Vec<Value> =
         model.factors().iter().map(|factor| json!({ "name": factor.name, "levels": factor.levels })).collect();

@@ -6,9 +6,10 @@ use polyad::model::Recognizer;
 use polyad::{Observed, Result};
 use polyad_io::{check_output, save_model};
 
+use crate::arrays::with_values;
 use crate::console::Console;
 use crate::describe;
-use crate::gallery::{Folder, load_recognizer, multifactor};
+use crate::gallery::{Source, conform, load_recognizer, multifactor};
 
 #[derive(clap::Args)]
 #[command(
@@ -18,7 +19,7 @@ pub struct Arguments {
     /// Model file from `polyad fit`
     model: PathBuf,
     #[command(flatten)]
-    folder: Folder,
+    source: Source,
     /// Model file to write
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
@@ -27,12 +28,18 @@ pub struct Arguments {
     resize: bool,
 }
 
-pub fn run(Arguments { model, folder, output, resize }: &Arguments, console: &mut Console) -> Result<()> {
+pub fn run(Arguments { model, source, output, resize }: &Arguments, console: &mut Console) -> Result<()> {
     check_output(output, [model.as_path()])?;
-    let (model, conform) = load_recognizer(model, *resize)?;
-    let (model, gallery) = (multifactor(&model, "enrol more pictures")?, folder.read(conform, Some(output), console)?);
+    let model = load_recognizer(model)?;
+    let conform = if source.input.is_dir() { conform(&model, *resize)? } else { Default::default() };
+    let (model, gallery) = (multifactor(&model, "enrol more pictures")?, source.read(conform, Some(output), console)?);
     let model = Recognizer::Multifactor(
-        model.enrol(&Observed::new(gallery.pictures.view())?, &gallery.factors, console)?.into(),
+        with_values!(&gallery.samples, |samples| model.enrol(
+            &Observed::new(samples.view())?,
+            &gallery.factors,
+            console
+        ))?
+        .into(),
     );
     gallery.warn(&model, console);
     let model = model.into();

@@ -7,13 +7,15 @@ use polyad::label::{Factor, Label};
 use polyad::model::Recognition;
 use polyad::score::{Division, Pick, Protocol};
 use polyad::{Observed, Result};
-use polyad_io::write_file;
+use polyad_io::{csv_text, write_file};
 use serde_json::json;
 
+use crate::arrays::with_values;
 use crate::console::Console;
-use crate::describe::percent;
-use crate::gallery::Folder;
+use crate::describe::{Description, percent};
+use crate::gallery::Source;
 use crate::method::Options;
+use crate::report::{Report, recognition};
 use crate::table;
 
 #[derive(clap::Args)]
@@ -24,7 +26,7 @@ Example:\n  polyad evaluate faces/ --pattern '{person}/*_{light}.png' --hold-out
 )]
 pub struct Arguments {
     #[command(flatten)]
-    folder: Folder,
+    source: Source,
     /// What to test on [default: a third of each class]
     #[arg(long, value_name = "WHICH", value_parser = division)]
     hold_out: Vec<Division>,
@@ -40,6 +42,8 @@ pub struct Arguments {
     /// Also write the ROC curves, as CSV
     #[arg(long, value_name = "FILE")]
     roc: Option<PathBuf>,
+    #[command(flatten)]
+    report: Report,
     #[command(flatten)]
     options: Options,
 }
@@ -63,35 +67,45 @@ fn division(text: &str) -> std::result::Result<Division, &'static str> {
 }
 
 pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()> {
-    let Arguments { folder, hold_out, enrol, methods, repeats, roc, options } = arguments;
+    let Arguments { source, hold_out, enrol, methods, repeats, roc, report, options } = arguments;
+    report.check(roc)?;
     let enrolled = enrol.iter().map(|division| Division { enrolled: true, ..division.clone() });
     let protocol = Protocol { divisions: hold_out.iter().cloned().chain(enrolled).collect(), repeats: *repeats, seed };
-    let gallery = folder.read(options.conform(), roc.as_deref(), console)?;
+    let gallery = source.read(options.conform(), roc.as_deref(), console)?;
     let (factors, splits) = (&gallery.factors, protocol.splits(&gallery.factors)?);
     let methods = methods.iter().map(|name| options.method(name, factors, seed)).collect::<Result<Vec<_>>>()?;
-    let outcomes = evaluate(&Observed::new(gallery.pictures.view())?, factors, &methods, &protocol, console)?;
+    let outcomes = with_values!(&gallery.samples, |samples| evaluate(
+        &Observed::new(samples.view())?,
+        factors,
+        &methods,
+        &protocol,
+        console
+    ))?;
     console.warn(outcomes.iter().filter_map(|outcome| outcome.failure.as_ref()));
     if let Some(roc) = roc {
         write_file(roc, |writer| writer.write_all(&curves(&outcomes)))?;
     }
     let sizes: Vec<_> =
         splits.iter().map(|split| json!({ "gallery": split.gallery.len(), "probes": split.probes.len() })).collect();
-    let text = if console.json {
-        let names: Vec<&String> = factors.iter().map(|factor| &factor.name).collect();
-        format!("{:#}\n", json!({ "factors": names, "splits": sizes, "outcomes": outcomes }))
+    let names: Vec<&String> = factors.iter().map(|factor| &factor.name).collect();
+    let mut description = Description::new(json!({ "factors": names, "splits": sizes, "outcomes": outcomes }));
+    let first = if splits.len() > 1 { format!("{} splits; in the first, ", splits.len()) } else { String::new() };
+    let (split, summary) = (
+        format!("{first}{} samples enrolled and {} probes", sizes[0]["gallery"], sizes[0]["probes"]),
+        summary(&outcomes, factors),
+    );
+    description.line("protocol", &split);
+    report.write(&format!("Evaluation on {}", source.input.display()), &description, console, |_| {
+        recognition::evaluation(&outcomes, factors, &summary)
+    })?;
+    if console.json {
+        console.show(&description)
     } else {
-        let first = if splits.len() > 1 { format!("{} splits; in the first, ", splits.len()) } else { String::new() };
-        format!(
-            "{first}{} pictures enrolled and {} probes\n\n{}",
-            sizes[0]["gallery"],
-            sizes[0]["probes"],
-            summary(&outcomes, factors)
-        )
-    };
-    console.print(text.as_bytes())
+        console.print(format!("{split}\n\n{}", table::aligned(&summary)).as_bytes())
+    }
 }
 
-fn summary(outcomes: &[Outcome], factors: &[Factor]) -> String {
+fn summary(outcomes: &[Outcome], factors: &[Factor]) -> Vec<Vec<String>> {
     let accuracy = |outcome: &Outcome, factor: usize| outcome.accuracy.get(factor).cloned().flatten();
     let named: Vec<usize> =
         (0..factors.len()).filter(|&factor| outcomes.iter().any(|own| accuracy(own, factor).is_some())).collect();
@@ -119,7 +133,7 @@ fn summary(outcomes: &[Outcome], factors: &[Factor]) -> String {
             .map(|cell| cell.unwrap_or("–".into()))
             .collect()
     };
-    table::aligned([header.map(str::to_owned).collect()].into_iter().chain(outcomes.iter().map(row)).collect())
+    [header.map(str::to_owned).collect()].into_iter().chain(outcomes.iter().map(row)).collect()
 }
 
 fn curves(outcomes: &[Outcome]) -> Vec<u8> {
@@ -131,5 +145,5 @@ fn curves(outcomes: &[Outcome]) -> Vec<u8> {
                 .map(move |(x, y)| vec![method.clone(), x.to_string(), y.to_string()])
         },
     );
-    table::csv([["method", "false_accepts", "true_accepts"].map(str::to_owned).to_vec()].into_iter().chain(points))
+    csv_text([["method", "false_accepts", "true_accepts"].map(str::to_owned).to_vec()].into_iter().chain(points))
 }

@@ -3,35 +3,33 @@
 use std::path::{Path, PathBuf};
 
 use ndarray::ArrayViewD;
-use polyad::{Real, Result, Silent};
+use polyad::{Real, Result};
 use polyad_io::{
-    AnyArray, Conform, Pattern, array_names, is_array, is_picture, list_pictures, load_model, read_array, read_pictures,
+    Pattern, ReadOptions, Variable, is_array, is_picture, is_table, list_arrays, list_pictures, load_model, read_data,
 };
 use serde_json::json;
 
+use crate::arrays::{Layout, with_values};
 use crate::console::Console;
 use crate::describe::{self, Description, by};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  polyad info faces/ --pattern '{person}/*_{light}.png'")]
 pub struct Arguments {
-    /// Model file, .npy or .npz array, picture, or folder of pictures
+    /// Model file, array, table, picture, or folder of pictures
     file: PathBuf,
     /// For a folder: show the labels that this pattern finds
     #[arg(long)]
     pattern: Option<Pattern>,
+    #[command(flatten)]
+    layout: Layout,
 }
 
-pub fn run(Arguments { file, pattern }: &Arguments, console: &mut Console) -> Result<()> {
+pub fn run(Arguments { file, pattern, layout }: &Arguments, console: &mut Console) -> Result<()> {
     let description = if file.is_dir() {
         folder(file, pattern.as_ref(), console)?
-    } else if is_array(file) {
-        arrays(file)?
-    } else if is_picture(file) {
-        let picture = read_pictures(std::slice::from_ref(file), Conform::default(), &mut Silent)?;
-        let mut description = Description::new(json!({ "arrays": [] }));
-        add_array(&mut description, "picture", picture.index_axis(ndarray::Axis(0), 0));
-        description
+    } else if is_array(file) || is_table(file) || is_picture(file) {
+        arrays(file, &layout.options())?
     } else {
         describe::model(&load_model(file)?)
     };
@@ -51,16 +49,31 @@ fn folder(folder: &Path, pattern: Option<&Pattern>, console: &mut Console) -> Re
     Ok(description)
 }
 
-fn arrays(file: &Path) -> Result<Description> {
-    let (names, mut description) = (array_names(file)?, Description::new(json!({ "arrays": [] })));
-    let keys = if names.is_empty() { vec![None] } else { names.iter().map(|name| Some(name.as_str())).collect() };
-    for key in keys {
-        let name = key.unwrap_or("array");
-        match read_array(file, key) {
-            Ok(AnyArray::F32(array)) => add_array(&mut description, name, array.view()),
-            Ok(AnyArray::F64(array)) => add_array(&mut description, name, array.view()),
-            Err(polyad::Error::File { cause, .. }) if names.len() > 1 => description.line(name, cause),
-            Err(error) => return Err(error),
+fn arrays(file: &Path, options: &ReadOptions) -> Result<Description> {
+    let mut description = Description::new(json!({ "arrays": [], "others": {} }));
+    let variables = if options.key.is_none() { list_arrays(file)? } else { Vec::new() };
+    if variables.is_empty() {
+        let data = read_data(file, options)?;
+        with_values!(&data.values, |values| add_array(
+            &mut description,
+            options.key.as_deref().unwrap_or("array"),
+            values.view()
+        ));
+        description.json["modes"] = json!(data.modes());
+        data.modes().iter().for_each(|mode| {
+            description.line(&mode.name, format!("{} levels: {}", mode.levels.len(), mode.some_levels()))
+        });
+    }
+    for Variable { name, shape } in variables {
+        match shape {
+            Ok(_) => {
+                let data = read_data(file, &ReadOptions { key: Some(name.clone()), ..options.clone() })?;
+                with_values!(data.values, |values| add_array(&mut description, &name, values.view()));
+            }
+            Err(kind) => {
+                description.json["others"][&name] = json!(kind);
+                description.line(name, kind);
+            }
         }
     }
     Ok(description)

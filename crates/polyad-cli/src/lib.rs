@@ -2,6 +2,7 @@
 
 mod align;
 mod arrays;
+mod background;
 mod console;
 mod decompose;
 mod demo;
@@ -11,18 +12,21 @@ mod evaluate;
 mod fit;
 mod gallery;
 mod info;
+mod inpaint;
 mod method;
 mod outputs;
 mod predict;
 mod render;
 mod repair;
+mod report;
 mod sheet;
+mod streamed;
 mod table;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use console::Console;
 use polyad::{Error, Result};
 use serde::de::DeserializeOwned;
@@ -51,25 +55,32 @@ struct Arguments {
 enum Command {
     /// Render synthetic heads, damage them, learn them and recognise them
     Demo(demo::Arguments),
-    /// Learn the factors of a folder of labelled pictures
+    /// Learn the factors of labelled pictures or samples
     Fit(fit::Arguments),
-    /// Name the factors of new pictures
+    /// Name the factors of new pictures or samples
     Predict(predict::Arguments),
     /// Add pictures to a model, such as a new person's, without fitting again
     #[command(alias = "enroll")]
     Enrol(enrol::Arguments),
-    /// Compare methods on the same splits of a folder of labelled pictures
+    /// Compare methods on the same splits of labelled pictures or samples
     Evaluate(evaluate::Arguments),
     /// Make a picture from a model: any combination of labels, a probe changed, or the bases
     Render(render::Arguments),
     /// Warp pictures so that their landmarks meet
     Align(align::Arguments),
-    /// Decompose an array
+    /// Decompose an array or a table
     Decompose(decompose::Arguments),
-    /// Fill the holes of an array and replace its wild values
+    /// Fill the holes of an array or a table and replace its wild values
     Repair(repair::Arguments),
-    /// Describe a model, an array, a picture or a folder of pictures
+    /// Fill the holes, scratches or lettering of a picture
+    Inpaint(inpaint::Arguments),
+    /// Tell what moves in a video from its background
+    Background(background::Arguments),
+    /// Describe a model, an array, a table, a picture or a folder of pictures
     Info(info::Arguments),
+    /// Print the script that completes polyad's commands in a shell
+    #[command(after_help = "Example:\n  source <(polyad completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Reads one of the library's own names for a choice, such as `subspace`, so that they are listed only there.
@@ -122,6 +133,13 @@ fn dispatch(command: &Command, seed: u64, console: &mut Console) -> Result<()> {
         Command::Align(command) => align::run(command, console),
         Command::Decompose(command) => decompose::run(command, seed, console),
         Command::Repair(command) => repair::run(command, seed, console),
+        Command::Inpaint(command) => inpaint::run(command, seed, console),
+        Command::Background(command) => background::run(command, seed, console),
         Command::Info(command) => info::run(command, console),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Arguments::command(), "polyad", &mut script);
+            console.print(&script)
+        }
     }
 }

@@ -1,11 +1,24 @@
-//! A folder of pictures that mirrors the inputs.
+//! Where outputs go, and at what depth.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use ndarray::ArrayViewD;
 use polyad::{Error, Result};
 use polyad_io::write_picture;
+
+pub fn ensure_distinct<'a>(outputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let mut taken = HashSet::new();
+    match outputs.into_iter().find(|output| !taken.insert(std::path::absolute(output).ok())) {
+        Some(twice) => Err(Error::File { path: twice.clone(), cause: "is named for two outputs".into() }),
+        None => Ok(()),
+    }
+}
+
+/// The value of white in pictures that did not come from files, and so may be of 8-bit or of larger values.
+pub fn white_of(largest: f64) -> f64 {
+    if largest <= 2.0 { 1.0 } else { largest.max(255.0) }
+}
 
 /// For each input, a path in `folder` for each ending. None of them may be an input, or the same as another.
 pub fn mirrored<const N: usize>(

@@ -1,31 +1,34 @@
 //! `polyad predict`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ndarray::{ArrayD, Axis};
 use polyad::model::Recognizer;
 use polyad::multifactor::Multifactor;
 use polyad::solve::Progress;
-use polyad::{Error, Observed, Observer, Result, Silent};
-use polyad_io::{check_output, list_pictures, read_pictures, write_file};
+use polyad::{Error, Observed, Observer, Real, Result, Silent};
+use polyad_io::{
+    AnyArray, check_output, csv_text, is_array, is_picture, is_table, list_pictures, read_data, read_pictures,
+    read_samples, write_file,
+};
 use serde_json::{Value, json};
 
+use crate::arrays::{Reading, with_values};
 use crate::console::Console;
-use crate::gallery::{load_recognizer, multifactor, with_file};
+use crate::gallery::{conform, load_recognizer, multifactor, with_file};
 use crate::outputs::{mirrored, write_like};
-use crate::table;
 
 /// Values of the probes that are in memory at a time.
 const BATCH: usize = 1 << 22;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Prints CSV: the file, a column for each factor, each factor's score, then the familiarity: below about 2, the picture may be a stranger's.\n\nExample:\n  polyad predict model.safetensors new/ > names.csv"
+    after_help = "Prints CSV: the file or the row, a column for each factor, each factor's score, then the familiarity: below about 2, the picture may be a stranger's.\n\nExample:\n  polyad predict model.safetensors new/ > names.csv"
 )]
 pub struct Arguments {
     /// Model file from `polyad fit`
     model: PathBuf,
-    /// Pictures, and folders of them
+    /// Pictures, and folders of them; or one array or table with a sample in each row
     #[arg(required = true, value_name = "FILE_OR_FOLDER")]
     inputs: Vec<PathBuf>,
     /// Write the table to this file, not to standard output
@@ -37,15 +40,49 @@ pub struct Arguments {
     /// Stretch pictures of another size to the model's
     #[arg(long)]
     resize: bool,
+    #[command(flatten)]
+    reading: Reading,
 }
 
 pub fn run(arguments: &Arguments, console: &mut Console) -> Result<()> {
-    let (model, conform) = load_recognizer(&arguments.model, arguments.resize)?;
-    let (paths, names) = probes(&arguments.inputs, console)?;
-    let inputs = || paths.iter().chain([&arguments.model]).map(PathBuf::as_path);
+    let model = load_recognizer(&arguments.model)?;
+    let inputs = || arguments.inputs.iter().chain([&arguments.model]).map(PathBuf::as_path);
     arguments.output.iter().try_for_each(|output| check_output(output, inputs()))?;
+    let rows = match &arguments.inputs[..] {
+        [file] if is_table(file) || is_array(file) && !is_picture(file) => {
+            of_samples(&model, file, arguments, console)?
+        }
+        _ => of_pictures(&model, arguments, console)?,
+    };
+    let table = if console.json { format!("{:#}\n", json!(rows)).into_bytes() } else { csv(&rows) };
+    match &arguments.output {
+        Some(output) => write_file(output, |writer| writer.write_all(&table)),
+        None => console.print(&table),
+    }
+}
+
+fn of_samples(model: &Recognizer, file: &Path, arguments: &Arguments, console: &mut Console) -> Result<Vec<Value>> {
+    if arguments.restored.is_some() {
+        return Err(Error::Invalid("--restored is for pictures".into()));
+    }
+    let (options, factors) =
+        (arguments.reading.options(), model.factors().iter().map(|factor| factor.name.as_str()).collect::<Vec<_>>());
+    let samples = if is_table(file) {
+        AnyArray::F64(read_samples(file, &options, &factors)?.features.into_dyn())
+    } else {
+        read_data(file, &options)?.values
+    };
+    with_values!(samples, |samples| {
+        let samples = if samples.shape() == model.sample_shape() { samples.insert_axis(Axis(0)) } else { samples };
+        name(model, &samples, |row| json!({ "row": row }), console)
+    })
+}
+
+fn of_pictures(model: &Recognizer, arguments: &Arguments, console: &mut Console) -> Result<Vec<Value>> {
+    let (conform, (paths, names)) = (conform(model, arguments.resize)?, probes(&arguments.inputs, console)?);
+    arguments.output.iter().try_for_each(|output| check_output(output, paths.iter().map(PathBuf::as_path)))?;
     let restored = |folder: &PathBuf| -> Result<_> {
-        Ok((multifactor(&model, "restore pictures")?, mirrored(folder, &paths, &names, ["png", "outliers.png"])?))
+        Ok((multifactor(model, "restore pictures")?, mirrored(folder, &paths, &names, ["png", "outliers.png"])?))
     };
     let restored = arguments.restored.as_ref().map(restored).transpose()?;
 
@@ -55,16 +92,20 @@ pub fn run(arguments: &Arguments, console: &mut Console) -> Result<()> {
         console.progress(Progress { stage: "naming", done: start, total: Some(paths.len()) });
         let range = start..paths.len().min(start + batch);
         let pictures = read_pictures(&paths[range.clone()], conform, &mut Silent)?;
-        rows.extend(name(&model, &paths[range.clone()], &pictures)?);
+        let own = &paths[range.clone()];
+        if let Some(blank) = pictures.outer_iter().position(|picture| picture.iter().all(|value| value.is_nan())) {
+            return Err(Error::File {
+                path: own[blank].clone(),
+                cause: "is wholly transparent, so it cannot be named".into(),
+            });
+        }
+        let file = |probe: usize| json!({ "file": own[probe].to_string_lossy() });
+        rows.extend(name(model, &pictures, file, &mut Silent).map_err(|error| with_file(error, own))?);
         if let Some((model, restored)) = &restored {
             restore(model, &pictures, &restored[range])?;
         }
     }
-    let table = if console.json { format!("{:#}\n", json!(rows)).into_bytes() } else { csv(&model, &rows) };
-    match &arguments.output {
-        Some(output) => write_file(output, |writer| writer.write_all(&table)),
-        None => console.print(&table),
-    }
+    Ok(rows)
 }
 
 /// Every probe's path, and its name within the argument that brought it.
@@ -84,27 +125,32 @@ fn probes(inputs: &[PathBuf], console: &mut Console) -> Result<(Vec<PathBuf>, Ve
     Ok((paths, names))
 }
 
-fn name(model: &Recognizer, paths: &[PathBuf], pictures: &ArrayD<f32>) -> Result<Vec<Value>> {
-    if let Some(blank) = pictures.outer_iter().position(|picture| picture.iter().all(|value| value.is_nan())) {
-        return Err(Error::File {
-            path: paths[blank].clone(),
-            cause: "is wholly transparent, so it cannot be named".into(),
-        });
-    }
-    let namings =
-        model.predict(&Observed::new(pictures.view())?, &mut Silent).map_err(|error| with_file(error, paths))?;
-    let familiarity =
-        if let Recognizer::Multifactor(model) = model { Some(model.familiarity(&namings[0])) } else { None };
-    let row = |(probe, path): (usize, &PathBuf)| {
-        let mut row = json!({ "file": path.to_string_lossy(), "labels": {}, "scores": {} });
+/// For each probe, what `start` says of it, its labels and scores, and how sure it is to be no stranger.
+fn name<T: Real>(
+    model: &Recognizer,
+    probes: &ArrayD<T>,
+    start: impl Fn(usize) -> Value,
+    observer: &mut dyn Observer,
+) -> Result<Vec<Value>> {
+    let probes = Observed::new(probes.view())?;
+    let namings = model.predict(&probes, observer)?;
+    let belonging = match model {
+        Recognizer::Multifactor(model) => Some(("familiarity", model.familiarity(&namings[0]).to_vec())),
+        Recognizer::Classifier(own) if model.method().name() == "src" => {
+            Some(("concentration", own.concentration(&probes, observer)?.to_vec()))
+        }
+        _ => None,
+    };
+    let row = |probe: usize| {
+        let mut row = start(probe);
         for (factor, naming) in model.factors().iter().zip(&namings) {
             row["labels"][&factor.name] = json!(factor.levels[naming.levels[probe]]);
             row["scores"][&factor.name] = json!(naming.scores[[probe, naming.levels[probe]]]);
         }
-        familiarity.iter().for_each(|familiarity| row["familiarity"] = json!(familiarity[probe]));
+        belonging.iter().for_each(|(name, values)| row[name] = json!(values[probe]));
         row
     };
-    Ok(paths.iter().enumerate().map(row).collect())
+    Ok((0..probes.shape()[0]).map(row).collect())
 }
 
 fn restore(model: &Multifactor, pictures: &ArrayD<f32>, outputs: &[[PathBuf; 2]]) -> Result<()> {
@@ -117,16 +163,23 @@ fn restore(model: &Multifactor, pictures: &ArrayD<f32>, outputs: &[[PathBuf; 2]]
     Ok(())
 }
 
-fn csv(model: &Recognizer, rows: &[Value]) -> Vec<u8> {
-    let names = || model.factors().iter().map(|factor| &factor.name);
-    let last = matches!(model, Recognizer::Multifactor(_)).then_some("familiarity");
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let scores = names().map(|name| format!("{name}_score")).chain(last.map(str::to_owned));
-    let header: Vec<String> = ["file".to_owned()].into_iter().chain(names().cloned()).chain(scores).collect();
-    let record = |row: &Value| {
-        let scores = names().map(|name| &row["scores"][name]).chain(last.map(|last| &row[last]));
-        let scores = scores.map(|score| format!("{:.4}", score.as_f64().unwrap_or(f64::NAN)));
-        [text(&row["file"])].into_iter().chain(names().map(|name| text(&row["labels"][name]))).chain(scores).collect()
+/// The same rows, flat.
+fn csv(rows: &[Value]) -> Vec<u8> {
+    let cells = |row: &Value| {
+        let mut cells = Vec::new();
+        for (key, value) in row.as_object().into_iter().flatten() {
+            let inner: Vec<_> = value.as_object().map_or_else(|| vec![(key, value)], |inner| inner.iter().collect());
+            cells.extend(inner.into_iter().map(|(name, value)| match key.as_str() {
+                "file" | "row" | "labels" => {
+                    (name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+                }
+                _ => (
+                    name.clone() + if key == "scores" { "_score" } else { "" },
+                    format!("{:.4}", value.as_f64().unwrap_or(f64::NAN)),
+                ),
+            }));
+        }
+        cells.into_iter().unzip::<_, _, Vec<_>, Vec<_>>()
     };
-    table::csv([header].into_iter().chain(rows.iter().map(record)))
+    csv_text(rows.first().map(|row| cells(row).0).into_iter().chain(rows.iter().map(|row| cells(row).1)))
 }

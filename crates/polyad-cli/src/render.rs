@@ -13,8 +13,9 @@ use serde_json::json;
 
 use crate::console::Console;
 use crate::describe::Description;
-use crate::gallery::{load_recognizer, multifactor};
+use crate::gallery::{conform, load_recognizer, multifactor};
 use crate::method::{rank, ranks};
+use crate::outputs::white_of;
 use crate::sheet::contact_sheet;
 
 /// Basis pictures in a row.
@@ -61,9 +62,11 @@ pub fn run(
     console: &mut Console,
 ) -> Result<()> {
     check_output(output, from.iter().chain([path]).map(PathBuf::as_path))?;
-    let (model, conform) = load_recognizer(path, *resize)?;
+    let model = load_recognizer(path)?;
+    let conform = conform(&model, *resize)?;
     let picture = if *bases {
-        sheet(&model, console)?
+        let title = format!("Basis pictures of {}, the strongest first", model.method().name());
+        contact_sheet(&title, &self::bases(&model, console)?).into_dyn()
     } else {
         let (model, ranks) = (multifactor(&model, "render more than its --bases")?, ranks(rank, model.factors())?);
         let blended = |(factor, level): &(String, String)| Setting {
@@ -79,9 +82,7 @@ pub fn run(
             }
             None => model.render(&[settings], &ranks, console)?,
         };
-        // A model that was not fitted to files may be of 8-bit or of larger values.
-        let largest = made.fold(0.0, |largest: f64, &value| largest.max(value));
-        let white = if largest <= 2.0 { 1.0 } else { largest.max(255.0) };
+        let white = white_of(made.fold(0.0, |largest: f64, &value| largest.max(value)));
         made.index_axis(Axis(0), 0).mapv(|value| (value / white) as f32)
     };
     write_picture(output, picture.view(), false)?;
@@ -90,7 +91,8 @@ pub fn run(
     console.show(&description)
 }
 
-fn sheet(model: &Recognizer, console: &mut Console) -> Result<ArrayD<f32>> {
+/// For each factor, its name and its first basis pictures, each from 0 to 1.
+pub fn bases(model: &Recognizer, console: &mut Console) -> Result<Vec<(String, ArrayD<f32>)>> {
     let names = model.factors().iter().map(|factor| factor.name.clone());
     let mut rows: Vec<(String, ArrayD<f64>)> = match model {
         Recognizer::Multifactor(model) => names.zip(model.bases(SHOWN, console)?).collect(),
@@ -110,8 +112,7 @@ fn sheet(model: &Recognizer, console: &mut Console) -> Result<ArrayD<f32>> {
         }
         (name, pictures.mapv(|value| value as f32))
     };
-    let title = format!("Basis pictures of {}, the strongest first", model.method().name());
-    Ok(contact_sheet(&title, &rows.into_iter().map(stretched).collect::<Vec<_>>()).into_dyn())
+    Ok(rows.into_iter().map(stretched).collect())
 }
 
 /// The first patterns of a factor's space, as pictures.

@@ -13,7 +13,7 @@ const SIDE: usize = 128;
 const GAP: usize = 6;
 /// Room for the title.
 const TOP: usize = 32;
-const HOLE: [f32; 3] = [0.15, 0.45, 0.9];
+pub const HOLE: [f32; 3] = [0.15, 0.45, 0.9];
 
 struct Canvas(Array3<f32>);
 

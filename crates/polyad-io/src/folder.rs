@@ -54,7 +54,7 @@ pub fn list_pictures(folder: &Path) -> Result<Listing> {
         }
     }
     if listing.paths.is_empty() {
-        return Err(unreadable(folder, "holds no picture (PNG, PGM, PPM or JPEG)"));
+        return Err(unreadable(folder, "holds no picture (PNG, JPEG, TIFF, BMP, GIF, WebP, PGM or PPM)"));
     }
     Ok(listing)
 }

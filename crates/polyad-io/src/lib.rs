@@ -1,27 +1,40 @@
-//! Files for polyad: NumPy arrays, picture folders, landmarks and models.
+//! Files for polyad: arrays, tables, pictures, video and models.
 //!
 //! Every error names its file. Every output is written beside its destination and then renamed, so a failure
 //! leaves what was there before.
 
 mod array;
+mod checkpoint;
+mod data;
 mod folder;
-mod landmarks;
+mod memory;
 mod model;
 mod output;
 mod pattern;
 mod picture;
+mod pictures;
+mod stream;
 mod table;
+mod video;
 
 use std::path::Path;
 
-pub use array::{AnyArray, array_names, is_array, read_array, write_array};
+pub use array::{AnyArray, Element, Variable, is_array, list_arrays, read_array};
+pub use checkpoint::Checkpoint;
+pub use data::{Data, ReadOptions, check_data_output, read_data, write_data};
 pub use folder::{Listing, list_pictures};
-pub use landmarks::read_landmarks;
+pub use memory::{available_memory, bytes_in};
 pub use model::{load_model, model_from_bytes, model_to_bytes, save_model};
 pub use output::{abandon_outputs, check_output, write_file};
 pub use pattern::Pattern;
-pub use picture::{Conform, is_picture, read_pictures, write_picture};
+pub use picture::{Picture, is_picture, write_picture};
+pub use pictures::{Conform, read_pictures};
 use polyad::Error;
+pub use stream::{ArrayFile, scratch_in, streaming_memory, write_blocks};
+pub use table::{
+    Decimal, Samples, Table, check_grid, csv_text, is_table, read_labels, read_landmarks, read_samples, write_rows,
+};
+pub use video::Frames;
 
 fn unreadable(path: &Path, cause: impl ToString) -> Error {
     Error::File { path: path.to_owned(), cause: cause.to_string() }
@@ -33,4 +46,11 @@ fn refused(path: &Path) -> impl Fn(std::io::Error) -> Error {
 
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|own| extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension)))
+}
+
+/// The first few names.
+fn some_of(names: impl IntoIterator<Item = impl ToString>) -> String {
+    let mut names: Vec<String> = names.into_iter().take(21).map(|name| name.to_string()).collect();
+    names.iter_mut().skip(20).for_each(|name| *name = "…".into());
+    names.join(", ")
 }

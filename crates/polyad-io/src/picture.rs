@@ -1,134 +1,162 @@
-//! Pictures as arrays of values from 0 to 1, with NaN where they are transparent.
+//! One picture, as it is stored.
 
-use std::collections::BTreeMap;
-use std::io::{self, Cursor};
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::io::Cursor;
+use std::path::Path;
 
-use image::codecs::png::PngEncoder;
-use image::imageops::{FilterType, resize};
-use image::{DynamicImage, ExtendedColorType, ImageBuffer, ImageDecoder, ImageEncoder, ImageFormat, ImageReader, Luma};
-use ndarray::{Array3, ArrayD, ArrayViewD, Axis, IxDyn, Zip, s};
-use polyad::solve::Progress;
-use polyad::{Error, Observer, Result, threads};
+use image::{ColorType, DynamicImage, ImageDecoder, ImageFormat, ImageReader};
+use ndarray::{Array3, ArrayViewD, Axis, s};
+use polyad::Result;
 
 use crate::{has_extension, refused, unreadable, write_file};
 
 /// The most pixels in one picture.
-const MOST_PIXELS: u64 = 1 << 27;
+pub const MOST_PIXELS: u64 = 1 << 27;
 
 /// Whether the extension is that of a picture.
 pub fn is_picture(path: &Path) -> bool {
-    has_extension(path, &["png", "jpg", "jpeg", "pgm", "ppm", "pbm", "pnm"])
+    has_extension(path, &["png", "jpg", "jpeg", "tif", "tiff", "bmp", "gif", "webp", "pgm", "ppm", "pbm", "pnm"])
 }
 
-/// What the pictures of one batch must be, or be made.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Conform {
-    /// Height and width. Unset, it is the size that most of the pictures have.
-    pub size: Option<[usize; 2]>,
-    /// Whether pictures of another size are stretched to it, rather than refused.
-    pub resize: bool,
-    /// Whether to keep three channels. Unset, they are kept if any picture has colour.
-    pub colour: Option<bool>,
+/// A picture, upright and at full depth.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Picture {
+    /// Height × width × channels: grey or red, green and blue, and then alpha if their number is even.
+    pub values: Array3<f32>,
+    /// The value of white: 255, 65,535, or 1 for floating point.
+    pub white: f32,
 }
 
-/// Reads pictures, on all threads, as pictures × height × width, and × 3 if in colour.
+impl Picture {
+    /// Reads a picture of any common format.
+    ///
+    /// # Errors
+    /// If the file is cut short or is no picture, or has over 2²⁷ pixels.
+    pub fn read(path: &Path) -> Result<Self> {
+        let image = decode(&std::fs::read(path).map_err(refused(path))?);
+        Ok(Self::of(&image.map_err(|cause| unreadable(path, format!("is cut short or is not one picture ({cause})")))?))
+    }
+
+    pub(crate) fn of(image: &DynamicImage) -> Self {
+        let shape = (image.height() as usize, image.width() as usize, usize::from(image.color().channel_count()));
+        let (values, white) =
+            match (image.as_flat_samples_u8(), image.as_flat_samples_u16(), image.as_flat_samples_f32()) {
+                (Some(narrow), ..) => (narrow.samples.iter().map(|&value| value.into()).collect(), 255.0),
+                (_, Some(wide), _) => (wide.samples.iter().map(|&value| value.into()).collect(), 65535.0),
+                (.., float) => (float.map_or_else(Vec::new, |float| float.samples.to_vec()), 1.0),
+            };
+        Self { values: Array3::from_shape_vec(shape, values).expect("a picture has a value for each channel"), white }
+    }
+
+    /// The number of channels before alpha.
+    pub fn colours(&self) -> usize {
+        (self.values.dim().2 - 1) | 1
+    }
+
+    /// The colours from 0 to 1, with NaN where it is wholly transparent. If all three are equal, there is one.
+    pub fn shades(mut self) -> Array3<f32> {
+        let (colours, channels, mut grey) = (self.colours(), self.values.dim().2, true);
+        self.values /= self.white;
+        if channels == 1 {
+            return self.values;
+        }
+        for mut pixel in self.values.lanes_mut(Axis(2)) {
+            if pixel.get(colours) == Some(&0.0) {
+                pixel.fill(f32::NAN);
+            } else {
+                grey = grey && pixel[colours / 2] == pixel[0] && pixel[colours - 1] == pixel[0];
+            }
+        }
+        self.values.slice_collapse(s![.., .., ..if grey { 1 } else { 3 }]);
+        if self.values.is_standard_layout() { self.values } else { self.values.as_standard_layout().into_owned() }
+    }
+
+    /// Checks, before any work is done, that the format of the extension can hold it without loss.
+    ///
+    /// # Errors
+    /// If it cannot.
+    pub fn check_output(&self, path: &Path) -> Result<()> {
+        let formats: &[&str] = match self.white {
+            1.0 => &["tif", "tiff"],
+            _ if self.values.dim().2 == 2 => &["png"],
+            255.0 => &["png", "tif", "tiff", "bmp", "webp"],
+            _ => &["png", "tif", "tiff"],
+        };
+        if has_extension(path, formats) {
+            return Ok(());
+        }
+        Err(unreadable(path, format!("to keep every value as it is, the name must end in .{}", formats.join(" or ."))))
+    }
+
+    /// The bytes of its file, in the format of the extension of `path`.
+    ///
+    /// # Errors
+    /// As [`Self::check_output`].
+    pub fn encode(&self, path: &Path) -> Result<Vec<u8>> {
+        use ColorType::{L8, L16, La8, La16, Rgb8, Rgb16, Rgb32F, Rgba8, Rgba16, Rgba32F};
+        self.check_output(path)?;
+        let ((height, width, channels), values) = (self.values.dim(), self.values.as_standard_layout());
+        let values = values.as_slice().expect("in standard layout").iter();
+        let (bytes, kinds): (Vec<u8>, _) = match self.white {
+            255.0 => (values.map(|value| (value + 0.5) as u8).collect(), [L8, La8, Rgb8, Rgba8]),
+            1.0 => (values.flat_map(|value| value.to_ne_bytes()).collect(), [L8, La8, Rgb32F, Rgba32F]),
+            _ => (values.flat_map(|value| ((value + 0.5) as u16).to_ne_bytes()).collect(), [L16, La16, Rgb16, Rgba16]),
+        };
+        let kind = kinds
+            .get(channels.wrapping_sub(1))
+            .filter(|kind| usize::from(kind.bytes_per_pixel()) * height * width == bytes.len());
+        let kind = kind.ok_or_else(|| unreadable(path, format!("a picture cannot have {channels} such channels")))?;
+        let (mut file, format) = (Cursor::new(Vec::new()), ImageFormat::from_path(path).unwrap_or(ImageFormat::Png));
+        image::write_buffer_with_format(&mut file, &bytes, width as u32, height as u32, *kind, format)
+            .map_err(|cause| unreadable(path, cause))?;
+        Ok(file.into_inner())
+    }
+
+    /// Writes it in the format of the extension.
+    ///
+    /// # Errors
+    /// As [`Self::check_output`]; and if the file cannot be written.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let bytes = self.encode(path)?;
+        write_file(path, |writer| writer.write_all(&bytes))
+    }
+
+    /// The picture that has these shades: height × width, or × 3, from 0 to 1. NaN is transparent.
+    ///
+    /// # Errors
+    /// If the array has another shape.
+    pub fn from_shades(shades: ArrayViewD<f32>, white: f32) -> Result<Self> {
+        let ([height, width] | [height, width, 1 | 3]) = *shades.shape() else {
+            return Err(polyad::Error::Invalid(format!("an array of shape {:?} is not a picture", shades.shape())));
+        };
+        let (shades, holes) = (shades.as_standard_layout(), shades.iter().any(|value| value.is_nan()));
+        let colours = shades.shape().get(2).copied().unwrap_or(1);
+        let values = shades.as_slice().expect("in standard layout").chunks_exact(colours).flat_map(|pixel| {
+            pixel.iter().copied().chain(holes.then(|| f32::from(!pixel.iter().any(|value| value.is_nan()))))
+        });
+        let shape = (height, width, colours + usize::from(holes));
+        Ok(Self {
+            values: Array3::from_shape_vec(shape, values.map(|value| value * white).collect()).expect("whole pixels"),
+            white,
+        })
+    }
+}
+
+/// Writes [shades](Picture::from_shades) with 8 bits a value, or 16 if `deep`.
 ///
 /// # Errors
-/// If a file is cut short or is no picture, or its size does not conform.
-pub fn read_pictures(paths: &[PathBuf], conform: Conform, observer: &mut dyn Observer) -> Result<ArrayD<f32>> {
-    if conform
-        .size
-        .is_some_and(|[height, width]| !(1..=MOST_PIXELS).contains(&(height as u64).saturating_mul(width as u64)))
-    {
-        return Err(Error::Invalid(format!("a picture must have from 1 to {MOST_PIXELS} pixels")));
-    }
-    let finished = AtomicUsize::new(0);
-    let read = |path: &PathBuf| {
-        let picture = read_picture(path)?;
-        finished.fetch_add(1, Ordering::Relaxed);
-        Ok(match conform.size {
-            Some(size) if conform.resize && picture.shape()[..2] != size => resized(&picture, size),
-            _ => picture,
-        })
-    };
-    let mut proceed = || {
-        observer.progress(Progress {
-            stage: "reading pictures",
-            done: finished.load(Ordering::Relaxed),
-            total: Some(paths.len()),
-        });
-        if observer.cancelled() { Err(Error::Cancelled) } else { Ok(()) }
-    };
-    let pictures: Vec<Array3<f32>> =
-        threads::map(paths.iter(), read, &mut proceed)?.into_iter().collect::<Result<_>>()?;
-
-    let size_of = |picture: &Array3<f32>| [picture.dim().0, picture.dim().1];
-    let mut counts = BTreeMap::new();
-    pictures.iter().for_each(|picture| *counts.entry(size_of(picture)).or_insert(0) += 1);
-    let usual = pictures.iter().rev().map(size_of).max_by_key(|size| counts[size]);
-    let [height, width] = conform.size.or(usual).unwrap_or_default();
-    if let Some((path, odd)) = paths.iter().zip(&pictures).find(|(_, picture)| size_of(picture) != [height, width]) {
-        let ([own_height, own_width], others) =
-            (size_of(odd), if conform.size.is_some() { "the model's are" } else { "the others are" });
-        let option = if conform.size.is_some() { "--resize".to_owned() } else { format!("--resize {width}x{height}") };
-        return Err(unreadable(
-            path,
-            format!("is {own_width}x{own_height} pixels, but {others} {width}x{height}; use {option}"),
-        ));
-    }
-
-    let colour = conform.colour.unwrap_or_else(|| pictures.iter().any(|picture| picture.dim().2 == 3));
-    let shape = [pictures.len(), height, width, 3];
-    let (shape, mut values) = (&shape[..if colour { 4 } else { 3 }], Vec::new());
-    values
-        .try_reserve_exact(shape.iter().product())
-        .map_err(|_| Error::Invalid("the pictures do not fit in memory; use --resize".into()))?;
-    for picture in pictures {
-        let own = picture.as_slice().expect("pictures are contiguous");
-        match (picture.dim().2 == 3, colour) {
-            (true, false) => {
-                values.extend(own.chunks_exact(3).map(|rgb| 0.299 * rgb[0] + 0.587 * rgb[1] + 0.114 * rgb[2]))
-            }
-            (false, true) => values.extend(own.iter().flat_map(|&grey| [grey; 3])),
-            _ => values.extend_from_slice(own),
-        }
-    }
-    Ok(ArrayD::from_shape_vec(IxDyn(shape), values).expect("all pictures have one size"))
-}
-
-/// Height × width × channels, upright. A picture whose three channels are equal has one.
-fn read_picture(path: &Path) -> Result<Array3<f32>> {
-    let bytes = std::fs::read(path).map_err(refused(path))?;
-    let image =
-        decode(&bytes).map_err(|cause| unreadable(path, format!("is cut short or is not a picture ({cause})")))?;
-    let (height, width, channels) =
-        (image.height() as usize, image.width() as usize, usize::from(image.color().channel_count()));
-    let values = match (image.as_flat_samples_u8(), image.as_flat_samples_u16()) {
-        (Some(narrow), _) => narrow.samples.iter().map(|&value| f32::from(value) / 255.0).collect(),
-        (_, wide) => wide.iter().flat_map(|wide| wide.samples).map(|&value| f32::from(value) / 65535.0).collect(),
-    };
-    let mut picture = Array3::from_shape_vec((height, width, channels), values)
-        .map_err(|_| unreadable(path, "has an unknown kind of pixel"))?;
-    if channels == 1 {
-        return Ok(picture);
-    }
-    let (colours, mut grey) = (if image.color().has_color() { 3 } else { 1 }, true);
-    for pixel in picture.as_slice_mut().expect("just made").chunks_exact_mut(channels) {
-        if pixel.get(colours) == Some(&0.0) {
-            pixel.fill(f32::NAN);
-        } else {
-            grey &= pixel[1..colours].iter().all(|&value| value == pixel[0]);
-        }
-    }
-    Ok(picture.slice(s![.., .., ..if grey { 1 } else { 3 }]).as_standard_layout().into_owned())
+/// If the array has another shape, or the file cannot be written.
+pub fn write_picture(path: &Path, shades: ArrayViewD<f32>, deep: bool) -> Result<()> {
+    Picture::from_shades(shades, if deep { 65535.0 } else { 255.0 })?.write(path)
 }
 
 fn decode(bytes: &[u8]) -> std::result::Result<DynamicImage, Box<dyn std::error::Error>> {
     let reader = ImageReader::new(Cursor::new(bytes)).with_guessed_format()?;
-    if reader.format() == Some(ImageFormat::Jpeg) && !jpeg_ends(bytes) {
-        return Err("the JPEG data does not end".into());
+    match reader.format() {
+        Some(ImageFormat::Jpeg) if !jpeg_ends(bytes) => return Err("the JPEG data does not end".into()),
+        Some(ImageFormat::Tiff) if tiff::decoder::Decoder::new(Cursor::new(bytes))?.more_images() => {
+            return Err("it has several pages".into());
+        }
+        _ => {}
     }
     let mut decoder = reader.into_decoder()?;
     let (width, height) = decoder.dimensions();
@@ -153,53 +181,4 @@ fn jpeg_ends(bytes: &[u8]) -> bool {
         rest = rest.get(length..).unwrap_or_default();
     }
     rest.windows(2).rev().any(|pair| pair == [0xFF, 0xD9])
-}
-
-/// A new pixel is the mean of the observed pixels that it covers, and a hole if they are under a quarter of them.
-fn resized(picture: &Array3<f32>, [height, width]: [usize; 2]) -> Array3<f32> {
-    let mut out = Array3::zeros((height, width, picture.dim().2));
-    for (plane, out) in picture.axis_iter(Axis(2)).zip(out.axis_iter_mut(Axis(2))) {
-        let stretched = |value: fn(f32) -> f32| {
-            let image = ImageBuffer::from_fn(plane.ncols() as u32, plane.nrows() as u32, |x, y| {
-                Luma([value(plane[[y as usize, x as usize]])])
-            });
-            resize(&image, width as u32, height as u32, FilterType::Triangle)
-        };
-        let (sums, weights) = (stretched(|value| value.max(0.0)), stretched(|value| f32::from(!value.is_nan())));
-        Zip::indexed(out).for_each(|(y, x), out| {
-            let at = (x as u32, y as u32);
-            *out = if weights[at][0] < 0.25 { f32::NAN } else { sums[at][0] / weights[at][0] };
-        });
-    }
-    out
-}
-
-/// Writes height × width, or height × width × 3, values from 0 to 1 as a PNG. NaN is transparent.
-///
-/// It has 8 bits a value, or 16 if `deep`.
-///
-/// # Errors
-/// If the array has another shape, or the file cannot be written.
-pub fn write_picture(path: &Path, picture: ArrayViewD<f32>, deep: bool) -> Result<()> {
-    use ExtendedColorType::{L8, L16, La8, La16, Rgb8, Rgb16, Rgba8, Rgba16};
-    let (height, width, channels) = match *picture.shape() {
-        [height, width] => (height, width, 1),
-        [height, width, channels @ (1 | 3)] => (height, width, channels),
-        _ => return Err(unreadable(path, format!("an array of shape {:?} is not a picture", picture.shape()))),
-    };
-    let (picture, holes) = (picture.as_standard_layout(), picture.iter().any(|value| value.is_nan()));
-    let pixels = picture.as_slice().expect("in standard layout").chunks_exact(channels);
-    let values = pixels.flat_map(|pixel| {
-        pixel.iter().copied().chain(holes.then(|| f32::from(!pixel.iter().any(|value| value.is_nan()))))
-    });
-    let bytes: Vec<u8> = if deep {
-        values.flat_map(|value| ((value * 65535.0).round() as u16).to_ne_bytes()).collect()
-    } else {
-        values.map(|value| (value * 255.0).round() as u8).collect()
-    };
-    let kind =
-        [[L8, La8, Rgb8, Rgba8], [L16, La16, Rgb16, Rgba16]][usize::from(deep)][channels - 1 + usize::from(holes)];
-    write_file(path, |writer| {
-        PngEncoder::new(writer).write_image(&bytes, width as u32, height as u32, kind).map_err(io::Error::other)
-    })
 }

@@ -16,7 +16,7 @@ use crate::{gram, multiply, threads};
 const GRAM_RANGE: f64 = 1e-8;
 
 /// A factorisation did not converge, which happens only when its input holds NaN or infinity.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct NoConvergence;
 
 /// Eigenvalues or singular values, largest first, with their vectors as columns.

@@ -1,9 +1,11 @@
 //! Arrays, options, errors and Ctrl-C, across the boundary.
 
+use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use ndarray::{Array, Dimension};
 use numpy::{Element, IntoPyArray, PyReadonlyArrayDyn};
+use polyad::solve::Progress;
 use polyad::{Error, Observer};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError, PyValueError};
 use pyo3::prelude::*;
@@ -51,13 +53,34 @@ pub fn raise(error: Error) -> PyErr {
     }
 }
 
-/// Lets Python's signal handlers run now and then, and keeps what they raise.
+thread_local! {
+    /// What is told of the progress of this thread's calls.
+    static WATCHER: RefCell<Option<Py<PyAny>>> = const { RefCell::new(None) };
+}
+
+/// Sets the function that is told the stage, the steps done and the steps in all. Returns the one before it.
+#[pyfunction]
+pub fn watch(watcher: Option<Py<PyAny>>) -> Option<Py<PyAny>> {
+    WATCHER.replace(watcher)
+}
+
+/// Lets Python's signal handlers and the watcher run now and then, and keeps what they raise.
 struct Signals {
+    watcher: Option<Py<PyAny>>,
+    told: Option<Instant>,
     asked: Instant,
     raised: Option<PyErr>,
 }
 
 impl Observer for Signals {
+    fn progress(&mut self, Progress { stage, done, total }: Progress) {
+        let due = self.raised.is_none() && self.told.is_none_or(|told| told.elapsed() > Duration::from_millis(100));
+        if let Some(watcher) = self.watcher.as_ref().filter(|_| due) {
+            self.raised = Python::attach(|py| watcher.call1(py, (stage, done, total))).err();
+            self.told = Some(Instant::now());
+        }
+    }
+
     fn cancelled(&mut self) -> bool {
         if self.raised.is_none() && self.asked.elapsed() > Duration::from_millis(100) {
             self.raised = Python::attach(|py| py.check_signals()).err();
@@ -69,7 +92,8 @@ impl Observer for Signals {
 
 /// Runs `work` while other Python threads go on, and stops it on Ctrl-C.
 pub fn detached<R: Send>(py: Python, work: impl FnOnce(&mut dyn Observer) -> polyad::Result<R> + Send) -> PyResult<R> {
-    let mut signals = Signals { asked: Instant::now(), raised: None };
+    let watcher = WATCHER.with_borrow(|watcher| watcher.as_ref().map(|watcher| watcher.clone_ref(py)));
+    let mut signals = Signals { watcher, told: None, asked: Instant::now(), raised: None };
     let result = py.detach(|| work(&mut signals));
     signals.raised.map_or_else(|| result.map_err(raise), Err)
 }

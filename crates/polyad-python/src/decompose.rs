@@ -9,8 +9,8 @@ use crate::convert::{Mask, Object, borrow, detached, give, observing, parse, wit
 use crate::model::Model;
 
 #[pyfunction]
-pub fn decompose(method: &str, x: Object, mask: Mask, weights: Option<Object>) -> PyResult<Model> {
-    let method: Method = parse(method)?;
+pub fn decompose(method: &str, x: Object, mask: Mask, weights: Option<Object>, modes: &str) -> PyResult<Model> {
+    let (method, modes): (Method, _) = (parse(method)?, parse(modes)?);
     with_precision!(x, |T| {
         let (values, weights) = (borrow::<T>(&x)?, weights.as_ref().map(borrow::<T>).transpose()?);
         let (values, mask, weights) = (
@@ -18,7 +18,9 @@ pub fn decompose(method: &str, x: Object, mask: Mask, weights: Option<Object>) -
             mask.as_ref().map(|mask| mask.as_array()),
             weights.as_ref().map(|weights| weights.as_array()),
         );
-        detached(x.py(), |observer| Ok(Model(method.fit(&Observed::with(values, mask, weights)?, observer)?.into())))
+        detached(x.py(), |observer| {
+            Ok(Model(method.fit(&Observed::with(values, mask, weights)?, observer)?.labelled(modes)?.into()))
+        })
     })
 }
 
@@ -26,16 +28,12 @@ pub fn decompose(method: &str, x: Object, mask: Mask, weights: Option<Object>) -
 impl Model {
     /// The core or the weights, and the factors, in double precision.
     fn parts<'py>(&self, py: Python<'py>) -> PyResult<(Object<'py>, Vec<Option<Object<'py>>>)> {
-        Ok(match &self.decomposition()?.fit.model {
-            Form::Cp(model) => (
-                give(py, model.weights.clone()),
-                model.factors.iter().map(|factor| Some(give(py, factor.clone()))).collect(),
-            ),
-            Form::Tucker(model) => (
-                give(py, model.core.clone()),
-                model.factors.iter().map(|factor| Some(give(py, factor.clone()?))).collect(),
-            ),
-        })
+        let form = &self.decomposition()?.fit.model;
+        let middle = match form {
+            Form::Cp(model) => give(py, model.weights.clone()),
+            Form::Tucker(model) => give(py, model.core.clone()),
+        };
+        Ok((middle, form.factors().into_iter().map(|factor| Some(give(py, factor?.clone()))).collect()))
     }
 
     fn to_tensor<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {

@@ -1,16 +1,49 @@
-//! Readers.
+//! Readers and writers.
 
 use std::path::PathBuf;
 
-use polyad_io::{Conform, Pattern, list_pictures, load_model, read_pictures};
+use polyad_io::{AnyArray, Conform, Frames, Pattern, list_pictures, load_model, read_data, read_pictures, write_data};
 use pyo3::prelude::*;
+use serde_json::json;
 
-use crate::convert::{Object, detached, give};
+use crate::convert::{Object, borrow, detached, give, parse, raise, with_precision};
 use crate::model::Model;
 
 #[pyfunction]
 pub fn load(py: Python, path: PathBuf) -> PyResult<Model> {
     detached(py, |_| load_model(&path).map(Model))
+}
+
+/// The table that an array was read from.
+#[pyclass(frozen, module = "polyad._core")]
+pub struct Table(polyad_io::Table);
+
+/// The values, the modes as JSON, and the table.
+#[pyfunction]
+pub fn read<'py>(py: Python<'py>, path: PathBuf, options: &str) -> PyResult<(Object<'py>, String, Option<Table>)> {
+    let options = parse(options)?;
+    let data = detached(py, |_| read_data(&path, &options))?;
+    let modes = json!(data.modes()).to_string();
+    let values = match data.values {
+        AnyArray::F32(values) => give(py, values),
+        AnyArray::F64(values) => give(py, values),
+    };
+    Ok((values, modes, data.table.map(Table)))
+}
+
+#[pyfunction]
+pub fn check_grid(names: Vec<String>, shape: Vec<usize>, rows: usize) -> PyResult<()> {
+    polyad_io::check_grid(&names, &shape, rows).map_err(raise)
+}
+
+#[pyfunction]
+pub fn write(path: PathBuf, x: Object, like: Option<Bound<Table>>) -> PyResult<()> {
+    let like = like.as_ref().map(|table| &table.get().0);
+    with_precision!(x, |T| {
+        let values = borrow::<T>(&x)?;
+        let values = values.as_array();
+        detached(x.py(), |_| write_data(&path, values, like))
+    })
 }
 
 /// The pictures, their paths, the factors as JSON, and a line on what was skipped.
@@ -19,18 +52,33 @@ pub fn read_folder(
     py: Python<'_>,
     folder: PathBuf,
     pattern: Option<String>,
+    labels: Option<PathBuf>,
     size: Option<[usize; 2]>,
 ) -> PyResult<(Object<'_>, Vec<PathBuf>, String, Option<String>)> {
     let (pictures, listing, factors) = detached(py, |observer| {
-        let pattern = pattern.map(|pattern| pattern.parse::<Pattern>()).transpose()?;
-        let mut listing = list_pictures(&folder)?;
-        let factors = listing.label(pattern.as_ref())?;
-        Ok((
-            read_pictures(&listing.paths, Conform { size, resize: size.is_some(), colour: None }, observer)?,
-            listing,
-            factors,
-        ))
+        let (pattern, mut listing) =
+            (pattern.map(|pattern| pattern.parse::<Pattern>()).transpose()?, list_pictures(&folder)?);
+        let factors =
+            if let Some(table) = labels { listing.label_by_table(&table)? } else { listing.label(pattern.as_ref())? };
+        let conform = Conform { size, resize: size.is_some(), colour: None };
+        Ok((read_pictures(&listing.paths, conform, observer)?, listing, factors))
     })?;
     let skipped = listing.skipped();
-    Ok((give(py, pictures), listing.paths, serde_json::json!(factors).to_string(), skipped))
+    Ok((give(py, pictures), listing.paths, json!(factors).to_string(), skipped))
+}
+
+/// The frames of a clip, one at a time.
+#[pyclass(module = "polyad._core")]
+pub struct Clip(Frames);
+
+#[pymethods]
+impl Clip {
+    #[new]
+    fn open(py: Python, path: PathBuf) -> PyResult<Self> {
+        detached(py, |_| Frames::open(&path, None).map(Self))
+    }
+
+    fn next<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
+        Ok(detached(py, |_| self.0.next().transpose())?.map(|frame| give(py, frame)))
+    }
 }

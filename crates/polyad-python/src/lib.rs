@@ -4,12 +4,14 @@
 
 mod algebra;
 mod align;
+mod away;
 mod convert;
 mod decompose;
 mod evaluate;
 mod files;
 mod linear;
 mod model;
+mod pictures;
 mod pyramid;
 mod recognize;
 mod restore;
@@ -29,15 +31,21 @@ mod _core {
     #[pymodule_export]
     use crate::align::{align_pictures, procrustes};
     #[pymodule_export]
+    use crate::away::{Kept, decompose_away, serve, streaming_memory};
+    #[pymodule_export]
+    use crate::convert::watch;
+    #[pymodule_export]
     use crate::decompose::decompose;
     #[pymodule_export]
     use crate::evaluate::{evaluate, judge, method_named, splits};
     #[pymodule_export]
-    use crate::files::{load, read_folder};
+    use crate::files::{Clip, Table, check_grid, load, read, read_folder, write};
     #[pymodule_export]
     use crate::linear::fit_linear;
     #[pymodule_export]
     use crate::model::Model;
+    #[pymodule_export]
+    use crate::pictures::{Subtractor, background, f_measure, inpaint, similarity};
     #[pymodule_export]
     use crate::pyramid::fit_pyramid;
     #[pymodule_export]

@@ -74,7 +74,7 @@ impl Model {
     fn describe(&self) -> String {
         let description = match &self.0 {
             Fitted::Decomposition(model) => json!({
-                "kind": "decomposition", "method": model.method, "precision": model.precision, "shape": model.fit.model.shape(),
+                "kind": "decomposition", "method": model.method, "precision": model.precision, "shape": model.fit.model.shape(), "modes": model.modes, "robust": model.fit.limit.is_some(),
                 "report": model.fit.report, "messages": messages(&model.fit.report.warnings),
             }),
             Fitted::Linear(model) => json!({
@@ -85,6 +85,9 @@ impl Model {
                 "kind": "ksvd", "method": model.options(), "sample_shape": model.sample_shape(),
                 "report": model.report(), "messages": messages(&model.report().warnings),
             }),
+            Fitted::Background(model) => {
+                json!({ "kind": "background", "frame_shape": model.frame_shape(), "rank": model.rank() })
+            }
             Fitted::Pyramid(model) => json!({ "kind": "pyramid", "method": model.options() }),
             Fitted::Recognizer(model) => json!({
                 "recipes": self.classifier().ok().map(Classifier::recipes),

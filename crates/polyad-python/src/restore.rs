@@ -18,13 +18,17 @@ pub fn complete<'py>(options: &str, x: Object<'py>, mask: Mask) -> PyResult<(Obj
     })
 }
 
-/// The tensor, the outliers, and the report as JSON.
+/// The tensor, the outliers, their scores, and the report as JSON.
 #[pyfunction]
-pub fn repair<'py>(options: &str, x: Object<'py>, mask: Mask) -> PyResult<(Object<'py>, Object<'py>, String)> {
+pub fn repair<'py>(options: &str, x: Object<'py>, mask: Mask) -> PyResult<([Object<'py>; 3], String)> {
     let options = parse(options)?;
     with_precision!(x, |T| {
         let result = observing::<T, _>(&x, &mask, |data, observer| restore::repair(data, &options, observer))?;
         let description = json!({ "report": result.report, "messages": messages(&result.report.fit.warnings) });
-        Ok((give(x.py(), result.tensor), give(x.py(), result.outliers), description.to_string()))
+        let scores = ndarray::Array1::from_iter(result.flagged.iter().map(|own| own.score));
+        Ok((
+            [give(x.py(), result.tensor), give(x.py(), result.outliers), give(x.py(), scores)],
+            description.to_string(),
+        ))
     })
 }

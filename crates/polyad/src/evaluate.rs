@@ -1,5 +1,6 @@
 //! Comparing methods of recognition on the same splits.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use ndarray::{ArrayD, Axis};
@@ -33,6 +34,8 @@ pub struct Accuracy {
     pub deviation: f64,
     /// The share in each split that had such probes.
     pub splits: Vec<f64>,
+    /// Over all splits: each true level and level named, by position, and how often that happened.
+    pub confusion: Vec<[usize; 3]>,
 }
 
 /// How one method did.
@@ -60,25 +63,30 @@ impl Outcome {
     pub fn judge(method: &str, factors: &[Factor], splits: &[Split], attempts: &[Attempt]) -> Result<Self> {
         ensure_shape("the list of attempts", &[attempts.len()], &[splits.len()])?;
         let (mut shares, mut curves) = (vec![Vec::new(); factors.len()], vec![Vec::new(); factors.len()]);
+        let mut counts = vec![BTreeMap::new(); factors.len()];
         for (split, attempt) in splits.iter().zip(attempts) {
             for (position, (factor, naming)) in factors.iter().zip(&attempt.namings).enumerate() {
                 let (share, curve) = judge_factor(factor, split, naming, curves[..position].iter().all(Vec::is_empty))?;
+                for (&probe, &named) in split.probes.iter().zip(&naming.levels) {
+                    *counts[position].entry([factor.samples[probe], named]).or_insert(0) += 1;
+                }
                 shares[position].extend(share);
                 curves[position].extend(curve);
             }
         }
-        let accuracy = |splits: Vec<f64>| {
+        let accuracy = |(splits, counts): (Vec<f64>, BTreeMap<[usize; 2], usize>)| {
             let shares = ndarray::ArrayView1::from(&splits);
             Some(Accuracy {
                 mean: shares.mean()?,
                 deviation: shares.std(f64::from(shares.len() > 1)),
                 splits: splits.clone(),
+                confusion: counts.into_iter().map(|([truth, named], count)| [truth, named, count]).collect(),
             })
         };
         let mean = |time: fn(&Attempt) -> f64| attempts.iter().map(time).sum::<f64>() / attempts.len() as f64;
         Ok(Self {
             method: method.to_owned(),
-            accuracy: shares.into_iter().map(accuracy).collect(),
+            accuracy: shares.into_iter().zip(counts).map(accuracy).collect(),
             roc: curves.iter().find_map(|curves| Roc::mean(curves)),
             fit_time: mean(|attempt| attempt.fit_time),
             predict_time: mean(|attempt| attempt.predict_time),

@@ -59,4 +59,4 @@ pub use error::{Error, Result};
 pub use ndarray;
 pub use polyad_linalg::{Real, threads};
 pub use solve::{Observer, Report, Silent};
-pub use tensor::Observed;
+pub use tensor::{Observed, Tensor};

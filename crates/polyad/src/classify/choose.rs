@@ -37,7 +37,6 @@ fn recipes(method: &ClassifierMethod, options: &FilterOptions, front_ends: &[Fro
     let nonzeros = (sparse && options.published).then(|| options.nonzeros.unwrap_or(30));
     let penalty =
         options.penalty.or((nonzeros.is_some() || options.grouped || options.weights.is_some()).then_some(0.01));
-    let alpha = (sparse && !options.published).then(|| options.alpha.unwrap_or(0.03));
     let mut all = Vec::new();
     for (&front_end, &(whitening, shrinkage)) in
         front_ends.iter().flat_map(|own| whitenings.iter().map(move |whitening| (own, whitening)))
@@ -51,11 +50,8 @@ fn recipes(method: &ClassifierMethod, options: &FilterOptions, front_ends: &[Fro
                 options.kernel.unwrap_or(!linear).then(|| options.width.unwrap_or(width)),
                 options.ridge.unwrap_or(ridge),
             );
-            for alpha in [alpha, alpha.and(options.alpha)] {
-                let recipe =
-                    Recipe { whitening, shrinkage, nonzeros, alpha, width, ridge, penalty, ..front_end.into() };
-                all.extend((!all.contains(&recipe)).then_some(recipe));
-            }
+            let recipe = Recipe { whitening, shrinkage, nonzeros, width, ridge, penalty, ..front_end.into() };
+            all.extend((!all.contains(&recipe)).then_some(recipe));
         }
     }
     all.truncate(if penalty.is_some() { 1 } else { usize::MAX });
@@ -72,6 +68,7 @@ pub struct Choice<'a> {
 }
 
 impl Choice<'_> {
+    /// The filters are settled first. Only then are SCFA's codes tried, which cost far more.
     pub fn best(
         &self,
         method: &ClassifierMethod,
@@ -79,7 +76,16 @@ impl Choice<'_> {
         pictures: bool,
         observer: &mut dyn Observer,
     ) -> Result<Recipe> {
-        let mut recipes = recipes(method, self.options, front_ends, pictures);
+        let filters = self.among(recipes(method, self.options, front_ends, pictures), observer)?;
+        if !matches!(method, ClassifierMethod::Scfa(_)) || self.options.published {
+            return Ok(filters);
+        }
+        let coded = Recipe { alpha: self.options.alpha.or(Some(0.03)), accuracy: None, ..filters };
+        self.among([coded].into_iter().chain(self.options.alpha.is_none().then_some(filters)).collect(), observer)
+    }
+
+    /// The first of the recipes that no other clearly beats.
+    fn among(&self, mut recipes: Vec<Recipe>, observer: &mut dyn Observer) -> Result<Recipe> {
         let seen = seen_samples(self.classes, SAMPLES, self.seed);
         let splits = Protocol { seed: self.seed, ..Protocol::default() }.splits(&[self.classes.select(&seen)]);
         let Some(splits) = splits.ok().filter(|_| recipes.len() > 1) else { return Ok(recipes[0]) };

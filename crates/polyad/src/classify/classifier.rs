@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::choose::Choice;
 use super::filters::Design;
-use super::{ClassifierMethod, ClassifierOptions, Head, Parts, Recipe, correlation, label_consistent};
+use super::{ClassifierMethod, ClassifierOptions, Head, Parts, Recipe, correlation, label_consistent, representation};
 use crate::error::{ensure, ensure_room};
 use crate::label::{Factor, Naming, ensure_labelled};
 use crate::multifactor::best_front_ends;
@@ -53,7 +53,9 @@ fn ensure_size(method: &ClassifierMethod, factors: &[Factor]) -> Result<()> {
         Mace(_) | Otsdf(_) => return Ok(()),
         Scfa(options) if options.published => None,
         Scfa(options) | Kcfa(options) | Cfa(options) => options.atoms,
-        Ksvd(options) | Dksvd(options) | Lcksvd1(options) | Lcksvd(options) => options.atoms.or(Some(15)),
+        Ksvd(options) | Dksvd(options) | Lcksvd1(options) | Lcksvd(options) => {
+            options.atoms.or(Some(label_consistent::ATOMS))
+        }
         Src(_) => None,
     };
     for factor in factors {
@@ -98,7 +100,10 @@ fn fit_head(
                     .reversed_axes(),
             );
         }
-        Src(options) => (head.recipe.alpha, head.parts.atoms) = (options.alpha.or(Some(0.002)), Some(rows)),
+        Src(options) => {
+            head.recipe.alpha = Some(options.alpha.unwrap_or_else(|| representation::penalty(&rows)));
+            head.parts.atoms = Some(rows);
+        }
         Ksvd(options) | Dksvd(options) | Lcksvd1(options) | Lcksvd(options) => {
             let nonzeros = *head.recipe.nonzeros.insert(options.nonzeros.unwrap_or((rows.ncols() / 2).clamp(1, 30)));
             [head.parts.atoms, head.parts.sums] =

@@ -73,7 +73,7 @@ impl Design {
         let inputs = match nonzeros {
             None => rows,
             Some(nonzeros) => {
-                let codes = codes_of_others(&rows, &atoms, &owners, classes, nonzeros, observer)?;
+                let codes = codes(rows.view(), &Dictionary::of(atoms.view()), nonzeros, observer)?;
                 head.parts.code_gains =
                     (whitening == Whitening::Power).then(|| power_gains(codes.view(), None, tradeoff));
                 head.whitened_codes(codes)
@@ -146,29 +146,4 @@ impl Design {
         (self.head.recipe.sharpness, self.head.parts.filters) = (sharpness, Some(filters));
         Ok(())
     }
-}
-
-/// The samples' codes. A sample that is itself an atom would be coded as just that, so a sixteenth of the atoms at a
-/// time is left out, with the samples that they are.
-fn codes_of_others(
-    rows: &Array2<f32>,
-    atoms: &Array2<f32>,
-    owners: &[usize],
-    classes: &Factor,
-    nonzeros: usize,
-    observer: &mut dyn Observer,
-) -> Result<Array2<f32>> {
-    const PARTS: usize = 16;
-    if owners != classes.samples || atoms != rows {
-        return codes(rows.view(), &Dictionary::of(atoms.view()), nonzeros, observer);
-    }
-    let (mut all, order) = (Array2::zeros((rows.nrows(), atoms.nrows())), classes.members().concat());
-    for part in 0..PARTS.min(order.len()) {
-        let (own, mut others): (Vec<usize>, _) =
-            (order.iter().copied().skip(part).step_by(PARTS).collect(), atoms.clone());
-        own.iter().for_each(|&atom| others.row_mut(atom).fill(0.0));
-        let found = codes(rows.select(Axis(0), &own).view(), &Dictionary::of(others.view()), nonzeros, observer)?;
-        own.iter().zip(found.outer_iter()).for_each(|(&sample, code)| all.row_mut(sample).assign(&code));
-    }
-    Ok(all)
 }

@@ -14,6 +14,9 @@ use crate::sparse::{Dictionary, Ksvd, KsvdOptions, PursuitOptions, omp};
 use crate::vision::stacked;
 use crate::{Observed, Result};
 
+/// The atoms for each class, unless an option says otherwise.
+pub const ATOMS: usize = 32;
+
 fn learned(
     rows: ArrayView2<f32>,
     start: Option<&Dictionary>,
@@ -78,7 +81,7 @@ pub fn fit(
     seed: u64,
     observer: &mut dyn Observer,
 ) -> Result<[Array2<f32>; 2]> {
-    let (each, targets) = (options.atoms.unwrap_or(15), indicators(&classes.samples, classes.levels.len()));
+    let (each, targets) = (options.atoms.unwrap_or(ATOMS), indicators(&classes.samples, classes.levels.len()));
     let (first, owners) = class_atoms(rows, classes, each, nonzeros.min(each.div_ceil(3)), seed, observer)?;
     let regress = |atoms: &Array2<f32>, observer: &mut dyn Observer| {
         least_squares(codes(rows, &Dictionary::of(atoms.view()), nonzeros, observer)?.view(), targets.view(), 0.1)

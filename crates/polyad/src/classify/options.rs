@@ -112,7 +112,8 @@ pub struct CorrelationOptions {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SrcOptions {
-    /// The penalty of the codes; 0.002 if unset. Samples are of unit length.
+    /// The penalty of the codes, for samples of unit length. Unset, it is a twentieth of 1 − the usual cosine between
+    /// a sample and its nearest.
     pub alpha: Option<f64>,
     /// Whether a probe may also have a sparse error of any size.
     pub occlusion: bool,
@@ -122,7 +123,7 @@ pub struct SrcOptions {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct DictionaryOptions {
-    /// The atoms for each class; 15 if unset. A class has no more than it has samples.
+    /// The atoms for each class; 32 if unset. A class has no more than it has samples.
     pub atoms: Option<usize>,
     /// The atoms in a code; 30 if unset, but at most half the values of a sample.
     pub nonzeros: Option<usize>,

@@ -1,6 +1,6 @@
 //! Sparse representation classification: which class's part of the code explains a probe best.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 use polyad_linalg::fused::clip;
 use polyad_linalg::multiply;
 
@@ -12,6 +12,16 @@ use crate::{Observed, Result};
 
 /// Rounds of fitting the code and the error in turn.
 const ROUNDS: usize = 6;
+
+/// A penalty that grows with what the nearest sample leaves unexplained, so that codes stay sparse on any data.
+pub fn penalty(atoms: &Array2<f32>) -> f64 {
+    let step = atoms.nrows().div_ceil(128);
+    let products = multiply(&atoms.slice(s![..;step, ..]), &atoms.t());
+    let gap = |cosines: ArrayView1<f32>| {
+        cosines.iter().map(|&cosine| 1.0 - cosine).filter(|&gap| gap > 1e-5).fold(1.0, f32::min)
+    };
+    0.05 * median(products.outer_iter().map(|cosines| gap(cosines).into()).collect())
+}
 
 /// The probes, with their occlusion taken out and at unit length again, and their codes.
 ///

@@ -2,38 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use ndarray::{Array2, ArrayD, Ix2, Zip, s};
+use ndarray::{Array2, ArrayD, Ix2, Zip};
 use polyad_linalg::{Real, cast, fused};
-use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::score::Spread;
 use crate::solve::Observer;
 use crate::tensor::pass::{Block, Cut, Merge, Pass, Patch, State};
-use crate::tensor::product::times_each;
 use crate::tensor::runner::Runner;
+use crate::tensor::sketch::Project;
 use crate::tensor::{Factored, in_memory_order};
-use crate::{Observed, Result};
-
-/// The data times the transpose of each given factor. Modes without one stay as they are.
-#[derive(Serialize)]
-struct Project<T> {
-    factors: Vec<Option<Array2<T>>>,
-}
-
-impl<T: Real> Pass<T> for Project<T> {
-    type Summary = Patch<T>;
-
-    fn cut(&self) -> Cut {
-        Cut::Long((0..self.factors.len()).filter(|&mode| self.factors[mode].is_some()).collect())
-    }
-
-    fn map(&self, block: &Block<T>, _: &mut State<T>) -> Patch<T> {
-        let rows =
-            |mode: usize| Some(self.factors[mode].as_ref()?.slice(s![block.ranges[mode].clone(), ..]).reversed_axes());
-        let projected = times_each(block.values().view(), rows).into_owned();
-        Patch::new(block, projected, |mode| self.factors[mode].is_none().then_some(mode))
-    }
-}
+use crate::{Result, Tensor};
 
 /// The data times the transpose of `factor(mode)` in each mode that has one.
 pub fn project<'f, T: Real>(
@@ -51,13 +31,14 @@ pub fn matrix<T: Real>(patch: Patch<T>) -> Array2<f64> {
 }
 
 /// The norm of what a model leaves of the observed values, and where that exceeds a threshold.
-#[derive(Serialize)]
-struct Residual<'a, M> {
-    model: &'a M,
+#[derive(Serialize, Deserialize)]
+pub struct Residual<M> {
+    model: M,
     threshold: Option<Spread>,
 }
 
-struct Norm(f64);
+#[derive(Serialize, Deserialize)]
+pub struct Norm(f64);
 
 impl Merge for Norm {
     fn merge(&mut self, other: Self) {
@@ -65,7 +46,7 @@ impl Merge for Norm {
     }
 }
 
-impl<T: Real, M: Factored<T>> Pass<T> for Residual<'_, M> {
+impl<T: Real, M: Factored<T> + Serialize + DeserializeOwned> Pass<T> for Residual<M> {
     type Summary = (Norm, Option<Patch<u8>>);
 
     fn cut(&self) -> Cut {
@@ -85,24 +66,26 @@ impl<T: Real, M: Factored<T>> Pass<T> for Residual<'_, M> {
     }
 }
 
-/// The relative error of `model` on the observed entries, and the entries that it misses by more than `threshold`.
+/// The relative error of `model` on the observed entries, and, in memory, those that it misses by more than `threshold`.
 pub fn residual<T: Real>(
-    data: &Observed<T>,
-    model: &impl Factored<T>,
+    data: &Tensor<T>,
+    model: &(impl Factored<T> + Clone + Serialize + DeserializeOwned),
     threshold: Option<Spread>,
     observer: &mut dyn Observer,
 ) -> Result<(f64, Option<ArrayD<bool>>)> {
-    let (Norm(norm), flags) = Runner::around(data, 1.0).run(&Residual { model, threshold }, observer)?;
+    let pass = Residual { model: model.clone(), threshold: threshold.filter(|_| data.is_in_memory()) };
+    let (Norm(norm), flags) = Runner::around(data, 1.0).run(&pass, observer)?;
     Ok((if norm > 0.0 { norm / data.norm() } else { 0.0 }, flags.map(|flags| flags.into_array().mapv(|flag| flag > 0))))
 }
 
 /// Counts the non-zero observed values by size, four bins to a factor of two.
-#[derive(Serialize)]
-struct Sizes {
+#[derive(Serialize, Deserialize)]
+pub struct Sizes {
     unit: f64,
 }
 
-struct Histogram(BTreeMap<usize, usize>);
+#[derive(Serialize, Deserialize)]
+pub struct Histogram(BTreeMap<usize, usize>);
 
 /// The bits of an `f64` below its exponent and first two binary places.
 const BIN_SHIFT: u32 = 50;
@@ -130,7 +113,7 @@ impl<T: Real> Pass<T> for Sizes {
 }
 
 /// About the median size of the non-zero observed values; zero if there are none.
-pub fn typical_size<T: Real>(data: &Observed<T>, observer: &mut dyn Observer) -> Result<f64> {
+pub fn typical_size<T: Real>(data: &Tensor<T>, observer: &mut dyn Observer) -> Result<f64> {
     if data.largest() == 0.0 {
         return Ok(0.0);
     }

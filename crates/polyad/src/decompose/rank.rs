@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::ensure;
 use crate::solve::Warning;
-use crate::{Observed, Result};
+use crate::{Result, Tensor};
 
 /// How many components to keep.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub enum Rank {
 pub type Ranks = Vec<Option<usize>>;
 
 /// Lowers each rank to the observed slices of its mode and to the product of the other ranks.
-pub fn clamped<T: Real>(asked: &[Option<usize>], data: &Observed<T>, warnings: &mut Vec<Warning>) -> Result<Ranks> {
+pub fn clamped<T: Real>(asked: &[Option<usize>], data: &Tensor<T>, warnings: &mut Vec<Warning>) -> Result<Ranks> {
     let (shape, order) = (data.shape(), data.shape().len());
     ensure!(asked.len() == order, "a tensor of shape {shape:?} needs {order} ranks, not {}", asked.len());
     ensure!(!asked.contains(&Some(0)), "a rank must be at least 1");

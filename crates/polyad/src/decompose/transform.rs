@@ -8,7 +8,6 @@ use super::regress::{BATCH, Regression};
 use super::typical_size;
 use crate::error::{ensure_room, ensure_shape};
 use crate::solve::{Observer, check};
-use crate::tensor::pass::Reading;
 use crate::tensor::product::times_each;
 use crate::tensor::{Cp, Factored, Tucker, column_products, ensure_mode, fold, kronecker, norm, unfolded};
 use crate::{Observed, Result};
@@ -137,11 +136,11 @@ pub fn transform<T: Real, U: Real>(
     let mut regression = Regression::new((basis / basis_unit).view(), robust);
     regression.nonnegative = nonnegative;
 
-    let batch = BATCH.max((1usize << 15) * expected[mode] / data.values().len());
+    let batch = BATCH.max((1usize << 15) * expected[mode] / data.entries());
     let fit = |start: usize| -> Result<_> {
         let mut ranges: Vec<_> = expected.iter().map(|&size| 0..size).collect();
         ranges[mode] = start..expected[mode].min(start + batch);
-        let block = data.block(ranges, Reading { scale: 1.0, filled: None });
+        let block = data.block(ranges);
         let samples = unfolded(block.values().view(), mode).mapv(|value| (value.wide() / unit).clamp(-1e100, 1e100));
         let fit = regression.fit(samples.view())?;
         let misses = samples.as_standard_layout().into_owned() - &fit.fitted;

@@ -64,6 +64,22 @@ impl From<i64> for Label {
     }
 }
 
+/// One mode of a labelled tensor, such as the station or the day.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mode {
+    /// What the mode is called.
+    pub name: String,
+    /// The label of each of its slices.
+    pub levels: Vec<Label>,
+}
+
+impl Mode {
+    /// The first few labels, in words.
+    pub fn some_levels(&self) -> String {
+        some_of(self.levels.iter())
+    }
+}
+
 /// One way in which samples vary, such as the person or the light, and each sample's level of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Factor {

@@ -2,7 +2,7 @@
 
 mod factor;
 
-pub use factor::{Factor, Label};
+pub use factor::{Factor, Label, Mode};
 use ndarray::{Array2, ArrayView1};
 use polyad_linalg::Real;
 

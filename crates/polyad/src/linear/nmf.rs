@@ -50,7 +50,9 @@ pub fn fit<T: Real>(data: &Observed<T>, options: &NmfOptions, observer: &mut dyn
     let (alpha, total) = ((alpha * scale).min(1e30), (data.norm() * scale).powi(2).max(f64::MIN_POSITIVE));
     let mut best = start(rows.view(), *components, *seed, observer)?;
     let mut warnings = shortfall(components.unwrap_or(0), best.parts.nrows())?;
-    warnings.extend(Some(data.negatives()?).filter(|&count| count > 0).map(|count| Warning::NegativeData { count }));
+    warnings.extend(
+        Some(data.negatives(observer)?).filter(|&count| count > 0).map(|count| Warning::NegativeData { count }),
+    );
 
     let (mut ahead, mut momentum, mut lowest, mut recent) = (best.clone(), 0.3f64, f64::INFINITY, Vec::new());
     let mut report = stopping.iterate(2000, observer, |_| {

@@ -1,6 +1,8 @@
 //! Any decomposition, whatever its method and precision.
 
-use ndarray::{Array1, ArrayD};
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, ArrayD, ArrayViewD, Zip};
 use polyad_linalg::Real;
 use serde::{Deserialize, Serialize};
 
@@ -8,9 +10,11 @@ use crate::decompose::{
     CpOptions, Fit, HosvdOptions, L1Options, TransformOptions, Transformed, TuckerOptions, cp, hosvd, hosvd_l1,
     leverage, svd_l1, transform, tucker,
 };
+use crate::error::{ensure, ensure_shape};
+use crate::label::Mode;
 use crate::solve::Observer;
 use crate::tensor::{Cp, Factored, Tucker};
-use crate::{Observed, Result};
+use crate::{Observed, Result, Tensor};
 
 /// A decomposition with its options.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,6 +60,8 @@ pub struct Decomposition {
     pub precision: Precision,
     /// The factors, the report and the outliers.
     pub fit: Fit<Form>,
+    /// The name and the labels of each mode; none if the data had none.
+    pub modes: Vec<Mode>,
 }
 
 impl Method {
@@ -63,7 +69,12 @@ impl Method {
     ///
     /// # Errors
     /// Those of the method.
-    pub fn fit<T: Real>(self, data: &Observed<T>, observer: &mut dyn Observer) -> Result<Decomposition> {
+    pub fn fit<'a, T: Real>(
+        self,
+        data: &impl AsRef<Tensor<'a, T>>,
+        observer: &mut dyn Observer,
+    ) -> Result<Decomposition> {
+        let data = data.as_ref();
         let form = |model: Tucker<T>| Form::Tucker(model.cast());
         let fit = match &self {
             Self::Tucker(options) => tucker(data, options, observer)?.map(form),
@@ -73,11 +84,34 @@ impl Method {
             Self::SvdL1(options) => svd_l1(data, options, observer)?.map(|svd| form(svd.into())),
         };
         let precision = if T::EPSILON > f64::EPSILON { Precision::Float32 } else { Precision::Float64 };
-        Ok(Decomposition { method: self, precision, fit })
+        Ok(Decomposition { method: self, precision, fit, modes: Vec::new() })
     }
 }
 
 impl Decomposition {
+    /// The same model with these labels.
+    ///
+    /// # Errors
+    /// If there are some, and they do not have its shape.
+    pub fn labelled(self, modes: Vec<Mode>) -> Result<Self> {
+        if !modes.is_empty() {
+            let sizes: Vec<usize> = modes.iter().map(|mode| mode.levels.len()).collect();
+            ensure_shape("the grid of labels", &sizes, &self.fit.model.shape())?;
+        }
+        Ok(Self { modes, ..self })
+    }
+
+    /// For a block of the data that has these ranges of indices, true at each outlier.
+    ///
+    /// # Errors
+    /// If the fit was not robust, or the block is not one of the model's tensor.
+    pub fn outliers_in<T: Real>(&self, ranges: &[Range<usize>], values: ArrayViewD<T>) -> Result<ArrayD<bool>> {
+        let limit = self.fit.limit.ok_or_else(|| crate::Error::Invalid("only a robust fit has outliers".into()))?;
+        let fitted = self.fit.model.block(ranges)?;
+        ensure_shape("the block", values.shape(), fitted.shape())?;
+        Ok(Zip::from(&values).and(&fitted).map_collect(|value, &fitted| limit.is_exceeded(value.wide(), fitted)))
+    }
+
     /// [`transform`] under the constraint that the model was fitted with and, unless `robust` is set, under its loss.
     ///
     /// # Errors
@@ -90,7 +124,11 @@ impl Decomposition {
         observer: &mut dyn Observer,
     ) -> Result<Transformed> {
         let nonnegative = matches!(&self.method, Method::Cp(options) if options.nonnegative);
-        let options = TransformOptions { mode, robust: robust.unwrap_or(self.fit.outliers.is_some()), nonnegative };
+        let options = TransformOptions {
+            mode,
+            robust: robust.unwrap_or(self.fit.outliers.is_some() || self.fit.limit.is_some()),
+            nonnegative,
+        };
         match &self.fit.model {
             Form::Tucker(model) => transform(model, data, &options, observer),
             Form::Cp(model) => transform(model, data, &options, observer),
@@ -110,6 +148,14 @@ impl Form {
         }
     }
 
+    /// For each mode, size × rank; `None` for one that is left whole.
+    pub fn factors(&self) -> Vec<Option<&Array2<f64>>> {
+        match self {
+            Self::Tucker(model) => model.factors.iter().map(Option::as_ref).collect(),
+            Self::Cp(model) => model.factors.iter().map(Some).collect(),
+        }
+    }
+
     /// The shape of the tensor.
     pub fn shape(&self) -> Vec<usize> {
         match self {
@@ -124,6 +170,22 @@ impl Form {
             Self::Tucker(model) => model.core.shape().to_vec(),
             Self::Cp(model) => vec![model.weights.len()],
         }
+    }
+
+    /// The block of the tensor that has these ranges of indices.
+    ///
+    /// # Errors
+    /// If there is not one range inside each mode.
+    pub fn block(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>> {
+        let shape = self.shape();
+        let inside = ranges.len() == shape.len()
+            && ranges.iter().zip(&shape).all(|(range, &size)| range.start <= range.end && range.end <= size);
+        ensure!(inside, "the block {ranges:?} is not within the shape {shape:?}");
+        Ok(match self {
+            _ if ranges.iter().any(Range::is_empty) => ArrayD::zeros(ranges.iter().map(Range::len).collect::<Vec<_>>()),
+            Self::Tucker(model) => model.block(ranges),
+            Self::Cp(model) => model.block(ranges),
+        })
     }
 
     /// The whole tensor.

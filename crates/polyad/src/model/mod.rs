@@ -11,6 +11,7 @@ pub use recognizer::{Recognition, Recognizer};
 pub use stored::{Stored, StoredArray};
 
 use crate::linear::Linear;
+use crate::restore::Background;
 use crate::sparse::Ksvd;
 use crate::vision::SpatialPyramid;
 
@@ -25,6 +26,8 @@ pub enum Model {
     Ksvd(Box<Ksvd>),
     /// Features of whole pictures.
     Pyramid(Box<SpatialPyramid>),
+    /// The background of a scene.
+    Background(Box<Background>),
     /// A model that names factors.
     Recognizer(Recognizer),
 }
@@ -50,6 +53,12 @@ impl From<Ksvd> for Model {
 impl From<SpatialPyramid> for Model {
     fn from(model: SpatialPyramid) -> Self {
         Self::Pyramid(Box::new(model))
+    }
+}
+
+impl From<Background> for Model {
+    fn from(model: Background) -> Self {
+        Self::Background(Box::new(model))
     }
 }
 

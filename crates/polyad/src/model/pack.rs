@@ -18,22 +18,22 @@ impl Stored {
         self.arrays.insert(name.into(), array);
     }
 
-    fn put_decomposition(&mut self, Decomposition { method, precision, fit }: &Decomposition) -> Described {
-        let factors: Vec<_> = match &fit.model {
-            Form::Cp(cp) => {
-                self.put("weights", &cp.weights, *precision);
-                cp.factors.iter().map(Some).collect()
-            }
-            Form::Tucker(tucker) => {
-                self.put("core", &tucker.core, *precision);
-                tucker.factors.iter().map(Option::as_ref).collect()
-            }
-        };
-        for (mode, factor) in factors.into_iter().enumerate() {
+    fn put_decomposition(&mut self, Decomposition { method, precision, fit, modes }: &Decomposition) -> Described {
+        match &fit.model {
+            Form::Cp(cp) => self.put("weights", &cp.weights, *precision),
+            Form::Tucker(tucker) => self.put("core", &tucker.core, *precision),
+        }
+        for (mode, factor) in fit.model.factors().into_iter().enumerate() {
             factor.into_iter().for_each(|factor| self.put(format!("factor.{mode}"), factor, *precision));
         }
         self.arrays.extend(fit.outliers.clone().map(|outliers| ("outliers".into(), StoredArray::Bool(outliers))));
-        Described::Decomposition { method: method.clone(), precision: *precision, report: fit.report.clone() }
+        Described::Decomposition {
+            method: method.clone(),
+            precision: *precision,
+            report: fit.report.clone(),
+            modes: modes.clone(),
+            limit: fit.limit,
+        }
     }
 
     fn put_linear(&mut self, prefix: &str, model: &Linear) {
@@ -103,6 +103,11 @@ impl From<&Model> for Stored {
             Model::Pyramid(model) => {
                 stored.put("atoms", &model.dictionary.atoms(), Precision::Float64);
                 Described::Pyramid { options: model.options.clone(), dictionary: model.dictionary.learned.clone() }
+            }
+            Model::Background(model) => {
+                stored.put("pictures", &model.pictures, Precision::Float32);
+                stored.put("tolerance", &model.tolerance, Precision::Float32);
+                Described::Background(model.learned.clone())
             }
             Model::Recognizer(Recognizer::Classifier(model)) => stored.put_classifier(model),
             Model::Recognizer(Recognizer::Multifactor(model)) => stored.put_multifactor(model),

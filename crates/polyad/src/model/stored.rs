@@ -6,7 +6,9 @@ use ndarray::ArrayD;
 use serde::{Deserialize, Serialize};
 
 use super::{Method, Precision};
-use crate::{Report, classify, linear, multifactor, sparse, vision};
+use crate::decompose::Limit;
+use crate::label::Mode;
+use crate::{Report, classify, linear, multifactor, restore, sparse, vision};
 
 /// The newest format. Every earlier one must still open.
 pub(super) const FORMAT_VERSION: u64 = 2;
@@ -43,6 +45,9 @@ pub(super) enum Described {
         method: Method,
         precision: Precision,
         report: Report,
+        #[serde(default)]
+        modes: Vec<Mode>,
+        limit: Option<Limit>,
     },
     Linear(linear::Learned),
     Ksvd(sparse::Learned),
@@ -50,6 +55,7 @@ pub(super) enum Described {
         options: vision::PyramidOptions,
         dictionary: sparse::Learned,
     },
+    Background(restore::background::Learned),
     Classifier(classify::Described),
     Multifactor(multifactor::Learned),
     Nearest {

@@ -11,6 +11,7 @@ use crate::decompose::Fit;
 use crate::error::{ensure, ensure_shape};
 use crate::linear::{self, Discriminants, Linear, Parts};
 use crate::multifactor::{Cleaner, Multifactor, Variant};
+use crate::restore::Background;
 use crate::sparse::Ksvd;
 use crate::tensor::{Cp, Tucker};
 use crate::vision::SpatialPyramid;
@@ -98,7 +99,7 @@ impl TryFrom<Stored> for Model {
             "the model has format version {format_version}, newer than this polyad reads ({FORMAT_VERSION}); upgrade polyad"
         );
         Ok(match serde_json::from_str::<Metadata>(&stored.metadata).map_err(broken)?.model {
-            Described::Decomposition { method, precision, report } => {
+            Described::Decomposition { method, precision, report, modes, limit } => {
                 let model = if let Method::Cp(_) = method {
                     Form::Cp(stored.take_cp()?)
                 } else {
@@ -111,12 +112,17 @@ impl TryFrom<Stored> for Model {
                     }
                     _ => None,
                 };
-                Decomposition { method, precision, fit: Fit { model, report, outliers } }.into()
+                Decomposition { method, precision, fit: Fit { model, report, outliers, limit }, modes: Vec::new() }
+                    .labelled(modes)?
+                    .into()
             }
             Described::Linear(learned) => stored.take_linear("", learned)?.into(),
             Described::Ksvd(learned) => Ksvd::assemble(learned, stored.take("atoms")?)?.into(),
             Described::Pyramid { options, dictionary } => {
                 SpatialPyramid { options, dictionary: Ksvd::assemble(dictionary, stored.take("atoms")?)? }.into()
+            }
+            Described::Background(learned) => {
+                Background::assemble(learned, stored.take("pictures")?, stored.take("tolerance")?)?.into()
             }
             Described::Classifier(described) => {
                 let parts =

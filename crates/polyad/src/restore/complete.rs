@@ -139,7 +139,7 @@ pub fn complete<T: Real>(
     use CompleteMethod::{Falrtc, Halrtc, Lrtc, Silrtc};
     let (CompleteOptions { method, alpha, relaxation, stopping }, shape) = (options, data.shape());
     stopping.validate()?;
-    let short_side = |&size: &usize| size.min(data.values().len() / size);
+    let short_side = |&size: &usize| size.min(data.entries() / size);
     let ranked = shape.iter().any(|size| short_side(size) > 1);
     ensure!(ranked || data.is_complete(), "an array of shape {shape:?} has no second mode to fill its holes from");
     let default =

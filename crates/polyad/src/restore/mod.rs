@@ -1,11 +1,15 @@
 //! Giving back the data itself, with its holes filled.
 
+pub(crate) mod background;
 mod complete;
+mod inpaint;
 mod ladder;
 mod repair;
 mod shrink;
 
+pub use background::{Background, BackgroundOptions, Separated, Subtractor, background};
 pub use complete::{CompleteMethod, CompleteOptions, Completed, complete};
+pub use inpaint::{InpaintMethod, InpaintOptions, InpaintReport, Inpainted, Mix, inpaint};
 use ndarray::{ArrayD, Axis};
 use polyad_linalg::Real;
 pub use repair::{RepairOptions, RepairReport, Repaired, repair};

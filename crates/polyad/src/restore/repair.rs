@@ -11,7 +11,7 @@ use crate::decompose::rank::ceiling;
 use crate::decompose::tucker::search::{Search, grow};
 use crate::decompose::{Rank, TuckerOptions, tucker};
 use crate::error::ensure;
-use crate::score::{HeldOut, Loss, RESOLUTION};
+use crate::score::{Flagged, HeldOut, Loss, RESOLUTION, flagged};
 use crate::solve::{Observer, RankChoice, Report, Staged, Stopping, Warning};
 use crate::tensor::{Factored, norm};
 use crate::{Error, Observed, Result};
@@ -53,6 +53,8 @@ pub struct Repaired<T> {
     pub tensor: ArrayD<T>,
     /// True at each observed value that was replaced.
     pub outliers: ArrayD<bool>,
+    /// Those values, with what replaced them.
+    pub flagged: Vec<Flagged>,
     /// What was chosen, and the error on held-out entries.
     pub report: RepairReport,
 }
@@ -85,10 +87,10 @@ pub fn repair<T: Real>(
         shape.iter().filter(|&&size| size > 1).count() > 1,
         "an array of shape {shape:?} has no second mode to repair it from"
     );
-    let held_out = HeldOut::new(data, Loss::Absolute, seed);
+    let held_out = HeldOut::new(data, Loss::Absolute, seed, observer)?;
     let held_out = held_out
         .ok_or_else(|| Error::Invalid(format!("{} observed values are too few to check a repair on", data.count())))?;
-    let (training, ceiling, mut trials) = (held_out.training(data)?, ceiling(max_rank)?, Vec::new());
+    let (training, ceiling, mut trials) = (held_out.training(data, observer)?, ceiling(max_rank)?, Vec::new());
 
     let choosing = &mut Staged::new(observer, "choosing the model");
     let mut solver = Solver::new(&training, true, false, choosing)?;
@@ -149,10 +151,10 @@ pub fn repair<T: Real>(
     let outliers = Zip::from(&tensor).and(&estimate).map_collect(|value, estimate| wild(value.wide(), estimate.wide()));
     let left = norm(&(&tensor - &estimate).mapv_into(polyad_linalg::fused::or_zero));
     let signed = Zip::from(&tensor).and(&outliers).any(|&value, &outlier| value < T::zero() && !outlier);
+    estimate.mapv_inplace(|estimate| if signed || estimate > T::zero() { estimate } else { T::zero() });
+    let flagged = flagged(tensor.view(), estimate.view(), outliers.view());
     Zip::from(&mut tensor).and(&estimate).and(&outliers).for_each(|value, &estimate, &outlier| {
-        if outlier || value.is_nan() {
-            *value = if signed || estimate > T::zero() { estimate } else { T::zero() };
-        }
+        *value = if outlier || value.is_nan() { estimate } else { *value };
     });
 
     let cp_rank = rung.fit.rank();
@@ -171,5 +173,5 @@ pub fn repair<T: Real>(
         ridge: rung.shrinkage,
         tucker_rank: choice.rank,
     };
-    Ok(Repaired { tensor, outliers, report })
+    Ok(Repaired { tensor, outliers, flagged, report })
 }

@@ -1,14 +1,16 @@
 //! Entries that are hidden from a fit, to compare models on.
 
-use ndarray::{Array1, Array2, ArrayD};
+use std::collections::HashSet;
+
+use ndarray::{Array1, Array2};
 use polyad_linalg::Real;
 use rand::RngExt;
 
 use super::{Spread, median};
-use crate::solve::RankTrial;
 use crate::solve::random::{Stream, seeded};
-use crate::tensor::{norm, unravel};
-use crate::{Observed, Result};
+use crate::solve::{Observer, RankTrial};
+use crate::tensor::{Hidden, norm, unravel};
+use crate::{Result, Tensor};
 
 /// The share of the observed entries that is hidden, unless that is more than [`MOST`].
 const SHARE: f64 = 0.1;
@@ -36,8 +38,7 @@ impl Loss {
 }
 
 pub struct HeldOut {
-    /// True at the observed entries that a fit may see.
-    training: ArrayD<bool>,
+    hidden: Hidden,
     /// One row for each hidden entry.
     pub indices: Array2<usize>,
     pub values: Array1<f64>,
@@ -48,18 +49,22 @@ pub struct HeldOut {
 
 impl HeldOut {
     /// Hides random observed entries, never the last of a slice. `None` if too few can be spared.
-    pub fn new<T: Real>(data: &Observed<T>, loss: Loss, seed: u64) -> Option<Self> {
-        let (shape, mut random) = (data.shape(), seeded(seed, Stream::HeldOut));
-        let mut training = data.observed();
+    pub fn new<T: Real>(data: &Tensor<T>, loss: Loss, seed: u64, observer: &mut dyn Observer) -> Result<Option<Self>> {
+        let (shape, mut random, mut taken) = (data.shape(), seeded(seed, Stream::HeldOut), HashSet::new());
         let (mut left, mut indices, mut values) = (data.counts().to_vec(), Vec::new(), Vec::new());
-        let draws = (SHARE * data.count() as f64).min(MOST) / data.fraction();
-        for _ in 0..draws.ceil() as usize {
-            let index = unravel(random.random_range(0..training.len() as u64) as usize, shape);
-            if training[&index[..]] && index.iter().zip(&left).all(|(&index, left)| left[index] > 1) {
-                training[&index[..]] = false;
-                index.iter().zip(&mut left).for_each(|(&index, left)| left[index] -= 1);
-                values.push(data.values()[&index[..]].wide());
-                indices.extend(index);
+        let draws = ((SHARE * data.count() as f64).min(MOST) / data.fraction()).ceil() as usize;
+        for start in (0..draws).step_by(1 << 20) {
+            let draw = |_| unravel(random.random_range(0..data.entries() as u64) as usize, shape);
+            let drawn: Vec<Vec<usize>> = (start..draws.min(start + (1 << 20))).map(draw).collect();
+            for (value, index) in data.at(&drawn, observer)?.into_iter().zip(drawn) {
+                if !value.is_nan()
+                    && index.iter().zip(&left).all(|(&index, left)| left[index] > 1)
+                    && taken.insert(index.clone())
+                {
+                    index.iter().zip(&mut left).for_each(|(&index, left)| left[index] -= 1);
+                    values.push(value);
+                    indices.extend(index);
+                }
             }
         }
         let sizes: Vec<f64> = values.iter().map(|value| value.abs()).filter(|&size| size > 0.0).collect();
@@ -70,12 +75,18 @@ impl HeldOut {
             Loss::Absolute => median(sizes),
         };
         let indices = Array2::from_shape_vec((values.len(), shape.len()), indices).expect("one index for each value");
-        (values.len() >= 2).then_some(Self { training, indices, values, loss, unit })
+        Ok((values.len() >= 2).then(|| Self {
+            hidden: data.hiding(taken.into_iter().collect()),
+            indices,
+            values,
+            loss,
+            unit,
+        }))
     }
 
     /// `data` without the hidden entries.
-    pub fn training<'a, T: Real>(&'a self, data: &'a Observed<T>) -> Result<Observed<'a, T>> {
-        data.restricted(self.training.view())
+    pub fn training<'a, T: Real>(&'a self, data: &'a Tensor<T>, observer: &mut dyn Observer) -> Result<Tensor<'a, T>> {
+        data.without(&self.hidden, observer)
     }
 
     fn misses<'a>(&'a self, predicted: &'a Array1<f64>) -> impl Iterator<Item = f64> + 'a {

@@ -1,11 +1,15 @@
 //! Judging models on data that they have not seen.
 
+mod flagged;
 mod held_out;
+mod quality;
 mod roc;
 mod splits;
 mod spread;
 
+pub use flagged::{Flagged, flagged};
 pub(crate) use held_out::{HeldOut, Loss, RESOLUTION};
+pub use quality::{Detection, detection, psnr, ssim};
 pub use roc::Roc;
 pub use splits::{Division, Pick, Protocol, Split};
 pub(crate) use spread::{Spread, SpreadSums};

@@ -2,7 +2,7 @@
 
 use polyad_linalg::Real;
 use polyad_linalg::fused::{clip, dot, or_zero, vectorized};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::tensor::pass::Merge;
 
@@ -10,7 +10,7 @@ use crate::tensor::pass::Merge;
 ///
 /// It is an M-estimate, defined by mean(min(|X − L| / s, 1)) = 2/3. For normal noise s is 0.9σ, and outliers of
 /// any size cannot raise it without bound.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Spread {
     /// a, b and c, with L and s in `unit`s.
     terms: [f64; 3],
@@ -18,7 +18,7 @@ pub struct Spread {
 }
 
 /// For each term, the sums of its share of s², and of that share times min(|X − L| / s, 1).
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct SpreadSums {
     terms: [[f64; 2]; 3],
     /// Σ |X − L| in typical values, each capped at [`FAR`]: a loss by which different fits can be compared.

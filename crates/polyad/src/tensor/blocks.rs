@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use ndarray::{ArrayBase, IxDyn, RawData, Slice};
 
+use crate::Result;
+use crate::error::{ensure, ensure_shape};
+
 /// A block's range of indices in each mode.
 pub type Ranges = Vec<Range<usize>>;
 
@@ -19,6 +22,41 @@ pub fn grid(pieces: &[Vec<Range<usize>>]) -> Vec<Ranges> {
         let extended = |block: &Ranges, piece: &Range<usize>| block.iter().chain([piece]).cloned().collect();
         blocks.iter().flat_map(|block| pieces.iter().map(move |piece| extended(block, piece))).collect()
     })
+}
+
+/// The ranges that have the given lengths in each mode.
+pub fn pieces(shape: &[usize], lengths: &[Vec<usize>]) -> Result<Vec<Vec<Range<usize>>>> {
+    let sums: Vec<usize> =
+        lengths.iter().map(|lengths| lengths.iter().fold(0usize, |sum, &length| sum.saturating_add(length))).collect();
+    ensure_shape("the grid of blocks", &sums, shape)?;
+    ensure!(lengths.iter().flatten().all(|&length| length > 0), "a block cannot have length 0");
+    let ranges = |lengths: &Vec<usize>| {
+        lengths.iter().scan(0, |end, length| Some(std::mem::replace(end, *end + length)..*end)).collect()
+    };
+    Ok(lengths.iter().map(ranges).collect())
+}
+
+/// Blocks of about `entries` entries that lie in a file as a few long runs. With no `long` mode, each is one run, and they
+/// are in the file's order. Otherwise each spans up to 128 indices of the slowest of those modes.
+pub fn runs(shape: &[usize], fortran: bool, long: &[usize], entries: usize) -> Vec<Ranges> {
+    if fortran {
+        let (reversed, long): (Vec<_>, Vec<_>) =
+            (shape.iter().rev().copied().collect(), long.iter().map(|mode| shape.len() - 1 - mode).collect());
+        return runs(&reversed, false, &long, entries)
+            .into_iter()
+            .map(|ranges| ranges.into_iter().rev().collect())
+            .collect();
+    }
+    let mut extents = vec![1; shape.len()];
+    long.iter().min().into_iter().for_each(|&mode| extents[mode] = shape[mode].min(128));
+    for mode in (0..shape.len()).rev() {
+        extents[mode] =
+            (entries / (extents.iter().product::<usize>() / extents[mode])).clamp(extents[mode], shape[mode]);
+        if extents[mode] < shape[mode] {
+            break;
+        }
+    }
+    even_grid(shape, &extents)
 }
 
 /// The grid whose blocks are as even as possible and no longer than `extents`.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayD, ArrayView2, Axis, s};
 use polyad_linalg::{Real, cast, multiply};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Factored, column_products, reshaped};
 
@@ -12,7 +12,7 @@ use super::{Factored, column_products, reshaped};
 ///
 /// In a fitted model the columns have unit length and the weights fall. The entry of largest size in each column
 /// is positive, except in the first mode, which carries the sign.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cp<T> {
     /// The size of each component.
     pub weights: Array1<T>,

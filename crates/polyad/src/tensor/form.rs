@@ -10,7 +10,7 @@ use crate::Result;
 use crate::error::ensure_room;
 
 /// A tensor that is held as small factors.
-pub trait Factored<T: Real>: serde::Serialize + Sync {
+pub trait Factored<T: Real>: Sync {
     /// The shape of the tensor that it stands for.
     fn shape(&self) -> Vec<usize>;
 

@@ -3,20 +3,28 @@
 //! Modes count from 0. Unfolding is in C order: the last of the other modes varies fastest.
 
 mod algebra;
+mod away;
 pub(crate) mod blocks;
+mod checked;
 mod cp;
 mod form;
 mod kronecker;
 mod observed;
+pub(crate) mod part;
 pub(crate) mod pass;
 pub(crate) mod product;
 pub(crate) mod runner;
-mod survey;
+pub(crate) mod sketch;
+mod source;
+pub(crate) mod survey;
 pub(crate) mod tile;
 mod tucker;
 
 pub(crate) use algebra::{ensure_mode, in_memory_order, inverse_order, memory_order, reshaped, unfolded};
 pub use algebra::{fibre, fold, inner, norm, slice, unfold};
+pub use blocks::runs;
+pub(crate) use checked::Hidden;
+pub use checked::Tensor;
 pub use cp::Cp;
 pub(crate) use cp::balanced_split;
 pub use form::Factored;
@@ -24,6 +32,8 @@ pub(crate) use kronecker::column_products;
 pub use kronecker::{hadamard, khatri_rao, kronecker};
 pub use observed::Observed;
 pub(crate) use observed::unravel;
+pub use part::{Chunk, Kept};
 pub use product::{mode_product, multi_mode_product};
+pub use source::{Cluster, Journal, Scratch, Source, Stream};
 pub(crate) use tucker::column_signs;
 pub use tucker::{Svd, Tucker};

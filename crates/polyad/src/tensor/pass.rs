@@ -7,29 +7,60 @@ use std::ops::Range;
 
 use ndarray::{ArrayD, ArrayViewD, CowArray, IxDyn, LinalgScalar, ShapeBuilder, Zip};
 use polyad_linalg::{Real, fused, ordered, zeros};
-use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use super::blocks::{Ranges, part};
+use super::blocks::{Ranges, bricks, part, slabs};
 use super::tile::Tile;
 
+/// Entries of a block that is read once.
+const SLAB: usize = 1 << 17;
+
 /// One sweep over the data.
-pub trait Pass<T: Real>: Serialize + Sync {
-    type Summary: Merge + Send;
+pub trait Pass<T: Real>: Serialize + DeserializeOwned + Sync {
+    type Summary: Merge + Serialize + DeserializeOwned + Send;
 
     /// The blocks that suit this pass.
     fn cut(&self) -> Cut;
 
     fn map(&self, block: &Block<T>, state: &mut State<T>) -> Self::Summary;
+
+    /// Whether later passes need the state that this one leaves.
+    fn sets_state(&self) -> bool {
+        false
+    }
 }
 
 /// What a pass needs or prefers of its blocks.
 pub enum Cut {
     /// Any blocks; they are faster if long in these modes.
     Long(Vec<usize>),
-    /// Blocks that span these modes whole.
+    /// Blocks that span these modes whole. Only a tensor in memory has them.
     Whole(Vec<usize>),
     /// Any blocks, read as [`Tile`]s along this mode. Blocks and their state last from one such pass to the next.
     Tiles(usize),
+}
+
+impl Cut {
+    pub fn long(&self) -> Vec<usize> {
+        match self {
+            Self::Long(modes) | Self::Whole(modes) => modes.clone(),
+            Self::Tiles(inner) => vec![*inner],
+        }
+    }
+
+    /// Such blocks of a tensor whose modes lie in `order`. A tile has up to `tile` entries.
+    pub fn blocks(&self, shape: &[usize], order: &[usize], tile: usize) -> Vec<Ranges> {
+        match self {
+            Self::Long(long) => slabs(shape, order, &[], long, SLAB),
+            Self::Whole(whole) => {
+                // Such passes give a summary that is square in those modes; a block should outweigh it.
+                let side: usize = whole.iter().map(|&mode| shape[mode]).product();
+                slabs(shape, order, whole, &[], side.saturating_mul(4 * side.min(512)).max(SLAB))
+            }
+            Self::Tiles(inner) => bricks(shape, *inner, tile),
+        }
+    }
 }
 
 /// What a block keeps between passes.
@@ -42,6 +73,14 @@ pub struct State<T> {
 }
 
 impl<T: Real> State<T> {
+    /// Lends `work` a state with these values, whose tile is not kept.
+    pub fn lending<R>(values: &mut Vec<f32>, work: impl FnOnce(&mut Self) -> R) -> R {
+        let mut state = Self { tile: None, values: std::mem::take(values) };
+        let result = work(&mut state);
+        *values = state.values;
+        result
+    }
+
     /// The tile of `block`, made on first use, and the values kept for its entries.
     pub fn open(&mut self, block: &Block<T>, inner: usize) -> (&Tile<T>, &mut Vec<f32>) {
         (self.tile.get_or_insert_with(|| Tile::new(block, inner)), &mut self.values)
@@ -49,7 +88,7 @@ impl<T: Real> State<T> {
 }
 
 /// How a block's values are presented.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
     /// A power of two that brings the values near one.
     pub scale: f64,
@@ -139,6 +178,7 @@ impl<M: Merge> Merge for Option<M> {
 }
 
 /// A block's share of an array that is zero elsewhere. Shares add where they overlap, and stack where they do not.
+#[derive(Serialize, Deserialize)]
 pub struct Patch<T> {
     shape: Vec<usize>,
     ranges: Ranges,

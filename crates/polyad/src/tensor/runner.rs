@@ -1,15 +1,16 @@
-//! Runs passes over a tensor in memory, on all threads.
+//! Runs passes over a tensor, on all threads.
 
 use polyad_linalg::{Real, threads};
 
-use super::blocks::{Ranges, bricks, grid, slabs};
+use super::away::Away;
+use super::blocks::{Ranges, grid};
+use super::checked::{Memory, Place};
+use super::part::Setting;
 use super::pass::{Cut, Merge, Pass, Reading, State};
-use super::{Observed, memory_order};
+use super::{Tensor, memory_order};
 use crate::Result;
 use crate::solve::{Observer, check};
 
-/// Entries of a block that is read once.
-const SLAB: usize = 1 << 17;
 /// Entries of a tile: its values, its state and one scratch copy stay in a core's own cache.
 const TILE: usize = 1 << 15;
 
@@ -17,28 +18,29 @@ type Blocks<T> = Vec<(Ranges, State<T>)>;
 
 /// Cuts the data into blocks, owns their state, and merges their summaries in a fixed order.
 pub struct Runner<'a, T> {
-    pub data: &'a Observed<'a, T>,
+    pub data: &'a Tensor<'a, T>,
     pub reading: Reading,
-    /// The mode that the tiles lie along, and each tile's ranges and state.
+    /// In memory, the mode that the tiles lie along, and each tile's ranges and state.
     tiles: Option<(usize, Blocks<T>)>,
+    away: Option<Away<'a, T>>,
 }
 
 impl<'a, T: Real> Runner<'a, T> {
     /// A runner whose values are scaled so that their squares can neither overflow nor vanish.
-    pub fn new(data: &'a Observed<'a, T>) -> Self {
+    pub fn new(data: &'a Tensor<'a, T>) -> Self {
         Self::around(data, data.largest())
     }
 
     /// A runner whose values are scaled to keep those of size `typical` in range.
-    pub fn around(data: &'a Observed<'a, T>, typical: f64) -> Self {
+    pub fn around(data: &'a Tensor<'a, T>, typical: f64) -> Self {
         let in_range = typical == 0.0 || (1e-4..1e6).contains(&typical);
         let scale = if in_range { 1.0 } else { (-typical.log2().round()).clamp(-1020.0, 1020.0).exp2() };
-        Self { data, reading: Reading { scale, filled: None }, tiles: None }
+        Self { data, reading: Reading { scale, filled: None }, tiles: None, away: None }
     }
 
     /// A runner over the same data that reads holes as zero and clips the rest to `limit`.
     pub fn filled(&self, limit: f64) -> Self {
-        Self { data: self.data, reading: Reading { filled: Some(limit), ..self.reading }, tiles: None }
+        Self { data: self.data, reading: Reading { filled: Some(limit), ..self.reading }, tiles: None, away: None }
     }
 
     pub fn shape(&self) -> &'a [usize] {
@@ -51,20 +53,33 @@ impl<'a, T: Real> Runner<'a, T> {
     }
 
     pub fn run<P: Pass<T>>(&mut self, pass: &P, observer: &mut dyn Observer) -> Result<P::Summary> {
-        let cut = pass.cut();
-        let fresh = |runner: &Self| runner.blocks(&cut).into_iter().map(|ranges| (ranges, State::default())).collect();
+        let (data, reading, cut) = (self.data, self.reading, pass.cut());
+        let sparse = matches!(cut, Cut::Tiles(_)) && data.is_sparse();
+        let tile = if sparse { (TILE as f64 * data.fraction().recip().min(64.0)) as usize } else { TILE };
+        let memory = match &data.place {
+            Place::Memory(memory) => memory,
+            Place::Away(source, journal, hidden) => {
+                // The sketch is large, and serves only a first pass.
+                data.take_sketch();
+                let setting = || Setting { shape: data.shape().to_vec(), reading, tile, hidden: hidden.clone() };
+                let away = self.away.get_or_insert_with(|| Away::new(*source, *journal, setting()));
+                away.setting.tile = tile;
+                return away.run(pass, observer);
+            }
+        };
+        let fresh = || blocks(memory, &cut, tile).into_iter().map(|ranges| (ranges, State::default())).collect();
         let mut passing: Vec<_>;
         let blocks = if let Cut::Tiles(inner) = cut {
-            let kept = self.tiles.take().filter(|(mode, _)| *mode == inner).unwrap_or_else(|| (inner, fresh(self)));
+            let kept = self.tiles.take().filter(|(mode, _)| *mode == inner).unwrap_or_else(|| (inner, fresh()));
             &mut self.tiles.insert(kept).1
         } else {
-            passing = fresh(self);
+            passing = fresh();
             &mut passing
         };
-        let (data, reading, mut total) = (self.data, self.reading, None);
+        let mut total = None;
         threads::map_merge(
             blocks.iter_mut(),
-            |(ranges, state)| pass.map(&data.block(ranges.clone(), reading), state),
+            |(ranges, state)| pass.map(&memory.block(ranges.clone(), reading), state),
             |summary| total.merge(Some(summary)),
             &mut || check(observer),
         )?;
@@ -72,29 +87,14 @@ impl<'a, T: Real> Runner<'a, T> {
         blocks.reverse();
         Ok(total.expect("a tensor has at least one block"))
     }
+}
 
-    fn blocks(&self, cut: &Cut) -> Vec<Ranges> {
-        let (shape, order) = (self.shape(), memory_order(&self.data.values()));
-        match (cut, self.data.pieces()) {
-            (Cut::Whole(whole), Some(pieces)) => {
-                let uncut = |mode: usize| std::iter::once(0..shape[mode]).collect();
-                let pieces = pieces
-                    .iter()
-                    .enumerate()
-                    .map(|(mode, own)| if whole.contains(&mode) { uncut(mode) } else { own.clone() });
-                grid(&pieces.collect::<Vec<_>>())
-            }
-            (_, Some(pieces)) => grid(pieces),
-            (Cut::Long(long), None) => slabs(shape, &order, &[], long, SLAB),
-            (Cut::Whole(whole), None) => {
-                // Such passes give a summary that is square in those modes; a block should outweigh it.
-                let side: usize = whole.iter().map(|&mode| shape[mode]).product();
-                slabs(shape, &order, whole, &[], side.saturating_mul(4 * side.min(512)).max(SLAB))
-            }
-            (Cut::Tiles(inner), None) => {
-                let spread = if self.data.is_sparse() { self.data.fraction().recip().min(64.0) } else { 1.0 };
-                bricks(shape, *inner, (TILE as f64 * spread) as usize)
-            }
-        }
-    }
+fn blocks<T: Real>(memory: &Memory<T>, cut: &Cut, tile: usize) -> Vec<Ranges> {
+    let shape = memory.values.shape();
+    let Some(pieces) = &memory.pieces else { return cut.blocks(shape, &memory_order(&memory.values), tile) };
+    let own = |(mode, pieces): (usize, &Vec<_>)| match cut {
+        Cut::Whole(whole) if whole.contains(&mode) => std::iter::once(0..shape[mode]).collect(),
+        _ => pieces.clone(),
+    };
+    grid(&pieces.iter().enumerate().map(own).collect::<Vec<_>>())
 }

@@ -2,37 +2,46 @@
 
 use ndarray::{ArrayViewD, Axis};
 use polyad_linalg::{Real, fused};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use super::part::within;
 use super::pass::{Block, Cut, Merge, Pass, Patch, State};
-use super::{in_memory_order, memory_order, unfolded};
+use super::sketch::Sketch;
+use super::{in_memory_order, memory_order, unfolded, unravel};
 
 /// The first pass: takes the scale and counts the holes.
-#[derive(Serialize)]
-pub struct Survey;
+#[derive(Serialize, Deserialize)]
+pub struct Survey<T> {
+    pub sketch: Option<Sketch<T>>,
+}
 
-pub struct Surveyed {
+#[derive(Serialize, Deserialize)]
+pub struct Surveyed<T> {
     pub largest: f64,
     pub norm: f64,
     /// For each mode, the holes in each slice; `None` if there are none at all.
     pub holes: Option<Vec<Patch<f64>>>,
+    /// The sketch of the blocks that have none.
+    pub sketched: Option<Patch<T>>,
 }
 
-impl Merge for Surveyed {
+impl<T: Real> Merge for Surveyed<T> {
     fn merge(&mut self, other: Self) {
         (self.largest, self.norm) = (self.largest.max(other.largest), self.norm.hypot(other.norm));
         self.holes.merge(other.holes);
+        self.sketched.merge(other.sketched);
+        self.sketched.take_if(|_| self.holes.is_some());
     }
 }
 
-impl<T: Real> Pass<T> for Survey {
-    type Summary = Surveyed;
+impl<T: Real> Pass<T> for Survey<T> {
+    type Summary = Surveyed<T>;
 
     fn cut(&self) -> Cut {
-        Cut::Long(Vec::new())
+        self.sketch.as_ref().map_or(Cut::Long(Vec::new()), Pass::cut)
     }
 
-    fn map(&self, block: &Block<T>, _: &mut State<T>) -> Surveyed {
+    fn map(&self, block: &Block<T>, state: &mut State<T>) -> Surveyed<T> {
         let values = block.values();
         let fused::Magnitude { largest, norm, holes } = fused::magnitude(&in_memory_order(values.view()));
         let holes = (holes > 0).then(|| {
@@ -43,7 +52,8 @@ impl<T: Real> Pass<T> for Survey {
                 .map(|(mode, sums)| Patch::new(block, sums, |_| Some(mode)))
                 .collect()
         });
-        Surveyed { largest, norm, holes }
+        let sketched = self.sketch.as_ref().filter(|_| holes.is_none()).map(|sketch| sketch.map(block, state));
+        Surveyed { largest, norm, holes, sketched }
     }
 }
 
@@ -62,7 +72,7 @@ fn slice_sums(tensor: ArrayViewD<f64>) -> Vec<ndarray::ArrayD<f64>> {
 }
 
 /// Counts the observed values below zero.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Negatives;
 
 impl<T: Real> Pass<T> for Negatives {
@@ -74,5 +84,69 @@ impl<T: Real> Pass<T> for Negatives {
 
     fn map(&self, block: &Block<T>, _: &mut State<T>) -> f64 {
         in_memory_order(block.values().view()).iter().filter(|&&value| value < T::zero()).count() as f64
+    }
+}
+
+/// Finds the first infinite value, or else the first hole.
+#[derive(Serialize, Deserialize)]
+pub struct First {
+    pub infinite: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Least(pub Vec<usize>);
+
+impl Merge for Least {
+    fn merge(&mut self, other: Self) {
+        self.0 = other.0.min(std::mem::take(&mut self.0));
+    }
+}
+
+impl<T: Real> Pass<T> for First {
+    type Summary = Option<Least>;
+
+    fn cut(&self) -> Cut {
+        Cut::Long(Vec::new())
+    }
+
+    fn map(&self, block: &Block<T>, _: &mut State<T>) -> Option<Least> {
+        let position =
+            block.values().iter().position(|value| if self.infinite { value.is_infinite() } else { value.is_nan() })?;
+        Some(Least(
+            unravel(position, block.stored.shape())
+                .iter()
+                .zip(&block.ranges)
+                .map(|(index, range)| range.start + index)
+                .collect(),
+        ))
+    }
+}
+
+/// Reads the values at some indices, which are in order.
+#[derive(Serialize, Deserialize)]
+pub struct Gather(pub Vec<Vec<usize>>);
+
+/// Positions among those indices, and the values there.
+#[derive(Serialize, Deserialize)]
+pub struct Gathered(pub Vec<(usize, f64)>);
+
+impl Merge for Gathered {
+    fn merge(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+}
+
+impl<T: Real> Pass<T> for Gather {
+    type Summary = Gathered;
+
+    fn cut(&self) -> Cut {
+        Cut::Long(Vec::new())
+    }
+
+    fn map(&self, block: &Block<T>, _: &mut State<T>) -> Gathered {
+        let values = block.values();
+        Gathered(
+            within(&self.0, &block.ranges).map(|(position, index)| (position, values[&index[..]].wide())).collect(),
+        )
     }
 }

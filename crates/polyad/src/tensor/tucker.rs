@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayD, ArrayView1, ArrayView2, Axis, Slice, s};
 use polyad_linalg::{Real, Spectrum, cast, left_singular, multiply, orthonormalize};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::product::{times, times_each};
 use super::{Factored, unfolded};
@@ -14,7 +14,7 @@ use crate::Result;
 ///
 /// In a fitted model each factor has orthonormal columns, in order of importance, and the entry of largest
 /// size in each column is positive.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tucker<T> {
     /// How the factors' columns interact.
     pub core: ArrayD<T>,
@@ -115,7 +115,7 @@ pub(crate) fn column_signs(matrix: ArrayView2<f64>) -> Array1<f64> {
 }
 
 /// The matrix U · diag(s) · Vᵀ.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Svd<T> {
     /// Rows × rank, with orthonormal columns.
     pub u: Array2<T>,

@@ -32,7 +32,7 @@ const PICTURES: usize = 1000;
 pub struct PyramidOptions {
     /// The atoms of the dictionary; 1,024 if unset. A picture gets 21 features for each.
     pub components: Option<usize>,
-    /// The atoms for a descriptor; 5 if unset.
+    /// The atoms for a descriptor; 10 if unset.
     pub nonzeros: Option<usize>,
     /// Seeds the choice of the descriptors to learn from.
     pub seed: u64,
@@ -41,7 +41,7 @@ pub struct PyramidOptions {
 /// Features of whole pictures, of any size, that bear changes of place and shape.
 ///
 /// Dense SIFT descriptors are coded in a learned dictionary. For each atom and each cell of a 1 × 1, a 2 × 2 and a 4 × 4
-/// grid, the feature is the square root of the largest weight in that cell. Each picture's features are of unit length.
+/// grid, the feature is the largest weight in that cell. Each picture's features are of unit length.
 #[derive(Clone, Debug)]
 pub struct SpatialPyramid {
     pub(crate) options: PyramidOptions,
@@ -107,7 +107,7 @@ impl SpatialPyramid {
         let stopping = Stopping { tolerance: Some(5e-3), max_iterations: Some(30) };
         let learning = KsvdOptions {
             components: Some(atoms),
-            nonzeros: options.nonzeros.or(Some(5)),
+            nonzeros: options.nonzeros.or(Some(10)),
             stopping,
             seed,
             ..KsvdOptions::default()
@@ -158,7 +158,6 @@ impl SpatialPyramid {
                     }
                 }
             }
-            out.iter_mut().for_each(|most| *most = most.sqrt());
             to_unit(out);
             Ok(())
         };

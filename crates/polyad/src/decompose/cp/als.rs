@@ -60,7 +60,7 @@ impl<'a, T: Real> Als<'a, T> {
     /// About the multiplications of one sweep.
     pub fn cost(&self, rank: usize) -> f64 {
         let (data, rank) = (self.runner.data, rank as f64);
-        let entries = if data.is_sparse() { 4 * data.count() } else { data.values().len() } as f64;
+        let entries = if data.is_sparse() { 4 * data.count() } else { data.entries() } as f64;
         2.0 * entries * if self.weighted { rank * (rank + 3.0) / 2.0 + 10.0 } else { rank + 4.0 }
     }
 
@@ -76,7 +76,17 @@ impl<'a, T: Real> Als<'a, T> {
         } else {
             vec![(0..balanced_split(shape)).collect(), (balanced_split(shape)..shape.len()).collect()]
         };
-        groups.into_iter().filter(|group| !group.is_empty()).collect()
+        // Where summaries travel or are recorded, large ones cost more than the passes that they save.
+        let (data, width) = (self.runner.data, if self.weighted { rank * (rank + 3) / 2 } else { rank });
+        let room = if data.is_in_memory() { usize::MAX } else { data.room().min(data.entries() / 1024).max(1 << 16) };
+        let large = |group: &[usize]| {
+            group.iter().fold(width, |product, &mode| product.saturating_mul(shape[mode])) > room
+                || data.long_mode().is_some_and(|long| group.contains(&long))
+        };
+        let split = |group: Vec<usize>| {
+            if large(&group) { group.into_iter().map(|mode| vec![mode]).collect() } else { vec![group] }
+        };
+        groups.into_iter().filter(|group| !group.is_empty()).flat_map(split).collect()
     }
 
     pub fn reweigh(&mut self, factors: &Factors, spread: Spread, observer: &mut dyn Observer) -> Result<SpreadSums> {
@@ -98,14 +108,14 @@ impl<'a, T: Real> Als<'a, T> {
                 let pass = ContractWeighted {
                     pairs: narrow.iter().enumerate().map(needed).collect(),
                     factors: narrow,
-                    group,
+                    group: group.clone(),
                     inner: self.inner(),
                 };
                 let ((rights, normals), squares) = self.runner.run(&pass, observer)?;
                 (rights.into_array(), Some(normals.into_array()), squares)
             } else {
                 (
-                    self.runner.run(&Contract { factors: narrow, group }, observer)?.into_array(),
+                    self.runner.run(&Contract { factors: narrow, group: group.clone() }, observer)?.into_array(),
                     None,
                     self.runner.norm().powi(2),
                 )

@@ -10,7 +10,7 @@ use crate::solve::random::{Random, normal, uniform};
 use crate::solve::{Observer, Report, Step, Stopping};
 use crate::tensor::runner::Runner;
 use crate::tensor::{Cp, inner};
-use crate::{Observed, Result};
+use crate::{Result, Tensor};
 
 /// The default tolerance and cap.
 pub const TOLERANCE: f64 = 1e-6;
@@ -54,19 +54,14 @@ pub struct Solver<'a, T> {
 }
 
 impl<'a, T: Real> Solver<'a, T> {
-    pub fn new(
-        data: &'a Observed<'a, T>,
-        robust: bool,
-        nonnegative: bool,
-        observer: &mut dyn Observer,
-    ) -> Result<Self> {
+    pub fn new(data: &'a Tensor<'a, T>, robust: bool, nonnegative: bool, observer: &mut dyn Observer) -> Result<Self> {
         let typical = if robust { typical_size(data, observer)? } else { data.norm() / (data.count() as f64).sqrt() };
         let runner = Runner::around(data, typical);
         let typical = if typical > 0.0 { typical * runner.reading.scale } else { 1.0 };
         Ok(Self { als: Als::new(runner, robust, nonnegative), robust, typical, accelerated: true, shrinkage: 0.0 })
     }
 
-    pub fn data(&self) -> &'a Observed<'a, T> {
+    pub fn data(&self) -> &'a Tensor<'a, T> {
         self.als.runner.data
     }
 

@@ -3,7 +3,7 @@
 mod als;
 pub mod descend;
 mod diagnose;
-mod passes;
+pub mod passes;
 pub mod search;
 mod starts;
 
@@ -13,12 +13,12 @@ use polyad_linalg::Real;
 use serde::{Deserialize, Serialize};
 
 use super::passes::residual;
-use super::{Fit, Rank, hole_warnings};
+use super::{Fit, Limit, Rank, hole_warnings};
 use crate::error::{ensure, ensure_room};
 use crate::solve::random::{Stream, seeded};
 use crate::solve::{Observer, Report, Staged, Stopping, Warning};
 use crate::tensor::{Cp, column_signs};
-use crate::{Error, Observed, Result};
+use crate::{Error, Result, Tensor};
 
 /// Each row's equations grow as the square of the rank, and their solution as its cube.
 const HIGHEST_RANK: usize = 2048;
@@ -76,7 +76,12 @@ pub struct CpOptions {
 ///
 /// # Errors
 /// If the rank or the stopping rule cannot be used.
-pub fn cp<T: Real>(data: &Observed<T>, options: &CpOptions, observer: &mut dyn Observer) -> Result<Fit<Cp<T>>> {
+pub fn cp<'a, T: Real>(
+    data: &impl AsRef<Tensor<'a, T>>,
+    options: &CpOptions,
+    observer: &mut dyn Observer,
+) -> Result<Fit<Cp<T>>> {
+    let data = data.as_ref();
     options.stopping.validate()?;
     ensure!(options.restarts != Some(0), "at least one start is needed");
     let (mut notes, mut searched) = (Report::default(), None);
@@ -93,7 +98,7 @@ pub fn cp<T: Real>(data: &Observed<T>, options: &CpOptions, observer: &mut dyn O
     ensure!((1..=HIGHEST_RANK).contains(&rank), "the rank of a CP model must be from 1 to {HIGHEST_RANK}, not {rank}");
     let width = if options.robust || !data.is_complete() { rank * (rank + 1) / 2 } else { rank };
     data.shape().iter().try_for_each(|&size| ensure_room::<f64>("the equations of a mode", &[size, width]))?;
-    if let Some(count) = options.nonnegative.then(|| data.negatives()).transpose()?.filter(|&count| count > 0) {
+    if let Some(count) = options.nonnegative.then(|| data.negatives(observer)).transpose()?.filter(|&count| count > 0) {
         notes.warnings.push(Warning::NegativeData { count });
     }
 
@@ -157,5 +162,5 @@ fn finish<T: Real>(
     for (mode, factor) in model.factors.iter_mut().enumerate() {
         data.empty_slices(mode).into_iter().for_each(|index| factor.row_mut(index).fill(T::nan()));
     }
-    Ok(Fit { model, report, outliers })
+    Ok(Fit { model, report, outliers, limit: threshold.map(Limit) })
 }

@@ -5,7 +5,7 @@
 
 use ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD, Zip, s};
 use polyad_linalg::{Real, fused};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::score::{Spread, SpreadSums};
 use crate::tensor::pass::{Block, Cut, Pass, Patch, State};
@@ -66,13 +66,13 @@ pub fn reduce<'a, T: Real>(partial: ArrayViewD<T>, matrix: impl Fn(usize) -> Opt
 }
 
 /// Complete data, as it lies. The summary has the modes of the group, in order, and then the components.
-#[derive(Serialize)]
-pub struct Contract<'a, T> {
+#[derive(Serialize, Deserialize)]
+pub struct Contract<T> {
     pub factors: Vec<Array2<T>>,
-    pub group: &'a [usize],
+    pub group: Vec<usize>,
 }
 
-impl<T: Real> Pass<T> for Contract<'_, T> {
+impl<T: Real> Pass<T> for Contract<T> {
     type Summary = Patch<T>;
 
     fn cut(&self) -> Cut {
@@ -89,7 +89,7 @@ impl<T: Real> Pass<T> for Contract<'_, T> {
     }
 }
 
-impl<T> Contract<'_, T> {
+impl<T> Contract<T> {
     /// The longest mode outside the group. It is contracted by a matrix product, which leaves little for the others.
     fn first(&self) -> usize {
         let others = (0..self.factors.len()).filter(|mode| !self.group.contains(mode));
@@ -99,15 +99,15 @@ impl<T> Contract<'_, T> {
 
 /// Data with holes or weights W. Contracts W ⊙ X with the factors, and W with the products of pairs of their
 /// columns, which gives every row its own normal equations. The group is the inner mode, or does not hold it.
-#[derive(Serialize)]
-pub struct ContractWeighted<'a, T> {
+#[derive(Serialize, Deserialize)]
+pub struct ContractWeighted<T> {
     pub factors: Vec<Array2<T>>,
     pub pairs: Vec<Array2<T>>,
-    pub group: &'a [usize],
+    pub group: Vec<usize>,
     pub inner: usize,
 }
 
-impl<T: Real> Pass<T> for ContractWeighted<'_, T> {
+impl<T: Real> Pass<T> for ContractWeighted<T> {
     /// The right-hand sides, the packed normal matrices, and Σ W ⊙ X².
     type Summary = ((Patch<T>, Patch<T>), f64);
 
@@ -123,7 +123,7 @@ impl<T: Real> Pass<T> for ContractWeighted<'_, T> {
         let leading = &tile_order(self.factors.len(), self.inner)[..self.factors.len() - 1];
         let contract = |entries: &[T], columns: &[Array2<T>]| {
             let partial = if self.group == [self.inner] {
-                spread_out(tile.transposed_times(entries, &khatri_rao(columns, block, leading)), block, self.group)
+                spread_out(tile.transposed_times(entries, &khatri_rao(columns, block, leading)), block, &self.group)
             } else {
                 let partial = spread_out(tile.times(entries, &rows(columns, block, self.inner)), block, leading);
                 let other =
@@ -143,7 +143,7 @@ impl<T: Real> Pass<T> for ContractWeighted<'_, T> {
 }
 
 /// Sets each entry's weight from how far it is from the model (Geman and McClure's loss).
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Reweigh<T> {
     pub factors: Vec<Array2<T>>,
     pub inner: usize,
@@ -177,10 +177,14 @@ impl<T: Real> Pass<T> for Reweigh<T> {
         );
         sums
     }
+
+    fn sets_state(&self) -> bool {
+        true
+    }
 }
 
 /// The model's residual, zero in holes and beyond a limit, times one matrix in each mode.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct ProjectResidual<T> {
     pub model: Cp<T>,
     pub limit: Option<Spread>,

@@ -16,7 +16,7 @@ use crate::decompose::rank::ceiling;
 use crate::score::{HeldOut, Loss};
 use crate::solve::random::{Stream, seeded};
 use crate::solve::{Observer, RankChoice, RankTrial, Warning};
-use crate::{Observed, Result};
+use crate::{Result, Tensor};
 
 const PATIENCE: usize = 3;
 /// The share of the data's sum of squares that is too faint to spend components on.
@@ -29,16 +29,16 @@ pub fn unknowns(shape: &[usize], rank: usize) -> usize {
 
 /// The chosen rank, and its fit to the entries that were not held out, in the data's units.
 pub fn choose<T: Real>(
-    data: &Observed<T>,
+    data: &Tensor<T>,
     options: &CpOptions,
     warnings: &mut Vec<Warning>,
     observer: &mut dyn Observer,
 ) -> Result<(RankChoice, Option<Candidate>)> {
     let ceiling = ceiling(options.max_rank)?;
-    let Some(held_out) = HeldOut::new(data, Loss::of(options.robust), options.seed) else {
+    let Some(held_out) = HeldOut::new(data, Loss::of(options.robust), options.seed, observer)? else {
         return Ok((RankChoice { rank: vec![1], trials: Vec::new() }, None));
     };
-    let (training, mut random) = (held_out.training(data)?, seeded(options.seed, Stream::Start));
+    let (training, mut random) = (held_out.training(data, observer)?, seeded(options.seed, Stream::Start));
     let mut solver = Solver::new(&training, options.robust, options.nonnegative, observer)?;
     let (mut trials, mut fits, mut predictions) =
         (Vec::<RankTrial>::new(), Vec::<Candidate>::new(), Vec::<Array1<f64>>::new());

@@ -15,7 +15,7 @@ use crate::solve::{Observer, Report, Step, Stopping};
 use crate::tensor::norm;
 use crate::tensor::runner::Runner;
 use crate::tensor::tile::Tile;
-use crate::{Observed, Result};
+use crate::{Result, Tensor};
 
 /// An entry is an outlier beyond this many spreads, which is four standard deviations of normal noise.
 const OUTLYING: f64 = 4.5;
@@ -23,6 +23,7 @@ const OUTLYING: f64 = 4.5;
 impl<T: Real> Correction<T> for Absorb {
     /// Σ (Y′ − Y)² and Σ min(|X − L|, cap).
     type Sums = (f64, f64);
+    const KEEPS: bool = true;
 
     fn correct(&self, tile: &Tile<T>, multipliers: &mut Vec<f32>, fitted: &mut [T]) -> (f64, f64) {
         multipliers.resize(tile.values.len(), 0.0);
@@ -34,7 +35,7 @@ impl<T: Real> Correction<T> for Absorb {
 /// Stops when both the move and the gap E − L are within the tolerance of the model's norm, or within the share
 /// `of_noise`, by default the tolerance's square root, of the noise.
 pub fn solve<T: Real>(
-    data: &Observed<T>,
+    data: &Tensor<T>,
     ranks: &Ranks,
     variant: L1Variant,
     stopping: &Stopping,

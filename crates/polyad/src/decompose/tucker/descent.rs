@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 
 use ndarray::{Array1, Axis};
 use polyad_linalg::{Real, fused};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::finish::Solved;
 use super::tangent::{Correction, Point, Shrink, Tangent};
@@ -18,18 +18,19 @@ use crate::decompose::rank::Ranks;
 use crate::solve::{Observer, Report, Staged, Step, Stopping};
 use crate::tensor::runner::Runner;
 use crate::tensor::tile::Tile;
-use crate::{Observed, Result};
+use crate::{Result, Tensor};
 
 /// Pairs of steps and changes of gradient that are remembered.
 const MEMORY: usize = 6;
 const CAP: usize = 1000;
 
 /// The correction of the squared loss is the residual.
-#[derive(Serialize)]
-struct Squares;
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Squares;
 
 impl<T: Real> Correction<T> for Squares {
     type Sums = f64;
+    const KEEPS: bool = false;
 
     fn correct(&self, tile: &Tile<T>, _: &mut Vec<f32>, fitted: &mut [T]) -> f64 {
         fused::residual(&tile.values, fitted)
@@ -115,7 +116,7 @@ impl<T: Real> Descent<'_, T> {
 
 /// Stops when three iterations in a row lower the error by less than the tolerance times itself, or it is exact to rounding.
 pub fn solve<T: Real>(
-    data: &Observed<T>,
+    data: &Tensor<T>,
     ranks: &Ranks,
     stopping: &Stopping,
     seed: u64,

@@ -1,6 +1,6 @@
 //! From a solver's last iterate to the model that the caller gets.
 
-use crate::decompose::{Fit, hole_warnings};
+use crate::decompose::{Fit, Limit, hole_warnings};
 use crate::score::Spread;
 use ndarray::Axis;
 use polyad_linalg::{Real, orthonormalize};
@@ -11,7 +11,17 @@ use crate::solve::{Observer, Report};
 use crate::tensor::product::times;
 use crate::tensor::runner::Runner;
 use crate::tensor::{Tucker, norm};
-use crate::{Error, Observed, Result};
+use crate::{Error, Result, Tensor};
+
+/// The least share of ‖X‖² that ‖X‖² − ‖core‖² resolves. Rounding averages out over a large tensor, so where a pass is dear,
+/// three digits of the error are settled for.
+fn resolved<T: Real>(data: &Tensor<T>) -> f64 {
+    if data.is_in_memory() || data.entries() < 1 << 24 {
+        10.0 * T::EPSILON.sqrt()
+    } else {
+        (100.0 * T::EPSILON).max(1e-10)
+    }
+}
 
 /// A Tucker model as a solver leaves it.
 pub struct Solved {
@@ -30,9 +40,9 @@ impl Solved {
     }
 
     /// The relative error from ‖X‖² − ‖core‖², unless that difference has lost too many digits.
-    pub fn error<T: Real>(&self) -> Option<f64> {
+    pub fn error<T: Real>(&self, data: &Tensor<T>) -> Option<f64> {
         let squared = 1.0 - (norm(&self.model.core) / self.projected_from?).powi(2);
-        (squared > 10.0 * T::EPSILON.sqrt()).then(|| squared.sqrt())
+        (squared > resolved(data)).then(|| squared.sqrt())
     }
 
     pub fn in_data_units<T: Real>(&self) -> Result<Tucker<T>> {
@@ -42,7 +52,7 @@ impl Solved {
     }
 
     /// Gives a factor to each mode that has a rank, and orders all components by size.
-    pub fn aligned<T: Real>(mut self, ranks: &Ranks, data: &Observed<T>) -> Result<Self> {
+    pub fn aligned<T: Real>(mut self, ranks: &Ranks, data: &Tensor<T>) -> Result<Self> {
         for (mode, &rank) in ranks.iter().enumerate() {
             let Some(rank) = rank else {
                 // A solver may have given a whole mode a square factor.
@@ -71,16 +81,17 @@ impl Solved {
     /// Fixes the signs, restores the units, measures the error, and puts NaN where nothing was observed.
     pub fn finish<T: Real>(
         mut self,
-        data: &Observed<T>,
+        data: &Tensor<T>,
         mut report: Report,
         observer: &mut dyn Observer,
     ) -> Result<Fit<Tucker<T>>> {
         self.model.fix_signs();
         let mut model = self.in_data_units()?;
+        let limit = self.threshold.map(Spread::constant);
         let outliers;
-        (report.relative_error, outliers) = match self.error::<T>() {
+        (report.relative_error, outliers) = match self.error(data) {
             Some(error) => (error, None),
-            None => residual(data, &model, self.threshold.map(Spread::constant), observer)?,
+            None => residual(data, &model, limit, observer)?,
         };
         let ranks: Ranks = model.core.shape().iter().map(|&rank| Some(rank)).collect();
         let seen: Vec<usize> = data
@@ -99,6 +110,6 @@ impl Solved {
                 }
             }
         }
-        Ok(Fit { model, report, outliers })
+        Ok(Fit { model, report, outliers, limit: limit.map(Limit) })
     }
 }

@@ -2,21 +2,28 @@
 //!
 //! One pass contracts the data with the freshest factors only, as few as make the result small. Every other
 //! factor is then updated on that result, so a pass over a cube updates two modes.
+//!
+//! A tensor that is not in memory may have a mode so long that even it alone would make too large a result. That mode is
+//! always contracted, and gets a pass of its own: one power step, whose result is no larger than its factor.
 
 use std::cmp::Reverse;
 
 use ndarray::{Array2, ArrayD, ArrayRef2, Axis, concatenate};
 use polyad_linalg::{Real, cast, left_singular, multiply, orthonormalize};
 
+use serde::{Deserialize, Serialize};
+
 use super::hosvd::{Goal, sequential};
-use crate::Result;
-use crate::decompose::passes::project;
+use crate::decompose::passes::{matrix, project};
 use crate::decompose::rank::{Ranks, clamped};
 use crate::solve::random::{Random, Stream, normal, seeded};
 use crate::solve::{Observer, Report, Step, Stopping};
+use crate::tensor::pass::{Block, Cut, Pass, Patch, Reading, State};
 use crate::tensor::product::{times, times_each};
 use crate::tensor::runner::Runner;
+use crate::tensor::sketch::{Project, Sketched};
 use crate::tensor::{Tucker, norm, unfolded};
+use crate::{Result, Tensor};
 
 /// The iteration stops when the error would fall by less than this share of itself.
 const TOLERANCE: f64 = 1e-4;
@@ -38,6 +45,34 @@ pub struct Hooi {
     random: Random,
     /// The most steps in one update. Spare components only span noise, and are not worth converging.
     krylov_steps: usize,
+    /// The long mode, which is not among the stalest, and what the last pass gained if that shows how far there is to go.
+    long: Option<usize>,
+    gained: Option<Gain>,
+}
+
+/// The data, contracted with the factors in all modes but one, against the core in all those modes.
+#[derive(Serialize, Deserialize)]
+pub struct Against<T> {
+    others: Project<T>,
+    core: ArrayD<T>,
+    mode: usize,
+}
+
+impl<T: Real> Pass<T> for Against<T> {
+    type Summary = Patch<T>;
+
+    fn cut(&self) -> Cut {
+        self.others.cut()
+    }
+
+    fn map(&self, block: &Block<T>, _: &mut State<T>) -> Patch<T> {
+        let whole = |mode: usize| mode != self.mode && self.others.factors[mode].is_none();
+        let core = self.core.slice_each_axis(|own| {
+            if whole(own.axis.index()) { block.ranges[own.axis.index()].clone().into() } else { (..).into() }
+        });
+        let rows = multiply(&unfolded(self.others.of(block).view(), self.mode), &unfolded(core, self.mode).t());
+        Patch::new(block, rows.into_dyn(), |axis| (axis == 0).then_some(self.mode))
+    }
 }
 
 /// What an update achieved.
@@ -61,7 +96,9 @@ impl Hooi {
         let entries: usize = shape.iter().product();
         let cheap = |mode: usize| shape[mode].min(entries / shape[mode]) <= 6 * sketch_width(ranks[mode].unwrap_or(0));
         let truncated: Vec<usize> = (0..shape.len()).filter(|&mode| ranks[mode].is_some()).collect();
-        if truncated.len() < 2 || truncated.iter().all(|&mode| cheap(mode)) {
+        if truncated.is_empty()
+            || runner.data.is_in_memory() && (truncated.len() < 2 || truncated.iter().all(|&mode| cheap(mode)))
+        {
             return Ok(Self::resume(sequential(runner, &Goal::Ranks(ranks.clone()), observer)?.0, seed));
         }
         // Sweeps at the wanted ranks would keep whichever components the sketch happened to favour. So they first
@@ -69,32 +106,70 @@ impl Hooi {
         let wide: Ranks = ranks.iter().map(|rank| rank.map(sketch_width)).collect();
         let (wide, mut stalest, mut random) =
             (clamped(&wide, runner.data, &mut Vec::new())?, truncated, seeded(seed, Stream::Start));
-        stalest.sort_by_key(|&mode| Reverse(shape[mode]));
-        let mut factors = vec![None; shape.len()];
-        for (position, &mode) in stalest.iter().enumerate().skip(1) {
+        let alone = (stalest.len() == 1).then(|| stalest[0]);
+        let long = alone.or(runner.data.long_mode().filter(|mode| stalest.contains(mode)));
+        let usable = |Sketched { factors, .. }: &Sketched<T>| {
+            let suits = |mode: usize| {
+                factors[mode]
+                    .as_ref()
+                    .map_or(Some(mode) != long, |own| ranks[mode].is_some_and(|rank| rank + 4 <= own.ncols()))
+            };
+            runner.reading == Reading { scale: 1.0, filled: None } && (0..shape.len()).all(suits)
+        };
+        let (mut factors, product) = match runner.data.take_sketch().filter(usable) {
+            Some(Sketched { factors, product }) => {
+                (factors.iter().map(|own| own.as_ref().map(|own| cast(own))).collect(), Some(product))
+            }
+            None => (vec![None; shape.len()], None),
+        };
+        stalest.sort_by_key(|&mode| (factors[mode].is_some() || Some(mode) == long, Reverse(shape[mode])));
+        let unsketched: Vec<(usize, usize)> =
+            stalest.iter().copied().enumerate().filter(|&(_, mode)| factors[mode].is_none()).collect();
+        for &(position, mode) in unsketched.iter().filter(|&&(position, mode)| position > 0 || Some(mode) == long) {
             // From the third on, a sketch multiplies columns that are already enough, so half its width will do.
-            let width = wide[mode]
-                .map(|width| if position > 1 { (width / 2).next_multiple_of(8).clamp(1, width) } else { width });
+            let width = wide[mode].map(|width| {
+                if position > 1 && Some(mode) != long { (width / 2).next_multiple_of(8).clamp(1, width) } else { width }
+            });
             factors[mode] =
                 width.map(|width| orthonormalize(&normal((shape[mode], width), &mut random))).transpose()?;
         }
-        let (model, sketched) =
-            (Tucker { core: ArrayD::zeros(vec![]), factors }, ranks.iter().map(Option::is_some).collect());
-        let mut hooi = Self { ranks: wide, model, stalest, sketched, random, krylov_steps: 1 };
+        stalest.retain(|&mode| Some(mode) != long);
+        let (model, sketched) = (
+            Tucker { core: ArrayD::zeros(vec![]), factors },
+            (0..shape.len()).map(|mode| stalest.contains(&mode)).collect(),
+        );
+        let mut hooi = Self { ranks: wide, model, stalest, sketched, random, krylov_steps: 1, long, gained: None };
+        match product {
+            Some(product) => hooi.absorb(product, unsketched.len()).map(drop)?,
+            None if long.is_some() => hooi.sweep(runner, observer).map(drop)?,
+            None => {}
+        }
         while hooi.sketched.contains(&true) {
-            hooi.pass(runner, observer)?;
+            hooi.sweep(runner, observer)?;
         }
-        for (mode, rank) in ranks.iter().enumerate() {
-            rank.map(|rank| hooi.model.align(mode, rank)).transpose()?;
+        long.map(|mode| hooi.power_step(runner, mode, ranks[mode], observer)).transpose()?;
+        for &mode in &hooi.stalest.clone() {
+            ranks[mode].map(|rank| hooi.model.align(mode, rank)).transpose()?;
         }
-        Ok(Self { stalest: hooi.stalest, ..Self::resume(hooi.model, seed) })
+        let mut hooi = Self { stalest: hooi.stalest, long, ..Self::resume(hooi.model, seed) };
+        hooi.gained = long.map(|_| hooi.sweep(runner, observer)).transpose()?;
+        Ok(hooi)
     }
 
     /// Goes on from a model whose core is the data's projection on its factors.
     fn resume(model: Tucker<f64>, seed: u64) -> Self {
         let ranks = model.factors.iter().map(|factor| factor.as_ref().map(Array2::ncols)).collect();
         let (stalest, sketched) = (model.factored_modes(), vec![false; model.factors.len()]);
-        Self { ranks, model, stalest, sketched, random: seeded(seed, Stream::Start), krylov_steps: 8 }
+        Self {
+            ranks,
+            model,
+            stalest,
+            sketched,
+            random: seeded(seed, Stream::Start),
+            krylov_steps: 8,
+            long: None,
+            gained: None,
+        }
     }
 
     /// A good projection at the given ranks, for the fewest passes.
@@ -105,7 +180,7 @@ impl Hooi {
         observer: &mut dyn Observer,
     ) -> Result<Tucker<f64>> {
         let mut hooi = Self::start(runner, ranks, seed, observer)?;
-        if hooi.stalest.len() > 1 {
+        if hooi.can_improve() {
             hooi.pass(runner, observer)?;
         }
         Ok(hooi.model)
@@ -118,13 +193,20 @@ impl Hooi {
         stopping: &Stopping,
         observer: &mut dyn Observer,
     ) -> Result<Report> {
-        if self.stalest.len() < 2 {
+        let (total, data) = (runner.norm().powi(2), runner.data);
+        let exact =
+            !data.is_in_memory() && total - norm(&self.model.core).powi(2) <= (100.0 * T::EPSILON).max(1e-10) * total;
+        if !self.can_improve() || exact && stopping.tolerance.is_none() {
             return Ok(Report::default());
         }
-        let (total, tolerance) = (runner.norm().powi(2), stopping.tolerance.unwrap_or(TOLERANCE));
+        let tolerance = stopping.tolerance.unwrap_or(if data.is_in_memory() { TOLERANCE } else { 10.0 * TOLERANCE });
         let mut previous = f64::INFINITY;
         stopping.iterate(500, observer, |observer| {
-            let gain = self.pass(runner, observer)?;
+            let gain = self
+                .gained
+                .take()
+                .filter(|_| !self.stalest.is_empty())
+                .map_or_else(|| self.pass(runner, observer), Ok)?;
             let left = (total - norm(&self.model.core).powi(2)).max(0.0);
             let rate = (gain.squares / previous).max(gain.coupling).clamp(0.01, SLOWEST);
             let to_come = gain.squares * rate / (1.0 - rate);
@@ -135,11 +217,52 @@ impl Hooi {
         })
     }
 
+    fn can_improve(&self) -> bool {
+        self.stalest.len() > 1 || self.long.is_some()
+    }
+
     fn pass<T: Real>(&mut self, runner: &mut Runner<T>, observer: &mut dyn Observer) -> Result<Gain> {
-        let (updated, contracted) = self.stalest.split_at(self.modes_to_update(runner.shape()));
-        let (mut updated, contracted) = (updated.to_vec(), contracted.to_vec());
-        let partial =
-            project(runner, |mode| self.model.factors[mode].as_ref().filter(|_| contracted.contains(&mode)), observer)?;
+        let Some(long) = self.long else { return self.sweep(runner, observer) };
+        let before = norm(&self.model.core).powi(2);
+        self.power_step(runner, long, self.ranks[long], observer)?;
+        let coupling = self.sweep(runner, observer)?.coupling;
+        Ok(Gain { squares: (norm(&self.model.core).powi(2) - before).max(0.0), coupling })
+    }
+
+    /// Updates the factor of the long mode. The core is then out of date.
+    fn power_step<T: Real>(
+        &mut self,
+        runner: &mut Runner<T>,
+        mode: usize,
+        rank: Option<usize>,
+        observer: &mut dyn Observer,
+    ) -> Result<()> {
+        let (rank, mut shape) = (rank.expect("the long mode is truncated"), self.model.core.shape().to_vec());
+        let directions = left_singular(&unfolded(self.model.core.view(), mode).t(), shape[mode])?.vectors;
+        shape[mode] = directions.ncols();
+        let (core, mut others) = (cast(&crate::tensor::fold(directions.t(), mode, &shape)?), self.model.cast().factors);
+        others[mode] = None;
+        let rows = matrix(runner.run(&Against { others: Project { factors: others }, core, mode }, observer)?);
+        self.model.factors[mode] = Some(left_singular(&rows, rank)?.vectors);
+        Ok(())
+    }
+
+    /// One pass, that updates the stalest modes and the core.
+    fn sweep<T: Real>(&mut self, runner: &mut Runner<T>, observer: &mut dyn Observer) -> Result<Gain> {
+        let count = self.modes_to_update(runner.data);
+        let contracted =
+            |mode: usize| self.model.factors[mode].as_ref().filter(|_| !self.stalest[..count].contains(&mode));
+        let partial = project(runner, contracted, observer)?;
+        self.absorb(partial, count)
+    }
+
+    /// Updates the `count` stalest modes from `partial`, the data contracted in all others.
+    fn absorb<T: Real>(&mut self, partial: ArrayD<T>, count: usize) -> Result<Gain> {
+        let (mut updated, contracted) = (self.stalest[..count].to_vec(), self.stalest[count..].to_vec());
+        if updated.is_empty() {
+            self.model.core = cast(&partial);
+            return Ok(Gain { squares: 0.0, coupling: 1.0 });
+        }
         let mut total = Gain::default();
         for &mode in &updated {
             let factor = |other| {
@@ -160,17 +283,19 @@ impl Hooi {
     }
 
     /// How many of the stalest modes can stay uncontracted, with the result an eighth of the data or simply small.
-    fn modes_to_update(&self, shape: &[usize]) -> usize {
-        let mut entries: usize = shape.iter().product();
-        let budget = (entries / 8).max(1 << 17);
-        for count in (2..self.stalest.len()).rev() {
-            let mode = self.stalest[count];
-            entries = entries / shape[mode] * self.model.factor(mode).map_or(shape[mode], |factor| factor.ncols());
-            if entries <= budget {
+    fn modes_to_update<T: Real>(&self, data: &Tensor<T>) -> usize {
+        let (shape, budget) = (data.shape(), (data.entries() / 8).max(1 << 17).min(data.room()));
+        let contracted = |entries: usize, mode: usize| {
+            entries / shape[mode] * self.model.factor(mode).map_or(shape[mode], |factor| factor.ncols())
+        };
+        let mut entries = self.long.into_iter().fold(data.entries(), contracted);
+        for count in (2..=self.stalest.len()).rev() {
+            entries = self.stalest.get(count).into_iter().fold(entries, |entries, &mode| contracted(entries, mode));
+            if entries <= budget && (count < self.stalest.len() || self.long.is_some()) {
                 return count;
             }
         }
-        1
+        self.stalest.len().min(1)
     }
 
     /// Fits the factor of `mode` to `reduced`, the data contracted in all other modes.

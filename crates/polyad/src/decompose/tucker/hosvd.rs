@@ -15,7 +15,7 @@ use crate::error::ensure;
 use crate::solve::{Observer, Progress, Report};
 use crate::tensor::Tucker;
 use crate::tensor::runner::Runner;
-use crate::{Observed, Result};
+use crate::{Observed, Result, Tensor};
 
 /// How [`hosvd`] finds its factors.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,15 +47,17 @@ pub struct HosvdOptions {
 /// The truncated higher-order SVD of complete data.
 ///
 /// The report's `error_bound` is √(Σₙ Σᵢ σₙᵢ²)/‖X‖, summed over the singular values that each mode discards. The
-/// error is within √N of the best for these ranks; [`tucker`](crate::decompose::tucker()) closes that gap.
+/// error is within √N of the best for these ranks; [`tucker`](crate::decompose::tucker()) closes that gap. A tensor
+/// that is not in memory always takes the randomized variant.
 ///
 /// # Errors
 /// If an entry is missing, or the ranks or the target cannot be used.
-pub fn hosvd<T: Real>(
-    data: &Observed<T>,
+pub fn hosvd<'a, T: Real>(
+    data: &impl AsRef<Tensor<'a, T>>,
     options: &HosvdOptions,
     observer: &mut dyn Observer,
 ) -> Result<Fit<Tucker<T>>> {
+    let data = data.as_ref();
     data.ensure_complete("hosvd", "tucker or hosvd_l1")?;
     let (mut runner, mut report) = (Runner::new(data), Report::default());
     let goal = match options.rank {
@@ -66,6 +68,7 @@ pub fn hosvd<T: Real>(
         }
     };
     let (model, discarded) = match options.variant {
+        _ if !data.is_in_memory() => randomized(&mut runner, &goal, options.seed, observer)?,
         HosvdVariant::Classical => classical(&mut runner, &goal, observer)?,
         HosvdVariant::Sequential => sequential(&mut runner, &goal, observer)?,
         HosvdVariant::Randomized => randomized(&mut runner, &goal, options.seed, observer)?,
@@ -131,7 +134,7 @@ pub fn sequential<T: Real>(
             Ok(smaller)
         };
         core = Some(match &core {
-            Some(core) => cut(&mut Runner::around(&Observed::new(core.view())?, 1.0))?,
+            Some(core) => cut(&mut Runner::around(Observed::new(core.view())?.as_ref(), 1.0))?,
             None => cut(runner)?,
         });
         observer.progress(Progress { stage: "fitting", done: mode + 1, total: Some(shape.len()) });
@@ -140,7 +143,7 @@ pub fn sequential<T: Real>(
     Ok((Tucker { core: cast(&core), factors }, discarded))
 }
 
-fn randomized<T: Real>(
+pub fn randomized<T: Real>(
     runner: &mut Runner<T>,
     goal: &Goal,
     seed: u64,
@@ -155,7 +158,7 @@ fn randomized<T: Real>(
         let ranks = truncating(&clamped(&widths, data, &mut Vec::new())?, shape);
         let outer = Hooi::compress(runner, &ranks, seed, observer)?;
         let solved = Solved::projection(outer.clone(), runner);
-        let error = match solved.error::<T>() {
+        let error = match solved.error(data) {
             Some(error) => error,
             None => residual(data, &solved.in_data_units::<T>()?, None, observer)?.0,
         };
@@ -173,7 +176,7 @@ fn randomized<T: Real>(
             }
         };
         let (inner, discarded) =
-            sequential(&mut Runner::around(&Observed::new(outer.core.view())?, 1.0), &rest, observer)?;
+            sequential(&mut Runner::around(Observed::new(outer.core.view())?.as_ref(), 1.0), &rest, observer)?;
         let compose = |factors: (Option<Array2<f64>>, Option<Array2<f64>>)| match factors {
             (Some(outer), Some(inner)) => Some(multiply(&outer, &inner)),
             (outer, inner) => outer.or(inner),

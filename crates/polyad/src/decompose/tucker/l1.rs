@@ -14,7 +14,7 @@ use crate::error::ensure;
 use crate::solve::{Observer, Report, Stopping};
 use crate::tensor::product::times_each;
 use crate::tensor::{Svd, Tucker};
-use crate::{Observed, Result};
+use crate::{Result, Tensor};
 
 /// Options of [`svd_l1`] and [`hosvd_l1`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,17 +33,12 @@ pub struct L1Options {
 }
 
 impl L1Options {
-    fn ranks<T: Real>(&self, data: &Observed<T>, notes: &mut Report, observer: &mut dyn Observer) -> Result<Ranks> {
+    fn ranks<T: Real>(&self, data: &Tensor<T>, notes: &mut Report, observer: &mut dyn Observer) -> Result<Ranks> {
         self.stopping.validate()?;
         settle(&self.rank, data, &Search { robust: true, ceiling: self.max_rank, seed: self.seed }, notes, observer)
     }
 
-    fn solve<T: Real>(
-        &self,
-        data: &Observed<T>,
-        ranks: &Ranks,
-        observer: &mut dyn Observer,
-    ) -> Result<(Solved, Report)> {
+    fn solve<T: Real>(&self, data: &Tensor<T>, ranks: &Ranks, observer: &mut dyn Observer) -> Result<(Solved, Report)> {
         admm::solve(data, ranks, self.variant, &self.stopping, None, self.seed, observer)
     }
 }
@@ -69,7 +64,12 @@ impl L1Options {
 ///
 /// # Errors
 /// If the data is not a matrix, or the rank or the stopping rule cannot be used.
-pub fn svd_l1<T: Real>(data: &Observed<T>, options: &L1Options, observer: &mut dyn Observer) -> Result<Fit<Svd<T>>> {
+pub fn svd_l1<'a, T: Real>(
+    data: &impl AsRef<Tensor<'a, T>>,
+    options: &L1Options,
+    observer: &mut dyn Observer,
+) -> Result<Fit<Svd<T>>> {
+    let data = data.as_ref();
     let shape = data.shape();
     ensure!(
         shape.len() == 2,
@@ -100,11 +100,12 @@ pub fn svd_l1<T: Real>(data: &Observed<T>, options: &L1Options, observer: &mut d
 ///
 /// # Errors
 /// If the ranks or the stopping rule cannot be used.
-pub fn hosvd_l1<T: Real>(
-    data: &Observed<T>,
+pub fn hosvd_l1<'a, T: Real>(
+    data: &impl AsRef<Tensor<'a, T>>,
     options: &L1Options,
     observer: &mut dyn Observer,
 ) -> Result<Fit<Tucker<T>>> {
+    let data = data.as_ref();
     let mut notes = Report::default();
     let ranks = options.ranks(data, &mut notes, observer)?;
     let (shape, order) = (data.shape(), ranks.len());

@@ -18,17 +18,19 @@ use polyad_linalg::Real;
 use serde::{Deserialize, Serialize};
 
 use self::finish::Solved;
-use self::hosvd::{Goal, sequential};
+use self::hosvd::{Goal, randomized, sequential};
 use self::search::{Search, settle};
 use crate::decompose::Fit;
 use crate::decompose::rank::{Rank, Ranks, clamped, truncating};
-pub use hooi::Hooi;
+pub use descent::Squares;
+pub use hooi::{Against, Hooi};
 pub use spectrum::{Keep, mode_basis};
+pub use tangent::Sweep;
 
 use crate::solve::{Observer, Report, Stopping};
 use crate::tensor::Tucker;
 use crate::tensor::runner::Runner;
-use crate::{Observed, Result};
+use crate::{Result, Tensor};
 
 /// Options of [`tucker`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,7 +42,7 @@ pub struct TuckerOptions {
     pub robust: bool,
     /// The ceiling of the search for a rank that is left out; 64 if unset.
     pub max_rank: Option<usize>,
-    /// The tolerance is 1e-4 of the error on complete data, 1e-6 of it with holes, and 1e-7 of the model if robust.
+    /// The tolerance is 1e-4 of the error on complete data (1e-3 if that is not in memory), 1e-6 of it with holes, and 1e-7 of the model if robust.
     pub stopping: Stopping,
     /// Seeds the start and the choice of held-out entries.
     pub seed: u64,
@@ -54,11 +56,12 @@ pub struct TuckerOptions {
 ///
 /// # Errors
 /// If the ranks or the stopping rule cannot be used.
-pub fn tucker<T: Real>(
-    data: &Observed<T>,
+pub fn tucker<'a, T: Real>(
+    data: &impl AsRef<Tensor<'a, T>>,
     options: &TuckerOptions,
     observer: &mut dyn Observer,
 ) -> Result<Fit<Tucker<T>>> {
+    let data = data.as_ref();
     let TuckerOptions { rank, robust, max_rank, stopping, seed } = options;
     stopping.validate()?;
     let mut notes = Report::default();
@@ -66,7 +69,12 @@ pub fn tucker<T: Real>(
         Rank::Error(target) if data.is_complete() && !robust => {
             let mut runner = Runner::new(data);
             let goal = Goal::error(target, &runner)?;
-            let start = sequential(&mut runner, &goal, observer)?.0;
+            let start = if data.is_in_memory() {
+                sequential(&mut runner, &goal, observer)
+            } else {
+                randomized(&mut runner, &goal, *seed, observer)
+            }?
+            .0;
             clamped(&start.core.shape().iter().map(|&rank| Some(rank)).collect::<Ranks>(), data, &mut Vec::new())?
         }
         _ => settle(rank, data, &Search { robust: *robust, ceiling: *max_rank, seed: *seed }, &mut notes, observer)?,
@@ -77,7 +85,7 @@ pub fn tucker<T: Real>(
 
 /// Runs the solver that suits the data and the loss, at ranks that the shape allows.
 pub fn solve<T: Real>(
-    data: &Observed<T>,
+    data: &Tensor<T>,
     ranks: &Ranks,
     robust: bool,
     stopping: &Stopping,

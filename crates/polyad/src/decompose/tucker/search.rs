@@ -12,7 +12,7 @@ use crate::decompose::rank::{Rank, Ranks, ceiling, clamped, unknowns};
 use crate::score::{HeldOut, Loss};
 use crate::solve::{Observer, RankChoice, Report, Staged, Stopping, Warning};
 use crate::tensor::{Tucker, unfolded};
-use crate::{Error, Observed, Result};
+use crate::{Error, Result, Tensor};
 
 /// Components that a mode must leave unused for its rank to count as found.
 const SPARE: usize = 2;
@@ -26,7 +26,7 @@ pub struct Search {
 /// The ranks to fit: those given, as far as the shape allows, or those that a search finds.
 pub fn settle<T: Real>(
     rank: &Rank,
-    data: &Observed<T>,
+    data: &Tensor<T>,
     search: &Search,
     notes: &mut Report,
     observer: &mut dyn Observer,
@@ -45,16 +45,16 @@ pub fn settle<T: Real>(
 }
 
 fn choose<T: Real>(
-    data: &Observed<T>,
+    data: &Tensor<T>,
     search: &Search,
     warnings: &mut Vec<Warning>,
     observer: &mut dyn Observer,
 ) -> Result<RankChoice> {
     let ceiling = ceiling(search.ceiling)?;
-    let Some(held_out) = HeldOut::new(data, Loss::of(search.robust), search.seed) else {
+    let Some(held_out) = HeldOut::new(data, Loss::of(search.robust), search.seed, observer)? else {
         return Ok(RankChoice { rank: vec![1; data.shape().len()], trials: Vec::new() });
     };
-    let choice = grow(&held_out.training(data)?, &held_out, search, observer)?.0;
+    let choice = grow(&held_out.training(data, observer)?, &held_out, search, observer)?.0;
     if choice.rank.iter().zip(data.shape()).any(|(&rank, &size)| rank == ceiling && rank < size) {
         warnings.push(Warning::RankCeiling { ceiling });
     }
@@ -63,7 +63,7 @@ fn choose<T: Real>(
 
 /// The rank that predicts best, and its predictions.
 pub fn grow<T: Real>(
-    training: &Observed<T>,
+    training: &Tensor<T>,
     held_out: &HeldOut,
     search: &Search,
     observer: &mut dyn Observer,

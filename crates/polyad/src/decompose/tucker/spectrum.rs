@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, Axis, CowArray, Ix2, concatenate, s};
 use polyad_linalg::{
     NoConvergence, Real, Spectrum, cast, eigh, gram, left_singular, multiply, orthonormalize, triangle,
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::decompose::passes::matrix;
@@ -22,7 +22,7 @@ pub enum Keep {
 }
 
 /// An unfolding, or its transpose if that has fewer rows.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct ShortSide {
     mode: usize,
     order: usize,
@@ -46,7 +46,7 @@ impl ShortSide {
 }
 
 /// The Gram matrix of the short side.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Gram {
     side: ShortSide,
     in_double: bool,
@@ -67,9 +67,10 @@ impl<T: Real> Pass<T> for Gram {
 }
 
 /// A triangle R whose RᵀR is that Gram matrix, found without squaring.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Triangle(ShortSide);
 
+#[derive(Serialize, Deserialize)]
 struct Stacked(std::result::Result<Array2<f64>, NoConvergence>);
 
 impl Merge for Stacked {
@@ -94,7 +95,7 @@ impl<T: Real> Pass<T> for Triangle {
 }
 
 /// A tall unfolding times its right singular vectors.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Apply<T> {
     side: ShortSide,
     vectors: Array2<T>,

@@ -7,7 +7,8 @@
 
 use ndarray::{Array1, Array2, ArrayD};
 use polyad_linalg::{Real, Write, cast, left_singular, multiply, multiply_into, orthonormalize};
-use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::hooi::Hooi;
 use super::spectrum::sparse_mode_basis;
@@ -25,28 +26,34 @@ use crate::tensor::{Factored, Tucker, reshaped, unfolded};
 const DORMANT: f64 = 1e-4;
 
 /// How a loss turns the model's values on a tile into the correction D.
-pub trait Correction<T: Real>: Serialize + Sync {
-    type Sums: Merge + Send;
+pub trait Correction<T: Real>: Clone + Serialize + DeserializeOwned + Sync {
+    type Sums: Merge + Serialize + DeserializeOwned + Send;
+    /// Whether it uses `kept`.
+    const KEEPS: bool;
 
     /// Replaces `fitted` by D. `kept` lasts from one pass to the next.
     fn correct(&self, tile: &Tile<T>, kept: &mut Vec<f32>, fitted: &mut [T]) -> Self::Sums;
 }
 
 /// Finds D block by block, and sums its products with the model.
-#[derive(Serialize)]
-struct Sweep<'a, T, C> {
+#[derive(Serialize, Deserialize)]
+pub struct Sweep<T, C> {
     /// The model with its modes in tile order.
     model: Tucker<T>,
     order: Vec<usize>,
-    correction: &'a C,
+    correction: C,
 }
 
-impl<T: Real, C: Correction<T>> Pass<T> for Sweep<'_, T, C> {
+impl<T: Real, C: Correction<T>> Pass<T> for Sweep<T, C> {
     /// D times all factors; for each factor, D times the rest of the model; and the correction's sums.
     type Summary = ((Patch<T>, Vec<Option<Patch<T>>>), C::Sums);
 
     fn cut(&self) -> Cut {
         Cut::Tiles(self.order[self.order.len() - 1])
+    }
+
+    fn sets_state(&self) -> bool {
+        C::KEEPS
     }
 
     fn map(&self, block: &Block<T>, state: &mut State<T>) -> Self::Summary {
@@ -211,7 +218,7 @@ impl Point {
         let (ranks, filled) = (truncating(ranks, shape), &mut runner.filled(limit));
         // Few entries call for a Gram matrix of each mode, where the modes are short enough for that to be cheap.
         let short = ranks.iter().zip(shape).all(|(rank, &size)| rank.is_none() || size <= 400);
-        let mut model = if short && runner.data.fraction() < 0.25 {
+        let mut model = if short && runner.data.is_in_memory() && runner.data.fraction() < 0.25 {
             let basis = |(mode, rank): (usize, &Option<usize>)| {
                 rank.map(|rank| sparse_mode_basis(filled, mode, rank, observer)).transpose()
             };
@@ -272,7 +279,7 @@ impl Point {
         let order = tile_order(self.sizes.len(), inner.expect("a point has a factor"));
         let core = cast(&self.model.core.view().permuted_axes(&order[..]).as_standard_layout());
         let factors = order.iter().map(|&mode| self.model.factor(mode).map(|factor| cast(&factor))).collect();
-        let sweep = Sweep { model: Tucker { core, factors }, order, correction };
+        let sweep = Sweep { model: Tucker { core, factors }, order, correction: correction.clone() };
         let ((core, products), sums) = runner.run(&sweep, observer)?;
 
         let (axes, mut products) = (crate::tensor::inverse_order(&sweep.order), products);

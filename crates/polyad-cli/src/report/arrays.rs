@@ -1,0 +1,179 @@
+//! The sections on decompositions and repairs.
+
+use maud::Markup;
+use ndarray::{Array2, ArrayD, ArrayViewD, Axis, Ix2};
+use polyad::label::Mode;
+use polyad::score::Flagged;
+use polyad::solve::Warning;
+use polyad::{Real, Report, Result};
+
+use super::chart::{Line, Scale, lines};
+use super::pictures::{heat_map, limits};
+use super::{figure, figures, section, table};
+
+const COMPONENTS: usize = 5;
+const LISTED: usize = 20;
+
+/// The names and the labels of the modes, or their numbers where they have none.
+pub struct Names<'a>(pub &'a [Mode]);
+
+impl Names<'_> {
+    pub fn mode(&self, mode: usize) -> String {
+        self.0.get(mode).map_or_else(|| format!("mode {mode}"), |own| own.name.clone())
+    }
+
+    pub fn level(&self, mode: usize, index: usize) -> String {
+        self.0.get(mode).map_or_else(|| index.to_string(), |own| own.levels[index].to_string())
+    }
+
+    /// A warning, with labels in place of the numbers of slices.
+    pub fn warning(&self, warning: &Warning) -> String {
+        match warning {
+            Warning::EmptySlices { mode, indices } if !self.0.is_empty() => {
+                let labels: Vec<String> = indices.iter().take(10).map(|&index| self.level(*mode, index)).collect();
+                let more = if indices.len() > labels.len() { ", …" } else { "" };
+                format!("nothing is observed for {} {}{more}, so it stays empty", self.mode(*mode), labels.join(", "))
+            }
+            other => other.to_string(),
+        }
+    }
+
+    /// The header of a list of outliers, and one row of it.
+    pub fn header(&self, order: usize) -> Vec<String> {
+        (0..order).map(|mode| self.mode(mode)).chain(["value", "estimate", "score"].map(str::to_owned)).collect()
+    }
+
+    pub fn row(&self, Flagged { index, value, estimate, score }: &Flagged) -> (Vec<String>, Vec<f64>) {
+        (
+            index.iter().enumerate().map(|(mode, &index)| self.level(mode, index)).collect(),
+            vec![*value, *estimate, (score * 10.0).round() / 10.0],
+        )
+    }
+}
+
+pub fn ending(report: &Report) -> String {
+    match (report.iterations, report.converged()) {
+        (0, _) => "The fit is direct, with no iterations.".into(),
+        (iterations, true) => {
+            format!("The fit converged in {iterations} iteration{}.", if iterations == 1 { "" } else { "s" })
+        }
+        (iterations, false) => format!("The fit did not converge in {iterations} iterations."),
+    }
+}
+
+/// A mode with no factor is left whole.
+pub fn loadings<'a>(factors: impl IntoIterator<Item = Option<&'a Array2<f64>>>, names: &Names) -> Markup {
+    let chart = |(mode, factor): (usize, &Array2<f64>)| {
+        let labels: Vec<String> = (0..factor.nrows()).map(|index| names.level(mode, index)).collect();
+        let line = |(number, column): (usize, ndarray::ArrayView1<f64>)| {
+            (number.to_string(), (0..).zip(column).map(|(index, &value)| [index.into(), value]).collect())
+        };
+        let drawn: Vec<Line> = factor.columns().into_iter().take(COMPONENTS).enumerate().map(line).collect();
+        lines((&names.mode(mode), Scale::Counted(&labels)), ("loading", Scale::Linear), &drawn)
+    };
+    let guide = "How each component varies along each mode. Component 0 is the strongest; up to five are drawn.";
+    section(
+        "Loadings",
+        guide,
+        figures(factors.into_iter().enumerate().filter_map(|(mode, factor)| Some((mode, factor?))).map(chart)),
+    )
+}
+
+/// The search for the rank, and the course of the fit.
+pub fn course(report: &Report) -> Vec<Markup> {
+    let ranks = report.rank_choice.iter().filter(|choice| choice.trials.len() > 1).map(|choice| {
+        let of = |name: &str, single: bool| {
+            let trials = choice.trials.iter().filter(|trial| (trial.rank.len() == 1) == single);
+            let mut points: Vec<[f64; 2]> = trials
+                .map(|trial| [trial.rank.iter().max().map_or(0.0, |&rank| rank as f64), trial.held_out_error])
+                .collect();
+            points.sort_by(|a, b| a[0].total_cmp(&b[0]).then(a[1].total_cmp(&b[1])));
+            points.dedup_by_key(|point| point[0]);
+            (!points.is_empty()).then(|| (name.to_owned(), points))
+        };
+        let drawn: Vec<Line> = of("CP", true).into_iter().chain(of("Tucker, by its highest rank", false)).collect();
+        lines(("rank", Scale::Counted(&[])), ("held-out error", Scale::Log), &drawn)
+    });
+    let history = (report.history.len() > 1).then(|| {
+        let points = (1..).zip(&report.history).map(|(iteration, &error)| [iteration.into(), error]).collect();
+        figures([lines(
+            ("iteration", Scale::Counted(&[])),
+            ("relative residual", Scale::Log),
+            &[(String::new(), points)],
+        )])
+    });
+    let guide = "The relative error on entries that each trial had not seen. The simplest model that no other clearly beats is taken.";
+    let history = history.map(|chart| section("Convergence", "The curve should have levelled off.", chart));
+    ranks.map(|chart| section("Rank", guide, figures([chart]))).chain(history).collect()
+}
+
+/// One slice along the two longest modes: the one with the most outliers.
+pub fn before_and_after<T: Real>(
+    before: ArrayViewD<T>,
+    after: ArrayViewD<T>,
+    flagged: &[Flagged],
+    names: &Names,
+) -> Result<Option<Markup>> {
+    let (shape, mut modes) = (before.shape(), (0..before.ndim()).collect::<Vec<_>>());
+    modes.sort_by_key(|&mode| std::cmp::Reverse(shape[mode]));
+    let Some(([a, b], fixed)) = modes.split_first_chunk_mut() else { return Ok(None) };
+    fixed.sort_unstable();
+    let place = |own: &Flagged| fixed.iter().map(|&mode| own.index[mode]).collect::<Vec<_>>();
+    let mut places: Vec<Vec<usize>> = flagged.iter().map(place).collect();
+    places.sort_unstable();
+    let chosen = places
+        .chunk_by(|a, b| a == b)
+        .max_by_key(|same| same.len())
+        .map_or_else(|| vec![0; fixed.len()], |same| same[0].clone());
+    let slice = |tensor: &ArrayViewD<T>| {
+        let slice = fixed
+            .iter()
+            .zip(&chosen)
+            .rev()
+            .fold(tensor.view(), |rest, (&mode, &index)| rest.index_axis_move(Axis(mode), index));
+        let values: ArrayD<f32> = slice.mapv(|value| value.wide() as f32);
+        values.into_dimensionality::<Ix2>().expect("two modes are left")
+    };
+    let ([down, across], before, after) = ([*a.min(b), *a.max(b)], slice(&before), slice(&after));
+    let (range, mut marked) = (limits(after.view().into_dyn(), 0.005), before.mapv(|_| false));
+    flagged
+        .iter()
+        .filter(|own| place(own) == chosen)
+        .for_each(|own| marked[[own.index[down], own.index[across]]] = true);
+    let at: String = fixed
+        .iter()
+        .zip(&chosen)
+        .map(|(&mode, &index)| format!(", at {} {}", names.mode(mode), names.level(mode, index)))
+        .collect();
+    let mut maps = vec![
+        heat_map("Before; holes are grey", before.view(), range, None)?,
+        heat_map("After", after.view(), range, None)?,
+    ];
+    maps.extend(
+        (!flagged.is_empty())
+            .then(|| heat_map("Outliers, in red", after.view(), range, Some(marked.view())))
+            .transpose()?,
+    );
+    Ok(Some(section(
+        "Before and after",
+        &format!("{} down and {} across{at}.", names.mode(down), names.mode(across)),
+        figures(maps),
+    )))
+}
+
+pub fn outliers(flagged: &[Flagged], names: &Names) -> Option<Markup> {
+    let mut worst: Vec<&Flagged> = flagged.iter().collect();
+    worst.sort_by(|a, b| b.score.abs().total_cmp(&a.score.abs()));
+    let rows = worst
+        .iter()
+        .take(LISTED)
+        .map(|own| names.row(own))
+        .map(|(labels, numbers)| labels.into_iter().chain(numbers.into_iter().map(figure)).collect());
+    let rows: Vec<Vec<String>> = [names.header(flagged.first()?.index.len())].into_iter().chain(rows).collect();
+    let guide = format!(
+        "The worst {} of {}; --outliers lists them all. The score is in standard deviations of the noise.",
+        rows.len() - 1,
+        flagged.len()
+    );
+    Some(section("Outliers", &guide, table(&rows)))
+}

@@ -1,0 +1,111 @@
+//! Line charts, as SVG.
+
+use maud::{Markup, html};
+
+use super::figure;
+
+/// Okabe and Ito's colours, which most colour-blind people tell apart.
+const COLOURS: [&str; 8] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999"];
+/// The left, the right, the bottom and the top of the plot.
+const BOX: [f64; 4] = [64.0, 440.0, 230.0, 10.0];
+
+/// How values are placed along one side.
+#[derive(Clone, Copy)]
+pub enum Scale<'a> {
+    Linear,
+    Log,
+    /// Whole numbers, which have these labels if there are any.
+    Counted(&'a [String]),
+}
+
+/// A scale with its ends.
+struct Side<'a>(Scale<'a>, f64, f64);
+
+impl<'a> Side<'a> {
+    fn new(scale: Scale<'a>, values: impl Iterator<Item = f64>) -> Self {
+        let placed = values.map(|value| Self(scale, 0.0, 1.0).share(value)).filter(|value| value.is_finite());
+        let (least, most) =
+            placed.fold((f64::MAX, f64::MIN), |(least, most), value| (least.min(value), most.max(value)));
+        let (least, most) = if least > most { (0.0, 1.0) } else { (least, most) };
+        let room = (0.03 * (most - least)).max(1e-3 * most.abs()).max(1e-300);
+        Self(scale, least - room, most + room)
+    }
+
+    fn share(&self, value: f64) -> f64 {
+        (if let Scale::Log = self.0 { value.log10() } else { value } - self.1) / (self.2 - self.1)
+    }
+
+    /// Round values, with their labels.
+    fn ticks(&self) -> Vec<(f64, String)> {
+        let Self(scale, least, most) = *self;
+        let decades = matches!(scale, Scale::Log) && most - least > 1.5;
+        let (least, most) =
+            if matches!(scale, Scale::Log) && !decades { (10f64.powf(least), 10f64.powf(most)) } else { (least, most) };
+        let (rough, whole) = ((most - least) / 6.0, decades || matches!(scale, Scale::Counted(_)));
+        let steps = [1.0, 2.0, 5.0, 10.0].map(|step| step * 10f64.powf(rough.log10().floor()));
+        let step = steps.into_iter().find(|&step| step >= rough).unwrap_or(rough).max(f64::from(whole));
+        let values =
+            (0..8).map(|count| ((least / step).ceil() + f64::from(count)) * step).take_while(|&value| value <= most);
+        let tick = |value: f64| match scale {
+            Scale::Counted(labels) if !labels.is_empty() => {
+                (value, labels.get(value as usize).map_or_else(String::new, |label| shortened(label)))
+            }
+            _ if decades => (10f64.powf(value), figure(10f64.powf(value))),
+            _ => (value, figure(value)),
+        };
+        values.map(tick).collect()
+    }
+}
+
+fn shortened(label: &str) -> String {
+    if label.chars().count() > 10 { label.chars().take(9).chain(['…']).collect() } else { label.to_owned() }
+}
+
+/// A name, which is shown if there are several, and the points.
+pub type Line = (String, Vec<[f64; 2]>);
+
+/// A long line keeps its lowest and its highest point in each of 500 stretches.
+fn thinned(points: &[[f64; 2]]) -> Vec<[f64; 2]> {
+    let ends = |stretch: &[[f64; 2]]| {
+        let by_height = |a: &&[f64; 2], b: &&[f64; 2]| a[1].total_cmp(&b[1]);
+        let mut ends: Vec<[f64; 2]> =
+            stretch.iter().min_by(by_height).into_iter().chain(stretch.iter().max_by(by_height)).copied().collect();
+        ends.sort_by(|a, b| a[0].total_cmp(&b[0]));
+        ends.dedup();
+        ends
+    };
+    points.chunks(points.len().div_ceil(500).max(1)).flat_map(ends).collect()
+}
+
+pub fn lines((across, x): (&str, Scale), (up, y): (&str, Scale), lines: &[Line]) -> Markup {
+    let all = || lines.iter().flat_map(|(_, points)| points);
+    let (x, y, [left, right, bottom, top]) =
+        (Side::new(x, all().map(|point| point[0])), Side::new(y, all().map(|point| point[1])), BOX);
+    let at_x = |value: f64| (10.0 * (left + x.share(value) * (right - left))).round() / 10.0;
+    let at_y = |value: f64| (10.0 * (bottom + y.share(value) * (top - bottom))).round() / 10.0;
+    let placed = |points: &[[f64; 2]]| -> Vec<[f64; 2]> {
+        thinned(points).iter().map(|&[x, y]| [at_x(x), at_y(y)]).filter(|[x, y]| (x + y).is_finite()).collect()
+    };
+    html! { figure {
+        svg viewBox="0 0 480 275" role="img" aria-label={ (up) " by " (across) } {
+            @for (value, label) in y.ticks() {
+                line x1=(left) x2=(right) y1=(at_y(value)) y2=(at_y(value)) stroke="#e4e8ed" {}
+                text x=(left - 5.0) y=(at_y(value) + 4.0) text-anchor="end" { (label) }
+            }
+            @for (value, label) in x.ticks() {
+                line x1=(at_x(value)) x2=(at_x(value)) y1=(top) y2=(bottom + 4.0) stroke="#e4e8ed" {}
+                text x=(at_x(value)) y=(bottom + 18.0) text-anchor="middle" { (label) }
+            }
+            text x=((left + right) / 2.0) y="269" text-anchor="middle" font-weight="bold" { (across) }
+            text transform="rotate(-90)" x=(-bottom / 2.0) y="11" text-anchor="middle" font-weight="bold" { (up) }
+            @for ((_, points), colour) in lines.iter().zip(COLOURS.iter().cycle()) {
+                @let points = placed(points);
+                polyline points=(points.iter().map(|[x, y]| format!("{x},{y} ")).collect::<String>()) fill="none" stroke=(colour) stroke-width="1.6" {}
+                @for [x, y] in points.iter().filter(|_| points.len() <= 40) { circle cx=(x) cy=(y) r="2.5" fill=(colour) {} }
+            }
+        }
+        @if lines.len() > 1 { figcaption {
+            @for ((name, _), colour) in lines.iter().zip(COLOURS.iter().cycle()) { span.key { span style={ "color:" (colour) } { "● " } (name) } " " }
+        } }
+    } }
+}

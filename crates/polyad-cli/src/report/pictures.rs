@@ -1,0 +1,86 @@
+//! Pictures and heat maps, within the page.
+
+use std::path::Path;
+
+use base64::Engine;
+use maud::{Markup, html};
+use ndarray::{Array3, ArrayView2, ArrayViewD, Axis, Slice};
+use polyad::Result;
+use polyad_io::Picture;
+
+use super::figure;
+use crate::sheet::HOLE;
+
+/// The most pixels along a side. Of a larger picture, every so many are shown.
+const SIDE: usize = 900;
+
+fn thinned(mut values: ArrayViewD<f32>, evenly: bool) -> ArrayViewD<f32> {
+    let steps = [0, 1].map(|side| values.shape()[side].div_ceil(SIDE) as isize);
+    for side in 0..2 {
+        values.slice_axis_inplace(
+            Axis(side),
+            Slice::new(0, None, if evenly { steps[0].max(steps[1]) } else { steps[side] }),
+        );
+    }
+    values
+}
+
+fn embedded(caption: &str, colours: &Array3<f32>, style: &str) -> Result<Markup> {
+    let bytes = Picture::from_shades(colours.view().into_dyn(), 255.0)?.encode(Path::new("page.png"))?;
+    let source = format!("data:image/png;base64,{}", base64::prelude::BASE64_STANDARD.encode(bytes));
+    Ok(
+        html! { figure { img.fine[colours.dim().1 > 200 && style.is_empty()] src=(source) alt=(caption) style=(style); figcaption { (caption) } } },
+    )
+}
+
+/// The least and the greatest value, but for the share `trim` at either end.
+pub fn limits(values: ArrayViewD<f32>, trim: f64) -> [f32; 2] {
+    let mut sorted: Vec<f32> =
+        values.iter().step_by((values.len() / 100_000) | 1).copied().filter(|value| value.is_finite()).collect();
+    sorted.sort_by(f32::total_cmp);
+    let cut = (trim * sorted.len() as f64) as usize;
+    [cut, sorted.len().saturating_sub(cut + 1)].map(|rank| sorted.get(rank).copied().unwrap_or_default())
+}
+
+/// Height × width (× channels), from `black` to `white`. Holes are blue. Of more than three channels, three are shown.
+pub fn picture(caption: &str, values: ArrayViewD<f32>, [black, white]: [f32; 2]) -> Result<Markup> {
+    let values = thinned(if values.ndim() == 2 { values.insert_axis(Axis(2)) } else { values }, true);
+    let (shape, range) = (values.shape(), (white - black).max(f32::MIN_POSITIVE));
+    let colours = Array3::from_shape_fn((shape[0], shape[1], 3), |(row, column, colour)| {
+        let pixel = [0, 1, 2].map(|colour| values[[row, column, colour * (shape[2] - 1) / 2]]);
+        if pixel.iter().any(|value| value.is_nan()) { HOLE[colour] } else { (pixel[colour] - black) / range }
+    });
+    embedded(caption, &colours, "")
+}
+
+/// A matrix, from pale at `least` to dark blue at `most`. Holes are grey, and what is `marked` is red.
+pub fn heat_map(
+    caption: &str,
+    values: ArrayView2<f32>,
+    [least, most]: [f32; 2],
+    marked: Option<ArrayView2<bool>>,
+) -> Result<Markup> {
+    const STOPS: [[f32; 3]; 3] = [[1.0, 1.0, 0.85], [0.25, 0.71, 0.77], [0.03, 0.11, 0.35]];
+    let mut shares = values.mapv(|value| ((value - least) / (most - least).max(f32::MIN_POSITIVE)).clamp(0.0, 1.0));
+    marked
+        .iter()
+        .for_each(|marked| shares.zip_mut_with(marked, |share, &marked| *share = if marked { -1.0 } else { *share }));
+    let shares = thinned(shares.view().into_dyn(), false);
+    let colours = Array3::from_shape_fn((shares.shape()[0], shares.shape()[1], 3), |(row, column, colour)| {
+        match 2.0 * shares[[row, column]] {
+            share if share.is_nan() => 0.8,
+            ..0.0 => [0.9, 0.1, 0.1][colour],
+            share => STOPS
+                .iter()
+                .enumerate()
+                .map(|(stop, own)| own[colour] * (1.0 - (share - stop as f32).abs()).max(0.0))
+                .sum(),
+        }
+    });
+    let caption = format!("{caption}. Pale is {}, dark is {}.", figure(least.into()), figure(most.into()));
+    embedded(
+        &caption,
+        &colours,
+        &format!("aspect-ratio:{:.2}", (values.ncols() as f64 / values.nrows() as f64).clamp(1.0, 2.0)),
+    )
+}

@@ -1,0 +1,92 @@
+//! Numbers as bytes.
+
+use std::io::{self, Read};
+
+use ndarray::{ArrayD, IxDyn, ShapeBuilder};
+use polyad::Real;
+
+use super::{AnyArray, Outcome};
+use crate::memory::fits;
+
+/// How each number is stored.
+#[derive(Clone, Copy, Debug)]
+pub struct Kind {
+    /// NumPy's letter: f, i or u.
+    pub letter: u8,
+    pub width: usize,
+    pub big_endian: bool,
+}
+
+impl Kind {
+    pub fn is_single(self) -> bool {
+        self.letter == b'f' && self.width <= 4
+    }
+
+    /// Fills `out` from as many numbers in `bytes`.
+    pub fn decode<T: Real>(self, bytes: &[u8], out: &mut [T]) {
+        macro_rules! each {
+            ($stored:ty, $convert:expr) => {{
+                let pairs = out.iter_mut().zip(bytes.as_chunks().0);
+                if self.big_endian {
+                    pairs.for_each(|(out, &bytes)| *out = T::of($convert(<$stored>::from_be_bytes(bytes))));
+                } else {
+                    pairs.for_each(|(out, &bytes)| *out = T::of($convert(<$stored>::from_le_bytes(bytes))));
+                }
+            }};
+        }
+        match (self.letter, self.width) {
+            (b'f', 8) => each!(f64, f64::from),
+            (b'f', 4) => each!(f32, f64::from),
+            (b'f', _) => each!(half::f16, f64::from),
+            (b'i', 8) => each!(i64, |value| value as f64),
+            (b'i', 4) => each!(i32, f64::from),
+            (b'i', 2) => each!(i16, f64::from),
+            (b'i', _) => each!(i8, f64::from),
+            (_, 8) => each!(u64, |value| value as f64),
+            (_, 4) => each!(u32, f64::from),
+            (_, 2) => each!(u16, f64::from),
+            _ => each!(u8, f64::from),
+        }
+    }
+
+    /// Fills `out` with the next numbers of `reader`.
+    pub fn read_into<T: Real>(self, reader: &mut dyn Read, out: &mut [T]) -> io::Result<()> {
+        if self.letter == b'f' && self.width == size_of::<T>() && self.big_endian == cfg!(target_endian = "big") {
+            return reader.read_exact(bytemuck::cast_slice_mut(out));
+        }
+        let mut bytes = vec![0; self.width * out.len().min(1 << 15)];
+        out.chunks_mut(1 << 15).try_for_each(|out| {
+            reader.read_exact(&mut bytes[..self.width * out.len()]).map(|()| self.decode(&bytes, out))
+        })
+    }
+
+    /// Checks that `length` bytes can hold an array of this shape.
+    pub fn ensure_within(self, shape: &[usize], length: u64) -> Outcome<()> {
+        let bytes = shape.iter().fold(self.width as u64, |product, &size| product.saturating_mul(size as u64));
+        if bytes <= length {
+            return Ok(());
+        }
+        Err(format!("is cut short: its header claims the shape {shape:?}, which {length} bytes cannot hold"))
+    }
+
+    /// Reads an array, in single precision if `single`.
+    pub fn read(self, reader: &mut dyn Read, shape: &[usize], fortran: bool, single: bool) -> Outcome<AnyArray> {
+        fn read<T: Real>(kind: Kind, reader: &mut dyn Read, shape: &[usize], fortran: bool) -> Outcome<ArrayD<T>> {
+            if !fits(shape, size_of::<T>()) {
+                return Err(format!("has shape {shape:?}, which does not fit in memory"));
+            }
+            let mut array = ArrayD::zeros(IxDyn(shape).set_f(fortran));
+            kind.read_into(reader, array.as_slice_memory_order_mut().expect("just made")).map_err(damaged)?;
+            Ok(array)
+        }
+        if single {
+            read(self, reader, shape, fortran).map(AnyArray::F32)
+        } else {
+            read(self, reader, shape, fortran).map(AnyArray::F64)
+        }
+    }
+}
+
+pub fn damaged(cause: io::Error) -> String {
+    if cause.kind() == io::ErrorKind::UnexpectedEof { "is cut short".into() } else { format!("is damaged ({cause})") }
+}

@@ -1,0 +1,148 @@
+//! Labels from a file of their own: for the pictures of a folder, or for the samples of an array.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use ndarray::{ArrayD, Axis};
+use polyad::Result;
+use polyad::label::{Factor, Label};
+
+use super::sheet::{Row, Sheet};
+use crate::array::npy::read_text;
+use crate::{Listing, has_extension, is_array, is_picture, read_array, unreadable};
+
+/// A table in which each row names a picture, and the column that does.
+pub fn of_pictures(path: &Path) -> Result<(Sheet, usize)> {
+    let mut sheet = Sheet::open(path, None)?;
+    let names_picture = |cells: &Vec<String>| cells.iter().position(|cell| is_picture(Path::new(cell)));
+    let column = sheet.top.iter().find_map(names_picture);
+    let column =
+        column.ok_or_else(|| sheet.refuse("no row names a picture; each needs a file name with its extension"))?;
+    if names_picture(&sheet.top[0]).is_none() {
+        sheet.take_header();
+    }
+    Ok((sheet, column))
+}
+
+impl Listing {
+    /// Hands `take` each row, and keeps just the pictures that the rows name, in their order.
+    pub(super) fn follow(
+        &mut self,
+        sheet: &Sheet,
+        column: usize,
+        mut take: impl FnMut(&Row) -> std::result::Result<(), String>,
+    ) -> Result<()> {
+        // A picture goes by its path below the folder, by its whole path, or by its name if no other has that.
+        let mut known: HashMap<&Path, Option<usize>> = HashMap::new();
+        for (picture, path) in self.paths.iter().enumerate() {
+            known
+                .entry(path.file_name().unwrap_or_default().as_ref())
+                .and_modify(|one| *one = None)
+                .or_insert(Some(picture));
+        }
+        known.extend(
+            self.paths
+                .iter()
+                .enumerate()
+                .flat_map(|(picture, path)| [path, self.inside(path)].map(|path| (path, Some(picture)))),
+        );
+        let (mut lines, mut paths) = (vec![None; self.paths.len()], Vec::new());
+        sheet.rows(|row| {
+            let file = row.cell(column).replace('\\', "/");
+            let picture = known
+                .get(Path::new(file.trim_start_matches("./")))
+                .ok_or_else(|| format!("the folder has no picture {file}"))?;
+            let picture =
+                picture.ok_or_else(|| format!("several pictures are called {file}; give its path below the folder"))?;
+            lines[picture]
+                .replace(row.line)
+                .map_or(Ok(()), |earlier| Err(format!("{file} is also on line {earlier}")))?;
+            paths.push(self.paths[picture].clone());
+            take(&row)
+        })?;
+        (self.unlabelled, self.paths) = (self.paths.len() - paths.len(), paths);
+        Ok(())
+    }
+
+    /// Reads each picture's labels from a table of file names with a column for each factor. Pictures with no row are dropped.
+    ///
+    /// # Errors
+    /// If a row names no picture of the folder or one that another names, or lacks a label.
+    pub fn label_by_table(&mut self, path: &Path) -> Result<Vec<Factor>> {
+        let (sheet, files) = of_pictures(path)?;
+        let mut columns = Columns::new(&sheet, Some(files))?;
+        self.follow(&sheet, files, |row| columns.push(row))?;
+        Ok(columns.factors())
+    }
+}
+
+/// The columns of labels in a table, and their cells.
+struct Columns(Vec<(usize, String, Vec<String>)>);
+
+impl Columns {
+    fn new(sheet: &Sheet, except: Option<usize>) -> Result<Self> {
+        let used = |&column: &usize| {
+            Some(column) != except && !sheet.is_unnamed(column) && !sheet.first_cells(column).all(str::is_empty)
+        };
+        let columns: Vec<usize> = (0..sheet.width()).filter(used).collect();
+        let name = |column: usize| {
+            if sheet.header.is_none() && columns.len() == 1 { "class".into() } else { sheet.name(column) }
+        };
+        let all: Vec<_> = columns.iter().map(|&column| (column, name(column), Vec::new())).collect();
+        if all.is_empty() { Err(sheet.refuse("has no column of labels")) } else { Ok(Self(all)) }
+    }
+
+    fn push(&mut self, row: &Row) -> std::result::Result<(), String> {
+        self.0.iter_mut().try_for_each(|(column, name, cells)| {
+            cells.push(row.cell(*column).to_owned());
+            if row.cell(*column).is_empty() { Err(format!("the column {name} has no label")) } else { Ok(()) }
+        })
+    }
+
+    fn factors(self) -> Vec<Factor> {
+        self.0.into_iter().map(|(_, name, cells)| Factor::new(&name, cells)).collect()
+    }
+}
+
+fn of_array(path: &Path, key: Option<&str>, samples: usize) -> Result<Vec<Factor>> {
+    let whole = |value: f64| {
+        if value.fract() == 0.0 && value.abs() < 1e15 { Label::Integer(value as i64) } else { Label::Number(value) }
+    };
+    let labels: ArrayD<Label> = match has_extension(path, &["npy"]).then(|| read_text(path)).transpose()?.flatten() {
+        Some(text) => text.mapv(Label::Text),
+        None => read_array(path, key)?.cast::<f64>().mapv(whole),
+    };
+    let of_column = |(number, column): (usize, ndarray::ArrayViewD<Label>)| {
+        Factor::new(&format!("factor {number}"), column.iter().cloned())
+    };
+    match *labels.shape() {
+        _ if labels.len() == samples => Ok(vec![Factor::new("class", labels)]),
+        [rows, _] if rows == samples => Ok(labels.axis_iter(Axis(1)).enumerate().map(of_column).collect()),
+        _ => {
+            Err(unreadable(path, format!("has labels of shape {:?}, but there are {samples} samples", labels.shape())))
+        }
+    }
+}
+
+/// Reads the labels of so many samples, one row for each, from an array or a table. One row more is the header.
+///
+/// # Errors
+/// If the file cannot be read, or has another number of rows.
+pub fn read_labels(path: &Path, key: Option<&str>, samples: usize) -> Result<Vec<Factor>> {
+    if is_array(path) {
+        return of_array(path, key, samples);
+    }
+    let (mut sheet, mut rows) = (Sheet::open(path, None)?, 0);
+    sheet.rows(|_| Ok(rows += 1))?;
+    if rows == samples + 1 {
+        sheet.take_header();
+    } else if rows != samples {
+        return Err(sheet.refuse(format!("has {rows} rows, but there are {samples} samples")));
+    }
+    let mut columns = Columns::new(&sheet, None)?;
+    sheet.rows(|row| columns.push(&row))?;
+    // Names or numbers of the samples tell nothing apart.
+    let (factors, names): (Vec<_>, Vec<_>) =
+        columns.factors().into_iter().partition(|factor| factor.levels.len() < samples);
+    Ok(if factors.is_empty() { names } else { factors })
+}

@@ -1,0 +1,146 @@
+//! Long tables: columns of labels, which become the modes, and a column of values.
+
+use foldhash::HashMap;
+use ndarray::ArrayD;
+use polyad::Result;
+use polyad::label::{Factor, Label, Mode};
+
+use super::Table;
+use super::numbers::{Numbers, is_word, number_in};
+use super::sheet::Sheet;
+use crate::ReadOptions;
+use crate::memory::fits;
+
+const MOST_MODES: usize = 16;
+/// A large tensor may have so many entries for each row of its table.
+const SPARSEST: u64 = 1000;
+
+/// The distinct labels of a column, as they come, and which each row has.
+#[derive(Default)]
+struct Column {
+    known: HashMap<String, u32>,
+    rows: Vec<u32>,
+}
+
+impl Column {
+    fn push(&mut self, label: &str) {
+        let next = self.known.len() as u32;
+        self.rows.push(match self.known.get(label) {
+            Some(&known) => known,
+            None => *self.known.entry(label.to_owned()).or_insert(next),
+        });
+    }
+
+    /// The labels in order, which is by value if all are numbers, and each row's place among them.
+    fn sorted(self) -> (Vec<Label>, Vec<u32>) {
+        let (labels, codes): (Vec<String>, Vec<u32>) = self.known.into_iter().unzip();
+        let Factor { levels, samples, .. } = Factor::new("", labels);
+        let mut order: Vec<usize> = (0..levels.len()).collect();
+        if let Some(numbers) = levels.iter().map(|level| number_in(&level.to_string())).collect::<Option<Vec<f64>>>() {
+            order.sort_by(|&a, &b| numbers[a].total_cmp(&numbers[b]));
+        }
+        let (mut ranks, mut places) = (vec![0; order.len()], vec![0; order.len()]);
+        order.iter().enumerate().for_each(|(rank, &level)| ranks[level] = rank as u32);
+        codes.iter().zip(samples).for_each(|(&code, level)| places[code as usize] = ranks[level]);
+        (
+            order.iter().map(|&level| levels[level].clone()).collect(),
+            self.rows.iter().map(|&code| places[code as usize]).collect(),
+        )
+    }
+}
+
+/// The columns of the labels, and that of the values.
+fn lay_out(sheet: &mut Sheet, options: &ReadOptions) -> Result<(Vec<usize>, usize)> {
+    let first = &sheet.top[0];
+    let named =
+        options.value.iter().chain(&options.modes).any(|name| first.iter().any(|own| own.eq_ignore_ascii_case(name)));
+    if named || first.last().is_some_and(|last| is_word(last, options)) {
+        sheet.take_header();
+    }
+    let value = options.value.as_ref().map_or(Ok(sheet.width() - 1), |name| sheet.column(name))?;
+    let mut labels = options.modes.iter().map(|name| sheet.column(name)).collect::<Result<Vec<_>>>()?;
+    if labels.is_empty() {
+        let empty = |column: usize| sheet.first_cells(column).all(str::is_empty);
+        labels.extend(
+            (0..sheet.width()).filter(|&column| column != value && !sheet.is_unnamed(column) && !empty(column)),
+        );
+    }
+    if let Some(twice) = (0..labels.len()).find(|&own| labels[own] == value || labels[..own].contains(&labels[own])) {
+        return Err(
+            sheet.refuse(format!("the column {} is named twice by --modes and --value", sheet.name(labels[twice])))
+        );
+    }
+    if !(1..=MOST_MODES).contains(&labels.len()) {
+        let count = labels.len();
+        return Err(sheet.refuse(format!(
+            "has {count} columns of labels, and a long table has 1 to {MOST_MODES}; give --wide if it is a matrix"
+        )));
+    }
+    Ok((labels, value))
+}
+
+/// Checks, before the tensor is made, that no column of labels in a long table is one of row numbers or measurements.
+///
+/// # Errors
+/// If the tensor would be too large for memory, or have next to nothing observed. The message names the longest mode.
+pub fn check_grid(names: &[String], shape: &[usize], rows: usize) -> Result<()> {
+    let entries = shape.iter().fold(1u64, |product, &size| product.saturating_mul(size as u64));
+    let Some((name, &longest)) = names.iter().zip(shape).rev().max_by_key(|(_, size)| **size) else { return Ok(()) };
+    let numbered = longest == rows && rows > 4 && entries > rows as u64;
+    if numbered || entries > (1 << 24).max(SPARSEST * rows as u64) || !fits(shape, 8) {
+        return Err(polyad::Error::Invalid(format!(
+            "the column {name} has {longest} labels in {rows} rows, so the tensor would have shape {shape:?}, which is too large or too empty"
+        )));
+    }
+    Ok(())
+}
+
+pub fn read(mut sheet: Sheet, options: &ReadOptions) -> Result<(ArrayD<f64>, Table)> {
+    let (labels, value) = lay_out(&mut sheet, options)?;
+    let mut columns: Vec<Column> = labels.iter().map(|_| Column::default()).collect();
+    let (mut numbers, mut lines) = (Numbers::new(options, sheet.delimiter), Vec::new());
+    sheet.rows(|row| {
+        for (column, &position) in columns.iter_mut().zip(&labels) {
+            match row.cell(position) {
+                "" => return Err(format!("the column {} has no label", sheet.name(position))),
+                label => column.push(label),
+            }
+        }
+        lines.push(row.line);
+        numbers.push(row.cell(value), row.line).map_err(|cause| format!("in the column {}, {cause}", sheet.name(value)))
+    })?;
+    let (cells, decimal) = numbers.finish().map_err(|cause| sheet.refuse(cause))?;
+    let shape: Vec<usize> = columns.iter().map(|column| column.known.len()).collect();
+    check_grid(&labels.iter().map(|&column| sheet.name(column)).collect::<Vec<_>>(), &shape, cells.len()).map_err(
+        |cause| sheet.refuse(format!("{cause}; name the columns of labels with --modes, or give --wide for a matrix")),
+    )?;
+
+    let (mut entries, mut modes) = (vec![0; cells.len()], Vec::new());
+    for (column, &position) in columns.into_iter().zip(&labels) {
+        let (levels, places) = column.sorted();
+        entries.iter_mut().zip(places).for_each(|(entry, place)| *entry = *entry * levels.len() + place as usize);
+        modes.push(Mode { name: sheet.name(position), levels });
+    }
+    let mut tensor = ArrayD::from_elem(shape, f64::NAN);
+    let values = tensor.as_slice_mut().expect("just made");
+    let (mut taken, mut counts) = (vec![false; values.len()], HashMap::<usize, f64>::default());
+    for (row, (&entry, &cell)) in entries.iter().zip(&cells).enumerate() {
+        if std::mem::replace(&mut taken[entry], true) && !options.average {
+            let earlier = entries.iter().position(|&other| other == entry).expect("it was taken");
+            return Err(sheet.refuse(format!(
+                "lines {} and {} have the same labels; give --average to take their mean",
+                lines[earlier], lines[row]
+            )));
+        }
+        if values[entry].is_nan() {
+            values[entry] = cell;
+        } else if !cell.is_nan() {
+            values[entry] +=
+                (cell - values[entry]) / *counts.entry(entry).and_modify(|count| *count += 1.0).or_insert(2.0);
+        }
+    }
+    // A row that went into a mean stays as it is unless that mean is replaced.
+    let cells =
+        entries.iter().zip(cells).map(|(&entry, cell)| if cell.is_nan() { cell } else { values[entry] }).collect();
+    Ok((tensor, Table { sheet, modes, labels, values: vec![value], entries: Some(entries), cells, decimal }))
+}

@@ -1,0 +1,175 @@
+//! Writing tables, so that a spreadsheet takes each cell for what it is.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use ndarray::{ArrayViewD, Dimension};
+use polyad::Result;
+use rust_xlsxwriter::Workbook;
+
+use super::Table;
+use super::numbers::Decimal;
+use crate::{Element, has_extension, unreadable, write_file};
+
+/// Whether a spreadsheet would run the cell.
+pub fn is_formula(cell: &str) -> bool {
+    cell.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r'])
+        && !cell.replace(',', ".").parse::<f64>().is_ok_and(f64::is_finite)
+}
+
+/// Takes one row after another.
+type Rows<'a> = &'a mut dyn FnMut(&[String]) -> io::Result<()>;
+
+fn delimited(writer: &mut dyn Write, delimiter: u8, rows: impl FnOnce(Rows) -> io::Result<()>) -> io::Result<()> {
+    let mut writer = csv::WriterBuilder::new().delimiter(delimiter).from_writer(writer);
+    rows(&mut |row| {
+        row.iter().try_for_each(|cell| {
+            if is_formula(cell) { writer.write_field(format!("'{cell}")) } else { writer.write_field(cell) }
+        })?;
+        Ok(writer.write_record(None::<&[u8]>)?)
+    })?;
+    writer.flush()
+}
+
+/// A cell is a number only if it is written as that number would be, so 007 stays text.
+fn workbook(writer: &mut dyn Write, rows: impl FnOnce(Rows) -> io::Result<()>) -> io::Result<()> {
+    let (mut book, mut line) = (Workbook::new(), 0);
+    let sheet = book.add_worksheet();
+    rows(&mut |row| {
+        for (column, cell) in row.iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
+            let column = column.try_into().unwrap_or(u16::MAX);
+            match cell
+                .parse::<f64>()
+                .ok()
+                .filter(|&number| number.is_finite() && written(number, Decimal::Point) == *cell)
+            {
+                Some(number) => sheet.write_number(line, column, number),
+                None => sheet.write_string(line, column, cell),
+            }
+            .map_err(|cause| io::Error::other(format!("{cause} Write a .csv file")))?;
+        }
+        line += 1;
+        Ok(())
+    })?;
+    writer.write_all(&book.save_to_buffer().map_err(io::Error::other)?)
+}
+
+/// The shortest text that reads back as the number; none for NaN.
+fn written(number: f64, decimal: Decimal) -> String {
+    let text = match number.abs() {
+        size if size.is_nan() => String::new(),
+        0.0 | 1e-5..1e16 => number.to_string(),
+        _ => format!("{number:e}"),
+    };
+    if decimal == Decimal::Comma { text.replace('.', ",") } else { text }
+}
+
+/// Single precision has fewer digits to show.
+fn shown<T: Element>(value: T) -> f64 {
+    if size_of::<T>() == 4 { format!("{value:?}").parse().unwrap_or(f64::NAN) } else { value.into() }
+}
+
+/// A text table is written as the one that it is `like`, for the program that saved that one.
+fn decimal_of(path: &Path, like: Option<&Table>) -> Decimal {
+    like.filter(|_| !has_extension(path, &["xlsx"])).map_or(Decimal::Point, |table| table.decimal)
+}
+
+fn write(path: &Path, like: Option<&Table>, rows: impl FnOnce(Rows) -> io::Result<()>) -> Result<()> {
+    if has_extension(path, &["xlsx"]) {
+        return write_file(path, |writer| workbook(writer, rows));
+    }
+    let semicolons = like.is_some_and(|table| table.sheet.delimiter == b';' || table.decimal == Decimal::Comma);
+    let delimiter = if has_extension(path, &["tsv"]) {
+        b'\t'
+    } else if semicolons {
+        b';'
+    } else {
+        b','
+    };
+    write_file(path, |writer| {
+        // Without this mark, Excel takes UTF-8 for its own code page.
+        if like.is_some_and(|table| !table.sheet.is_ascii()) {
+            writer.write_all("\u{feff}".as_bytes())?;
+        }
+        delimited(writer, delimiter, rows)
+    })
+}
+
+/// Rows as CSV.
+pub fn csv_text(rows: impl IntoIterator<Item = Vec<String>>) -> Vec<u8> {
+    let mut text = Vec::new();
+    delimited(&mut text, b',', |put| rows.into_iter().try_for_each(|row| put(&row)))
+        .expect("rows of one length, into memory");
+    text
+}
+
+/// Writes rows of labels and then numbers under a header, as .xlsx, .tsv or else CSV, in the manner of the table `like`.
+///
+/// # Errors
+/// If the file cannot be written.
+pub fn write_rows(
+    path: &Path,
+    like: Option<&Table>,
+    header: &[String],
+    rows: impl IntoIterator<Item = (Vec<String>, Vec<f64>)>,
+) -> Result<()> {
+    let decimal = decimal_of(path, like);
+    write(path, like, |put| {
+        put(header)?;
+        rows.into_iter().try_for_each(|(mut cells, numbers)| {
+            cells.extend(numbers.iter().map(|&number| written(number, decimal)));
+            put(&cells)
+        })
+    })
+}
+
+pub fn write_long<T: Element>(path: &Path, array: ArrayViewD<T>) -> Result<()> {
+    let header: Vec<String> = (0..array.ndim()).map(|mode| format!("mode {mode}")).chain(["value".into()]).collect();
+    let rows = array
+        .indexed_iter()
+        .map(|(index, &value)| (index.slice().iter().map(usize::to_string).collect(), vec![shown(value)]));
+    write_rows(path, None, &header, rows)
+}
+
+impl Table {
+    /// The rows as they were, with the values of `array`; then a row for each entry that had none and is not NaN.
+    pub(crate) fn write<T: Element>(&self, path: &Path, array: ArrayViewD<T>) -> Result<()> {
+        if !array.shape().iter().copied().eq(self.modes.iter().map(|mode| mode.levels.len())) {
+            return Err(unreadable(path, format!("an array of shape {:?} does not fit the table", array.shape())));
+        }
+        let (array, decimal) = (array.as_standard_layout(), decimal_of(path, Some(self)));
+        let (values, width) = (array.as_slice().expect("in standard layout"), self.sheet.width());
+        write(path, Some(self), |put| {
+            self.sheet.header.iter().try_for_each(|header| put(header))?;
+            let (mut cells, mut cell, mut failure) = (vec![String::new(); width], 0, Ok(()));
+            let rows = self.sheet.rows(|row| {
+                cells.iter_mut().enumerate().for_each(|(column, text)| row.cell(column).clone_into(text));
+                for &column in &self.values {
+                    let value = shown(values[self.entries.as_ref().map_or(cell, |entries| entries[cell])]);
+                    let kept = if value == self.cells[cell] { self.decimal.parse(&cells[column]) } else { None };
+                    // A value that has not changed keeps its digits.
+                    if kept.is_none() || has_extension(path, &["xlsx"]) {
+                        cells[column] = written(kept.unwrap_or(value), decimal);
+                    }
+                    cell += 1;
+                }
+                failure = put(&cells);
+                failure.as_ref().map_err(ToString::to_string).copied()
+            });
+            failure.and(rows.map_err(io::Error::other))?;
+            let mut absent = vec![self.entries.is_some(); values.len()];
+            self.entries.iter().flatten().for_each(|&entry| absent[entry] = false);
+            cells.fill(String::new());
+            for entry in (0..values.len()).filter(|&entry| absent[entry] && !values[entry].into().is_nan()) {
+                let mut rest = entry;
+                for (mode, &column) in self.modes.iter().zip(&self.labels).rev() {
+                    (cells[column], rest) =
+                        (mode.levels[rest % mode.levels.len()].to_string(), rest / mode.levels.len());
+                }
+                cells[self.values[0]] = written(shown(values[entry]), decimal);
+                put(&cells)?;
+            }
+            Ok(())
+        })
+    }
+}

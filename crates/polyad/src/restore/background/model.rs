@@ -1,0 +1,190 @@
+//! A learned background, and its use on frames.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, ArrayView2, Axis, Slice};
+use polyad_linalg::fused::{add_scaled, or_zero, vectorized};
+use polyad_linalg::{Cholesky, Real, multiply, threads};
+use serde::{Deserialize, Serialize};
+
+use super::shake::{Anchors, shifted};
+use super::{BackgroundOptions, Separated, mask};
+use crate::error::ensure_shape;
+use crate::score::median;
+use crate::solve::random::{Stream, seeded, subset};
+use crate::solve::{Observer, check};
+use crate::vision::Frame;
+use crate::{Error, Observed, Result};
+
+/// The values of a frame from which its mix is found.
+const SAMPLE: usize = 512;
+
+/// The part of a model that is not arrays.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Learned {
+    pub options: BackgroundOptions,
+    pub frame_shape: Vec<usize>,
+    pub unit: f64,
+}
+
+/// The background of a scene, which can be saved and used on later frames.
+#[derive(Clone, Debug)]
+pub struct Background {
+    pub(crate) learned: Learned,
+    /// The pictures that a background is a mix of, as rows. The first is the mean one, and the last is constant.
+    pub(crate) pictures: Array2<f32>,
+    /// How far each pixel may be from its background.
+    pub(crate) tolerance: Array1<f32>,
+    frame: Frame,
+    anchors: Anchors,
+    sample: Vec<usize>,
+    sampled: Array2<f64>,
+}
+
+/// One frame in a model's units.
+pub fn read<T: Real>(data: &Observed<T>, frame: usize, unit: f64) -> Vec<f32> {
+    let inverse = unit.recip();
+    data.rows(frame..frame + 1, |value| (value * inverse).clamp(-1e15, 1e15) as f32).into_raw_vec_and_offset().0
+}
+
+impl Background {
+    /// Checks that the parts, which may come from a file, fit together.
+    pub(crate) fn assemble(learned: Learned, pictures: Array2<f32>, tolerance: Array1<f32>) -> Result<Self> {
+        let frame =
+            Frame::of(&learned.frame_shape).ok_or_else(|| Error::Invalid("the background has no frame".into()))?;
+        let pixels = frame.height.saturating_mul(frame.width);
+        ensure_shape(
+            "the array of pictures",
+            pictures.shape(),
+            &[pictures.nrows().clamp(2, 17), pixels.saturating_mul(frame.channels)],
+        )?;
+        ensure_shape("the array of tolerances", tolerance.shape(), &[pixels])?;
+        let pictures = pictures.as_standard_layout().into_owned();
+        let mut sample = subset(pictures.ncols(), SAMPLE, &mut seeded(learned.options.seed, Stream::Sketch));
+        sample.retain(|&at| pictures.column(at).iter().all(|value| value.is_finite()));
+        let (anchors, sampled) = (
+            Anchors::new(pictures.row(0).to_slice().expect("in C order"), frame),
+            pictures.select(Axis(1), &sample).mapv(f64::from),
+        );
+        Ok(Self { learned, pictures, tolerance, frame, anchors, sample, sampled })
+    }
+
+    /// The options that it was learned with.
+    pub fn options(&self) -> &BackgroundOptions {
+        &self.learned.options
+    }
+
+    /// The shape of one frame.
+    pub fn frame_shape(&self) -> &[usize] {
+        &self.learned.frame_shape
+    }
+
+    /// The pictures that a background is a mix of.
+    pub fn rank(&self) -> usize {
+        self.pictures.nrows() - 1
+    }
+
+    /// The mix of the pictures that fits most of a frame, by reweighted least squares from the mean background.
+    fn mix(&self, values: &[f32]) -> Result<Array1<f64>> {
+        let own: Array1<f64> = self.sample.iter().map(|&at| f64::from(values[at])).collect();
+        let tolerance = |&at: &usize| f64::from(self.tolerance[at / self.frame.channels]);
+        let mut mix = Array1::from_shape_fn(self.pictures.nrows(), |picture| f64::from(picture == 0));
+        for _ in 0..6 {
+            let misses = &own - mix.dot(&self.sampled);
+            let sizes: Vec<f64> =
+                misses.iter().step_by(4).map(|miss| miss.abs()).filter(|size| !size.is_nan()).collect();
+            let usual = if sizes.is_empty() { 0.0 } else { median(sizes) };
+            let weight = |(miss, at): (&f64, &usize)| {
+                let square = (0.5 * tolerance(at)).powi(2) + (2.0 * usual).powi(2);
+                or_zero(square / (square + miss * miss).powi(2))
+            };
+            let weighted = &self.sampled * &misses.iter().zip(&self.sample).map(weight).collect::<Array1<f64>>();
+            let (mut normal, mut step) =
+                (multiply(&weighted, &self.sampled.t()), weighted.dot(&misses.mapv(or_zero)).insert_axis(Axis(0)));
+            normal.diag_mut().mapv_inplace(|value| value * (1.0 + 1e-4));
+            Cholesky::ridged(&normal, 1e-30)?.solve_rows(step.view_mut());
+            mix += &step.row(0);
+        }
+        Ok(mix)
+    }
+
+    fn separate_one<T: Real>(&self, values: &[f32], background: &mut [T], foreground: &mut [bool]) -> Result<()> {
+        let (frame, shift) = (self.frame, self.anchors.find(values));
+        let moved = (shift != [0, 0]).then(|| shifted(values, frame, shift));
+        let (steady, unit) = (moved.as_deref().unwrap_or(values), self.learned.unit);
+        let (mix, mut behind, mut scores) =
+            (self.mix(steady)?, vec![0.0; values.len()], Vec::with_capacity(foreground.len()));
+        vectorized(
+            #[inline(always)]
+            || {
+                let pictures: ArrayView2<f32> = self.pictures.view();
+                pictures.outer_iter().zip(&mix).for_each(|(picture, &share)| {
+                    add_scaled(&mut behind, share as f32, picture.to_slice().expect("in C order"))
+                });
+                let (misses, tolerance) = (steady.iter().zip(&behind), self.tolerance.as_slice().expect("in order"));
+                if frame.channels == 1 {
+                    scores.extend(
+                        misses
+                            .zip(tolerance)
+                            .map(|((value, behind), tolerance)| or_zero((value - behind).abs() / tolerance)),
+                    );
+                } else {
+                    let misses: Vec<f32> = misses.map(|(value, behind)| or_zero((value - behind).abs())).collect();
+                    let most =
+                        |pixel: &[f32]| pixel.iter().fold(0.0, |most, &miss| if miss > most { miss } else { most });
+                    scores.extend(
+                        misses
+                            .chunks_exact(frame.channels)
+                            .zip(tolerance)
+                            .map(|(pixel, tolerance)| most(pixel) / tolerance),
+                    );
+                }
+            },
+        );
+        if moved.is_some() {
+            // What the model has never had in view is taken for background.
+            let back = shift.map(|pixels| -pixels);
+            scores = shifted(&scores, Frame { channels: 1, ..frame }, back).into_iter().map(or_zero).collect();
+            behind = shifted(&behind, frame, back)
+                .into_iter()
+                .zip(values)
+                .map(|(behind, &value)| if behind.is_nan() { value } else { behind })
+                .collect();
+        }
+        vectorized(
+            #[inline(always)]
+            || background.iter_mut().zip(&behind).for_each(|(out, &value)| *out = T::of(f64::from(value) * unit)),
+        );
+        mask::tidy(&scores, frame.width, foreground);
+        Ok(())
+    }
+
+    pub(super) fn separate_into<T: Real>(
+        &self,
+        data: &Observed<T>,
+        frames: Range<usize>,
+        out: &mut Separated<T>,
+        observer: &mut dyn Observer,
+    ) -> Result<()> {
+        let mut backgrounds = out.background.slice_axis_mut(Axis(0), Slice::from(frames.clone()));
+        let mut foregrounds = out.foreground.slice_axis_mut(Axis(0), Slice::from(frames.clone()));
+        let jobs = frames.zip(backgrounds.outer_iter_mut().zip(foregrounds.outer_iter_mut()));
+        let each =
+            |(frame, (background, foreground)): (usize, (ndarray::ArrayViewMutD<T>, ndarray::ArrayViewMut2<bool>))| {
+                let (background, foreground) =
+                    (background.into_slice().expect("in C order"), foreground.into_slice().expect("in C order"));
+                self.separate_one(&read(data, frame, self.learned.unit), background, foreground)
+            };
+        threads::map(jobs, each, &mut || check(observer))?.into_iter().collect()
+    }
+
+    /// Separates more frames of the same scene, without learning from them.
+    ///
+    /// # Errors
+    /// If they have another shape than the model's.
+    pub fn separate<T: Real>(&self, frames: &Observed<T>, observer: &mut dyn Observer) -> Result<Separated<T>> {
+        ensure_shape("each frame", &frames.shape()[1..], self.frame_shape())?;
+        let mut separated = Separated::like(frames, self.frame)?;
+        self.separate_into(frames, 0..frames.shape()[0], &mut separated, observer).map(|()| separated)
+    }
+}

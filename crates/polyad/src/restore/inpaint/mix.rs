@@ -1,0 +1,163 @@
+//! The default method: four estimates of each tile, mixed as pixels that are held out advise.
+
+use ndarray::{Array2, Zip, s};
+use serde::{Deserialize, Serialize};
+
+use super::smooth::{Colours, Holes, guess};
+use super::tiles::{self, Tile};
+use super::{Planes, low_rank, patches, spectra};
+use crate::Result;
+use crate::solve::Observer;
+use crate::solve::random::{Stream, seeded, uniform};
+
+/// The share of the known values that is held out.
+const HELD: f64 = 0.05;
+/// Low rank and spectra cost by the tile, not by the hole. They run on so many tiles, or where this share is missing.
+const FEW_TILES: usize = 6;
+const MANY_HOLES: f64 = 0.1;
+
+/// The share that each estimate has in an inpainted picture.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "the fields are the estimates' names")]
+pub struct Mix {
+    pub smooth: f64,
+    pub low_rank: f64,
+    pub spectra: f64,
+    pub patches: f64,
+}
+
+/// What one tile found: its holes, its shares in the order of [`Mix`], and its mean squared error on held-out values.
+struct Found {
+    holes: f64,
+    shares: [f64; 4],
+    error: Option<f64>,
+}
+
+fn holes_in(known: &Planes) -> f64 {
+    known.iter().filter(|value| value.is_nan()).count() as f64
+}
+
+/// `known` with more holes of the same shapes: its own, moved, and thinned pixel by pixel or, if they clump, in squares.
+fn held_out(known: &Planes, seed: u64) -> Planes {
+    let ((_, height, width), share) = (known.dim(), holes_in(known) / known.len() as f64);
+    let pairs = |a, b| {
+        Zip::from(known.slice(a))
+            .and(known.slice(b))
+            .fold(0.0, |count, a: &f32, b: &f32| count + f64::from(a.is_nan() && b.is_nan()))
+    };
+    let paired = pairs(s![.., 1.., ..], s![.., ..height - 1, ..]).max(pairs(s![.., .., 1..], s![.., .., ..width - 1]));
+    let cell = if paired / holes_in(known) - share > 0.3 * (1.0 - share) { 32 } else { 1 };
+    let (mut fewer, random) = (known.clone(), &mut seeded(seed, Stream::HeldOut));
+    for _ in 0..((HELD / share) as usize).clamp(1, 8) {
+        let (moves, draws): (ndarray::Array1<f64>, Array2<f64>) =
+            (uniform(2, random), uniform((height.div_ceil(cell), width.div_ceil(cell)), random));
+        let [down, across] =
+            [(moves[0], height), (moves[1], width)].map(|(share, size)| ((0.1 + 0.8 * share) * size as f64) as usize);
+        for ((channel, row, column), value) in fewer.indexed_iter_mut() {
+            if draws[[row / cell, column / cell]] * share < HELD
+                && known[[channel, (row + down) % height, (column + across) % width]].is_nan()
+            {
+                *value = f32::NAN;
+            }
+        }
+    }
+    fewer
+}
+
+/// The shares of three estimates with the least error on `held`, pulled a little towards those that are `usual`.
+fn best_shares(estimates: [&Planes; 3], held: &[(usize, f32)], usual: [f64; 3]) -> ([f64; 3], f64) {
+    let misses = estimates
+        .map(|own| held.iter().map(|&(at, value)| own.as_slice().expect("in C order")[at] - value).collect::<Vec<_>>());
+    let products = misses
+        .each_ref()
+        .map(|a| misses.each_ref().map(|b| polyad_linalg::fused::dot(a, b) / held.len().max(1) as f64));
+    let error = |shares: &[f64; 3]| {
+        (0..9).map(|pair| shares[pair / 3] * shares[pair % 3] * products[pair / 3][pair % 3]).sum::<f64>().max(0.0)
+    };
+    let price = |shares: &[f64; 3]| {
+        let distance: f64 = shares.iter().zip(usual).map(|(share, usual)| (share - usual).powi(2)).sum();
+        (error(shares) + 1e-30) * (1.0 + distance * (0.02 + 20.0 / (held.len() + 1) as f64))
+    };
+    let grid =
+        (0..=20).flat_map(|a| (0..=20 - a).map(move |b| [a, b, 20 - a - b].map(|steps| f64::from(steps) / 20.0)));
+    let best = grid.min_by(|a, b| price(a).total_cmp(&price(b))).unwrap_or(usual);
+    (best, error(&best))
+}
+
+fn blended(estimates: [&Planes; 3], shares: [f64; 3]) -> Planes {
+    let [a, b, c] = shares.map(|share| share as f32);
+    Zip::from(estimates[0]).and(estimates[1]).and(estimates[2]).map_collect(|x, y, z| a * x + b * y + c * z)
+}
+
+fn by_patches(
+    start: &Planes,
+    known: &Planes,
+    holes: &Holes,
+    colours: &Colours,
+    observer: &mut dyn Observer,
+) -> Result<Planes> {
+    holes.meet(&patches::model(start, known, observer)?, known, colours, observer)
+}
+
+fn quickly(known: &Planes, mut smooth: Planes, observer: &mut dyn Observer) -> Result<(Planes, Found)> {
+    let holes = Holes::of(known);
+    let colours = holes.settle(&mut smooth, observer)?;
+    let patched = by_patches(&smooth, known, &holes, &colours, observer)?;
+    Ok((smooth * 0.3 + patched * 0.7, Found { holes: holes_in(known), shares: [0.3, 0.0, 0.0, 0.7], error: None }))
+}
+
+fn thoroughly(known: &Planes, start: Planes, seed: u64, observer: &mut dyn Observer) -> Result<(Planes, Found)> {
+    let fewer = held_out(known, seed);
+    let held: Vec<(usize, f32)> = known
+        .iter()
+        .zip(&fewer)
+        .enumerate()
+        .filter(|(_, (known, kept))| !known.is_nan() && kept.is_nan())
+        .map(|(at, (&known, _))| (at, known))
+        .collect();
+    // With so little known, the guess from the whole picture is all there is.
+    if holes_in(&fewer) > 0.995 * fewer.len() as f64 {
+        return quickly(known, start, observer);
+    }
+    let (mut smooth, holes) = (guess(&fewer, observer)?, Holes::of(&fewer));
+    let colours = holes.settle(&mut smooth, observer)?;
+    let (low_rank, spectra) =
+        (low_rank::fill(&smooth, &holes, &colours, observer)?, spectra::fill(&smooth, &fewer, &colours, observer)?);
+    let (first, _) = best_shares([&smooth, &low_rank, &spectra], &held, [0.2, 0.1, 0.7]);
+    let blend = blended([&smooth, &low_rank, &spectra], first);
+    let patched = by_patches(&blend, &fewer, &holes, &colours, observer)?;
+    let ([kept, _, _], error) = best_shares([&blend, &patched, &patched], &held, [0.4, 0.3, 0.3]);
+
+    let holes = Holes::of(known);
+    let blend = holes.meet(&blend, known, &colours, observer)?;
+    let patched = by_patches(&blend, known, &holes, &colours, observer)?;
+    let shares = [kept * first[0], kept * first[1], kept * first[2], 1.0 - kept];
+    Ok((
+        blend * kept as f32 + patched * (1.0 - kept) as f32,
+        Found { holes: holes_in(known), shares, error: (!held.is_empty()).then_some(error) },
+    ))
+}
+
+/// The filled planes, the mean mix, and the root mean square error on the values that were held out.
+pub fn fill(known: &Planes, seed: u64, observer: &mut dyn Observer) -> Result<(Planes, Mix, Option<f64>)> {
+    let (tiles, start) = (tiles::with_holes(known), guess(known, observer)?);
+    let work = |tile: &Tile, observer: &mut dyn Observer| {
+        let (known, start) = (tile.of(known).to_owned(), tile.of(&start).to_owned());
+        if tiles.len() <= FEW_TILES || holes_in(&known) >= MANY_HOLES * known.len() as f64 {
+            thoroughly(&known, start, seed, observer)
+        } else {
+            quickly(&known, start, observer)
+        }
+    };
+    let (filled, found) = tiles::fill(known, &tiles, work, observer)?;
+    let mean = |of: &dyn Fn(&Found) -> Option<f64>| {
+        let (sum, holes) = found
+            .iter()
+            .filter_map(|own| Some((of(own)?, own.holes)))
+            .fold((0.0, 0.0), |(sum, all), (value, holes)| (sum + value * holes, all + holes));
+        (holes > 0.0).then(|| sum / holes)
+    };
+    let [smooth, low_rank, spectra, patches] =
+        [0, 1, 2, 3].map(|estimate| mean(&|own| Some(own.shares[estimate])).unwrap_or(0.0));
+    Ok((filled, Mix { smooth, low_rank, spectra, patches }, mean(&|own| own.error).map(f64::sqrt)))
+}

@@ -1,0 +1,110 @@
+//! How like its truth a picture or a mask is.
+
+use ndarray::{Array2, ArrayView2, ArrayViewD, Axis, Zip, s};
+use serde::Serialize;
+
+use crate::error::{ensure, ensure_shape};
+use crate::{Observed, Result};
+
+/// The side of SSIM's window.
+const WINDOW: usize = 7;
+
+fn ensure_pair(truth: &ArrayViewD<f64>, estimate: &ArrayViewD<f64>, range: f64) -> Result<()> {
+    ensure_shape("the estimate", estimate.shape(), truth.shape())?;
+    ensure!(range > 0.0 && range.is_finite(), "the range of the data must be positive and finite, not {range}");
+    [truth, estimate]
+        .iter()
+        .try_for_each(|own| Observed::new(own.view())?.ensure_complete("a comparison of pictures", "inpaint first"))
+}
+
+/// The peak signal-to-noise ratio in decibels, for values that can span `range`. It is infinite for equal arrays.
+///
+/// # Errors
+/// If the shapes differ, a value is missing, or the range is not positive.
+pub fn psnr(truth: ArrayViewD<f64>, estimate: ArrayViewD<f64>, range: f64) -> Result<f64> {
+    ensure_pair(&truth, &estimate, range)?;
+    let squares = Zip::from(&truth).and(&estimate).fold(0.0, |sum, a, b| sum + ((a - b) / range).powi(2));
+    Ok(-10.0 * (squares / truth.len() as f64).log10())
+}
+
+/// The mean of every whole window.
+fn window_means(values: Array2<f64>) -> Array2<f64> {
+    [Axis(0), Axis(1)].into_iter().fold(values, |values, axis| {
+        let from = |start: usize| values.slice_axis(axis, (start..start + values.len_of(axis) + 1 - WINDOW).into());
+        (1..WINDOW).fold(from(0).to_owned(), |sum, start| sum + from(start)) / WINDOW as f64
+    })
+}
+
+fn similarities(a: ArrayView2<f64>, b: ArrayView2<f64>, range: f64) -> f64 {
+    let ((a, b), unbiased) = ((&a / range, &b / range), (WINDOW * WINDOW) as f64 / (WINDOW * WINDOW - 1) as f64);
+    let (squares, products) = (window_means(&a * &a + &b * &b), window_means(&a * &b));
+    Zip::from(&window_means(a)).and(&window_means(b)).and(&squares).and(&products).fold(
+        0.0,
+        |sum, a, b, squares, product| {
+            let (variances, covariance) = (unbiased * (squares - a * a - b * b), unbiased * (product - a * b));
+            sum + (2.0 * a * b + 1e-4) * (2.0 * covariance + 9e-4) / ((a * a + b * b + 1e-4) * (variances + 9e-4))
+        },
+    )
+}
+
+/// The structural similarity (Wang, Bovik, Sheikh and Simoncelli 2004) in uniform 7 × 7 windows, averaged over channels.
+///
+/// # Errors
+/// As [`psnr`]; and unless the arrays are height × width (× channels) and at least 7 × 7.
+pub fn ssim(truth: ArrayViewD<f64>, estimate: ArrayViewD<f64>, range: f64) -> Result<f64> {
+    ensure_pair(&truth, &estimate, range)?;
+    let shape = truth.shape();
+    ensure!(
+        (2..=3).contains(&shape.len()) && shape[0].min(shape[1]) >= WINDOW,
+        "SSIM takes pictures of at least 7 × 7 pixels, not an array of shape {shape:?}"
+    );
+    let (rows, channels) = (shape[0] + 1 - WINDOW, shape.get(2).copied().unwrap_or(1));
+    let [a, b] =
+        [truth.view(), estimate.view()].map(|own| if own.ndim() == 2 { own.insert_axis(Axis(2)) } else { own });
+    let band = |start: usize| {
+        let part = |channel: usize| s![start..shape[0].min(start + 32 + WINDOW - 1), .., channel];
+        (0..channels).map(|channel| similarities(a.slice(part(channel)), b.slice(part(channel)), range)).sum::<f64>()
+    };
+    let sum: f64 = polyad_linalg::threads::collect((0..rows).step_by(32), band).iter().sum();
+    Ok(sum / (rows * (shape[1] + 1 - WINDOW) * channels) as f64)
+}
+
+/// How well a mask finds what it should.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Detection {
+    /// The share of what was found that is true; 1 if nothing was found.
+    pub precision: f64,
+    /// The share of what is true that was found; 1 if nothing is true.
+    pub recall: f64,
+    /// Their harmonic mean.
+    pub f_measure: f64,
+}
+
+/// Compares a mask with its truth, where `scored` is true if it is given.
+///
+/// # Errors
+/// If the shapes differ.
+pub fn detection(
+    truth: ArrayViewD<bool>,
+    found: ArrayViewD<bool>,
+    scored: Option<ArrayViewD<bool>>,
+) -> Result<Detection> {
+    let all = ndarray::arr0(true).into_dyn();
+    let scored =
+        scored.map_or_else(|| all.broadcast(truth.shape()).expect("one value fits any shape"), ArrayViewD::reborrow);
+    [&found, &scored].iter().try_for_each(|own| ensure_shape("the mask", own.shape(), truth.shape()))?;
+    let [hits, finds, truths] =
+        Zip::from(&truth).and(&found).and(&scored).fold([0u64; 3], |[hits, finds, truths], &truth, &found, &scored| {
+            [
+                hits + u64::from(truth & found & scored),
+                finds + u64::from(found & scored),
+                truths + u64::from(truth & scored),
+            ]
+        });
+    let share = |part: u64, whole: u64| if whole == 0 { 1.0 } else { part as f64 / whole as f64 };
+    Ok(Detection {
+        precision: share(hits, finds),
+        recall: share(hits, truths),
+        f_measure: share(2 * hits, finds + truths),
+    })
+}

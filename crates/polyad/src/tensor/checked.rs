@@ -1,0 +1,295 @@
+//! A tensor that has been checked once, wherever it lies.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use ndarray::{ArrayD, ArrayViewD};
+use polyad_linalg::Real;
+
+use super::blocks::{Ranges, part};
+use super::pass::{Block, Reading};
+use super::runner::Runner;
+use super::sketch::{Sketch, Sketched};
+use super::source::{Journal, Source};
+use super::survey::{First, Gather, Negatives, Survey, Surveyed};
+use crate::error::ensure;
+use crate::solve::{Observer, Silent, Warning};
+use crate::{Error, Result};
+
+/// `ArrayViewD`, with the element named so that the lifetime can shrink.
+type View<'a, T> = ndarray::ArrayBase<ndarray::ViewRepr<&'a T>, ndarray::IxDyn, T>;
+
+/// The entries of a summary that a worker may send, beside factors.
+const MESSAGE: usize = 1 << 18;
+
+#[derive(Clone)]
+pub(super) struct Memory<'a, T> {
+    pub values: View<'a, T>,
+    pub mask: Option<View<'a, bool>>,
+    pub weights: Option<View<'a, T>>,
+    pub weight_unit: f64,
+    pub pieces: Option<Vec<Vec<Range<usize>>>>,
+}
+
+impl<T> Memory<'_, T> {
+    pub fn block(&self, ranges: Ranges, reading: Reading) -> Block<'_, T> {
+        Block {
+            shape: self.values.shape(),
+            stored: part(self.values.view(), &ranges),
+            mask: self.mask.as_ref().map(|mask| part(mask.view(), &ranges)),
+            weights: self.weights.as_ref().map(|weights| part(weights.view(), &ranges)),
+            weight_unit: self.weight_unit,
+            ranges,
+            reading,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum Place<'a, T> {
+    Memory(Memory<'a, T>),
+    /// With its journal, and the sorted indices of entries that read as holes.
+    Away(Source<'a, T>, Option<&'a dyn Journal>, Vec<Vec<usize>>),
+}
+
+/// What a decomposition takes: a tensor in which every observed value is finite, and at least one is observed.
+///
+/// An [`Observed`](super::Observed) is one that lies in memory. [`Tensor::open`] gives one that does not.
+#[derive(Clone)]
+pub struct Tensor<'a, T> {
+    pub(super) place: Place<'a, T>,
+    shape: Vec<usize>,
+    largest: f64,
+    norm: f64,
+    /// For each mode, the observed entries of each slice.
+    counts: Vec<Vec<usize>>,
+    /// Taken with the survey, if the tensor is not in memory, to spare the first fit a pass.
+    sketch: Option<Arc<Mutex<Option<Sketched<T>>>>>,
+}
+
+impl<T> std::fmt::Debug for Tensor<'_, T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Tensor").field("shape", &self.shape).finish_non_exhaustive()
+    }
+}
+
+impl<T> AsRef<Self> for Tensor<'_, T> {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+/// Which entries are held out.
+pub(crate) enum Hidden {
+    /// True at the observed entries that remain.
+    Mask(ArrayD<bool>),
+    Listed(Vec<Vec<usize>>),
+}
+
+impl<'a, T: Real> Tensor<'a, T> {
+    /// Checks a tensor that is not in memory, in one pass. With a `journal`, fits to it can be resumed.
+    ///
+    /// # Errors
+    /// If it cannot be read or is empty, a value is infinite, or nothing is observed.
+    pub fn open(source: Source<'a, T>, journal: Option<&'a dyn Journal>, observer: &mut dyn Observer) -> Result<Self> {
+        Self::surveyed(Place::Away(source, journal, Vec::new()), observer)
+    }
+
+    pub(super) fn surveyed(place: Place<'a, T>, observer: &mut dyn Observer) -> Result<Self> {
+        let shape = match &place {
+            Place::Memory(memory) => memory.values.shape().to_vec(),
+            Place::Away(Source::Stream(stream, _), ..) => stream.shape(),
+            Place::Away(Source::Cluster(cluster), ..) => cluster.shape(),
+        };
+        if shape.is_empty() || shape.contains(&0) {
+            return Err(Error::Empty { shape });
+        }
+        let entries = shape.iter().fold(1usize, |product, &size| product.saturating_mul(size));
+        ensure!(entries < usize::MAX / 8, "a tensor of shape {shape:?} has too many entries");
+        shape.iter().try_for_each(|&size| crate::error::ensure_room::<[f64; 4]>("a factor", &[size]))?;
+        let mut data = Self { place, shape: shape.clone(), largest: 0.0, norm: 0.0, counts: Vec::new(), sketch: None };
+        let sketch = matches!(&data.place, Place::Away(.., hidden) if hidden.is_empty())
+            .then(|| Sketch::new(&shape, data.room(), data.long_mode()))
+            .flatten();
+        let survey = Survey { sketch };
+        let Surveyed { largest, norm, holes, sketched } = Runner::around(&data, 1.0).run(&survey, observer)?;
+        (data.largest, data.norm) = (largest, norm);
+        if largest.is_infinite() {
+            return Err(Error::Infinite { index: data.first(true)? });
+        }
+        let sketched = survey.sketch.zip(sketched).filter(|_| holes.is_none());
+        data.sketch = sketched.map(|(sketch, product)| {
+            Arc::new(Mutex::new(Some(Sketched { factors: sketch.factors, product: product.into_array() })))
+        });
+        data.counts = shape.iter().map(|&size| vec![entries / size; size]).collect();
+        for (counts, holes) in data.counts.iter_mut().zip(holes.into_iter().flatten()) {
+            counts.iter_mut().zip(holes.into_array()).for_each(|(count, holes)| *count -= holes as usize);
+        }
+        match data.count() {
+            0 => Err(Error::NothingObserved { shape }),
+            _ if norm.is_infinite() => Err(Error::Overflow),
+            count => {
+                if let Place::Memory(memory) = &mut data.place {
+                    memory.mask.take_if(|_| count == entries);
+                }
+                Ok(data)
+            }
+        }
+    }
+
+    /// The size of each mode.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of observed entries.
+    pub fn count(&self) -> usize {
+        self.counts[0].iter().sum()
+    }
+
+    /// Whether every entry is observed.
+    pub fn is_complete(&self) -> bool {
+        self.count() == self.entries()
+    }
+
+    pub(crate) fn entries(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// If so, a pass may ask for blocks that span whole modes, and its summary may be as large as the tensor.
+    pub(crate) fn is_in_memory(&self) -> bool {
+        matches!(self.place, Place::Memory(_))
+    }
+
+    /// The entries that a summary should stay within.
+    pub(crate) fn room(&self) -> usize {
+        match self.place {
+            Place::Memory(_) => usize::MAX,
+            Place::Away(Source::Stream(_, memory), ..) => memory / 5 * 2 / size_of::<T>(),
+            Place::Away(Source::Cluster(_), ..) => MESSAGE,
+        }
+    }
+
+    /// A mode along which no summary may have more than a factor has. On a cluster it is the longest, if that stands out.
+    pub(crate) fn long_mode(&self) -> Option<usize> {
+        let longest = (0..self.shape.len()).max_by_key(|&mode| self.shape[mode])?;
+        let others = self.shape.iter().enumerate().filter(|&(mode, _)| mode != longest).map(|(_, &size)| size);
+        let long = match self.place {
+            Place::Memory(_) => false,
+            Place::Away(Source::Cluster(_), ..) => others.max().is_some_and(|next| self.shape[longest] >= 2 * next),
+            // A fit holds several copies, in double precision, of the mode against a sketch of all others.
+            Place::Away(..) => {
+                others.fold(8 * self.shape[longest], |product, size| product.saturating_mul(size.min(16))) > self.room()
+            }
+        };
+        long.then_some(longest)
+    }
+
+    pub(crate) fn take_sketch(&self) -> Option<Sketched<T>> {
+        self.sketch.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
+    /// The values at some indices, with NaN for a hole.
+    pub(crate) fn at(&self, indices: &[Vec<usize>], observer: &mut dyn Observer) -> Result<Vec<f64>> {
+        if let Place::Memory(Memory { values, mask, weights, .. }) = &self.place {
+            let seen = |index: &[usize]| {
+                mask.as_ref().is_none_or(|mask| mask[index])
+                    && weights.as_ref().is_none_or(|weights| weights[index] > T::zero())
+            };
+            return Ok(indices
+                .iter()
+                .map(|index| if seen(index) { values[&index[..]].wide() } else { f64::NAN })
+                .collect());
+        }
+        let (mut order, mut values): (Vec<usize>, _) = ((0..indices.len()).collect(), vec![f64::NAN; indices.len()]);
+        order.sort_by_key(|&position| &indices[position]);
+        let found = Runner::around(self, 1.0)
+            .run(&Gather(order.iter().map(|&position| indices[position].clone()).collect()), observer)?;
+        found.0.into_iter().for_each(|(rank, value)| values[order[rank]] = value);
+        Ok(values)
+    }
+
+    pub(crate) fn hiding(&self, mut indices: Vec<Vec<usize>>) -> Hidden {
+        let Place::Memory(Memory { values, mask, .. }) = &self.place else {
+            indices.sort_unstable();
+            return Hidden::Listed(indices);
+        };
+        let mut remaining = mask.as_ref().map_or_else(|| values.mapv(|_| true), ArrayViewD::to_owned);
+        indices.iter().for_each(|index| remaining[&index[..]] = false);
+        Hidden::Mask(remaining)
+    }
+
+    /// The same data without the entries that [`Self::hiding`] was given.
+    pub(crate) fn without<'b>(&'b self, hidden: &'b Hidden, observer: &mut dyn Observer) -> Result<Tensor<'b, T>> {
+        let mut place: Place<'b, T> = self.place.clone();
+        match (&mut place, hidden) {
+            (Place::Memory(memory), Hidden::Mask(remaining)) => memory.mask = Some(remaining.view()),
+            (Place::Away(.., own), Hidden::Listed(indices)) => own.clone_from(indices),
+            _ => unreachable!("they were made for this tensor"),
+        }
+        Tensor::surveyed(place, observer)
+    }
+
+    /// Refuses holes on behalf of `method`.
+    pub(crate) fn ensure_complete(&self, method: &'static str, instead: &'static str) -> Result<()> {
+        if self.is_complete() { Ok(()) } else { Err(Error::Hole { method, index: self.first(false)?, instead }) }
+    }
+
+    /// The first index, in C order, of an infinite value or else of a hole.
+    fn first(&self, infinite: bool) -> Result<Vec<usize>> {
+        Ok(Runner::around(self, 1.0).run(&First { infinite }, &mut Silent)?.map(|least| least.0).unwrap_or_default())
+    }
+
+    /// The number of observed values below zero.
+    pub(crate) fn negatives(&self, observer: &mut dyn Observer) -> Result<usize> {
+        Ok(Runner::around(self, 1.0).run(&Negatives, observer)? as usize)
+    }
+
+    /// A power of two near the largest value, whose reciprocal is finite too.
+    pub(crate) fn unit(&self) -> f64 {
+        if self.largest > 0.0 { self.largest.log2().floor().clamp(-1000.0, 1000.0).exp2() } else { 1.0 }
+    }
+
+    /// For each mode, the observed entries of each slice.
+    pub(crate) fn counts(&self) -> &[Vec<usize>] {
+        &self.counts
+    }
+
+    pub(crate) fn largest(&self) -> f64 {
+        self.largest
+    }
+
+    pub(crate) fn norm(&self) -> f64 {
+        self.norm
+    }
+
+    /// The share of entries that are observed.
+    pub(crate) fn fraction(&self) -> f64 {
+        self.count() as f64 / self.entries() as f64
+    }
+
+    /// The share of each slice of `mode` that is observed.
+    pub(crate) fn slice_fractions(&self, mode: usize) -> impl Iterator<Item = f64> {
+        let entries = (self.entries() / self.shape()[mode]) as f64;
+        self.counts[mode].iter().map(move |&count| count as f64 / entries)
+    }
+
+    /// The largest share that is observed of any slice.
+    pub(crate) fn densest_slice(&self) -> f64 {
+        (0..self.counts.len()).flat_map(|mode| self.slice_fractions(mode)).fold(0.0, f64::max)
+    }
+
+    pub(crate) fn is_sparse(&self) -> bool {
+        self.fraction() < super::tile::SPARSE
+    }
+
+    /// The slices of `mode` in which nothing is observed.
+    pub(crate) fn empty_slices(&self, mode: usize) -> Vec<usize> {
+        (0..self.shape()[mode]).filter(|&index| self.counts[mode][index] == 0).collect()
+    }
+
+    pub(crate) fn empty_slice_warnings(&self) -> impl Iterator<Item = Warning> {
+        let slices = (0..self.shape().len()).map(|mode| (mode, self.empty_slices(mode)));
+        slices.filter(|(_, indices)| !indices.is_empty()).map(|(mode, indices)| Warning::EmptySlices { mode, indices })
+    }
+}

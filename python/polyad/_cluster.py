@@ -1,0 +1,105 @@
+"""Running passes on a Dask cluster. Each worker serves the chunks that it holds, so no chunk travels."""
+
+import itertools
+import os
+import uuid
+from concurrent.futures import CancelledError
+from typing import Any
+
+import numpy as np
+
+from polyad import _core
+from polyad._arguments import floats
+
+BATCH = 1 << 28
+"""The bytes of the chunks that one task takes, and so needs in memory at once."""
+
+_KEPT: dict[tuple[str, int], dict[tuple[int, ...], tuple[int, _core.Kept]]] = {}
+"""On a worker: for each state and each chunk's origin, the passes that it has seen and what it keeps."""
+
+
+class StateLostError(Exception):
+    """A chunk is on a worker that has not seen all the passes before this one."""
+
+
+def _serve(job: bytes, state: Any, client: int, origins: list[Any], earlier: bytes | None, *chunks: Any) -> bytes:
+    from distributed import get_worker
+
+    if os.getpid() != client and _core.get_threads() != (threads := get_worker().state.nthreads):
+        _core.set_threads(threads)
+    key, step = state or (None, 0)
+    own = _KEPT.setdefault(key, {}) if key else {}
+    kept = [own.pop(origin, (0, _core.Kept())) for origin in origins]
+    if any(seen != step for seen, _ in kept):
+        raise StateLostError
+    values = (floats(np.ma.filled(chunk, np.nan)) for chunk in chunks)
+    answer = _core.serve(job, list(zip(origins, values, (state for _, state in kept), strict=True)), earlier)
+    own.update({origin: (step + 1, state) for origin, (_, state) in zip(origins, kept, strict=True)})
+    return answer
+
+
+def _release(key: tuple[str, int]) -> None:
+    _KEPT.pop(key, None)
+
+
+class Cluster:
+    def __init__(self, client: Any, x: Any) -> None:
+        from distributed import futures_of
+
+        self.client, self.name, self.steps = client, uuid.uuid4().hex, dict[int, int]()
+        x = client.persist(x)
+        starts = [[0, *itertools.accumulate(lengths)] for lengths in x.chunks]
+        futures = sorted(futures_of(x), key=lambda future: future.key[1:])
+        self.chunks = {tuple(own[at] for own, at in zip(starts, future.key[1:], strict=True)): future for future in futures}
+        self.batch = max(1, BATCH // max(1, x.dtype.itemsize * int(np.prod(x.chunksize))))
+        self.homes: dict[str, list[tuple[int, ...]]] = {}
+
+    def _find(self) -> None:
+        """Waits until every chunk is computed, which Dask does again for one that was lost, and notes where it is."""
+        from distributed import wait
+
+        wait(futures := list(self.chunks.values()))
+        for future in futures:
+            if future.status == "error":
+                future.result()
+        holders, self.homes = self.client.who_has(futures), {}
+        for origin, future in self.chunks.items():
+            self.homes.setdefault(min(holders.get(future.key) or [""]), []).append(origin)
+
+    def run(self, job: bytes, state: int | None) -> list[bytes] | None:
+        from distributed import KilledWorker
+
+        if not self.homes or not self.homes.keys() <= self.client.nthreads().keys():
+            self._find()
+        step = None if state is None else ((self.name, state), self.steps.get(state, 0))
+        answers = []
+        for worker, origins in self.homes.items():
+            answer = None
+            for start in range(0, len(origins), self.batch):
+                some = origins[start : start + self.batch]
+                where = {"workers": [worker], "allow_other_workers": True} if worker else {}
+                chunks = (self.chunks[origin] for origin in some)
+                answer = self.client.submit(_serve, job, step, os.getpid(), some, answer, *chunks, pure=False, **where)
+            answers.append(answer)
+        try:
+            found: list[bytes] = self.client.gather(answers)
+        except (StateLostError, KilledWorker, CancelledError):
+            self.homes = {}
+            return None
+        if state is not None:
+            self.steps[state] = self.steps.get(state, 0) + 1
+        return found
+
+    def release(self, state: int) -> None:
+        self.client.run(_release, (self.name, state), on_error="ignore")
+
+
+def cluster_of(x: Any) -> Cluster | None:
+    """The cluster of the present client, if there is one."""
+    try:
+        from distributed import get_client
+
+        client = get_client()
+    except (ImportError, ValueError):
+        return None
+    return Cluster(client, x)

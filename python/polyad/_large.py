@@ -1,0 +1,147 @@
+"""Arrays that are not in memory: memory maps, Zarr, HDF5 and Dask."""
+
+import itertools
+import math
+import mmap
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyad import _core
+from polyad._arguments import floats, to_json
+from polyad._labelled import is_a
+
+Bounds: TypeAlias = Sequence[tuple[int, int]]
+PathLike: TypeAlias = str | os.PathLike[str]
+
+BLOCK = 1 << 20
+
+
+@dataclass(frozen=True)
+class Large:
+    """How a decomposition treats an array that is too large for memory.
+
+    A memory-mapped, Zarr or HDF5 array that is too large streams without this. A Dask array stays on its cluster.
+    """
+
+    memory: int | str | None = None
+    """The bytes to stay within, such as ``"512M"``. By default, half of what is free."""
+    checkpoint: PathLike | None = None
+    """A file in which the fit is recorded, so that the same call goes on where it was stopped. It is deleted at the end."""
+    scratch: PathLike | None = None
+    """The folder for a streamed robust fit's temporary file, of four bytes an entry. By default the system's."""
+
+
+def is_dask(x: Any) -> bool:
+    return is_a(x, "dask.array", "Array")
+
+
+def _is_lazy(x: Any) -> bool:
+    return isinstance(x, np.memmap) or (hasattr(x, "chunks") and hasattr(x, "dtype"))
+
+
+def _slices(bounds: Bounds) -> tuple[slice, ...]:
+    return tuple(slice(*own) for own in bounds)
+
+
+def _read(x: Any, bounds: Bounds) -> NDArray[Any]:
+    block = x[_slices(bounds)].compute(scheduler="synchronous") if is_dask(x) else x[_slices(bounds)]
+    return floats(np.ma.filled(block.astype(_precision(x), copy=False), np.nan))
+
+
+def _precision(x: Any) -> Any:
+    return floats(np.empty(0, x.dtype)).dtype
+
+
+def _chunks(x: Any) -> list[list[int]]:
+    """Lengths of blocks in each mode, that are whole chunks of ``x`` if it has chunks."""
+    if is_dask(x):
+        return [[length for length in own if length] for own in x.chunks]
+    sides = list(getattr(x, "chunks", None) or [1] * len(x.shape))
+    for mode in reversed(range(len(sides))):
+        sides[mode] = max(1, min(x.shape[mode], sides[mode] * max(1, BLOCK // math.prod(sides))))
+    return [[min(side, size - start) for start in range(0, size, side)] for side, size in zip(sides, x.shape, strict=True)]
+
+
+def _blocks(x: Any) -> Iterator[Bounds]:
+    return itertools.product(*(itertools.pairwise([0, *itertools.accumulate(own)]) for own in _chunks(x)))
+
+
+def _identity(x: Any) -> str:
+    """What tells this data from other, as far as that can be known without reading it all."""
+    if is_dask(x):
+        return str(x.name)
+    file = getattr(x, "filename", None)
+    stamp = (os.fspath(file), Path(file).stat().st_mtime_ns) if file else None
+    sample = np.asarray(x[tuple(slice(0, None, max(1, size // 3)) for size in x.shape)]).tobytes().hex()
+    return repr((x.shape, str(x.dtype), stamp, sample))
+
+
+def fit_away(method: str, x: Any, modes: str, large: Large | None, covered: bool) -> _core.Model | None:
+    """The model, unless ``x`` is better fitted in memory. ``covered`` says that it has a mask or weights."""
+    if large is None and not _is_lazy(x):
+        return None
+    large, x = large or Large(), x if _is_lazy(x) else np.asanyarray(x)
+    size, limit = math.prod(x.shape), None if large.memory is None else str(large.memory)
+    if math.isnan(size):
+        raise ValueError("the sizes of the Dask array's chunks are not known; call x.compute_chunk_sizes()")
+    forced = is_dask(x) or large.checkpoint is not None
+    memory = _core.streaming_memory(2**62 if forced else size * _precision(x).itemsize, limit)
+    if memory is None or not size or not x.shape:
+        return None
+    if covered:
+        raise ValueError("an array that is not in memory takes no mask and no weights; put NaN in its holes")
+    mapped = isinstance(x, np.memmap) and isinstance(x.base, mmap.mmap) and x.mode != "c" and Path(x.filename or "").is_file()
+    about = {
+        "shape": x.shape,
+        "single": _precision(x) == np.float32,
+        "memory": memory,
+        "chunks": _chunks(x) if getattr(x, "chunks", None) else None,
+        "file": (os.fspath(x.filename), x.offset, x.dtype.str, not x.flags.c_contiguous) if mapped else None,
+        "scratch": os.fspath(large.scratch or tempfile.gettempdir()),
+        "checkpoint": large.checkpoint and (os.fspath(large.checkpoint), _identity(x)),
+    }
+    helper: Any = partial(_read, x)
+    if is_dask(x):
+        from polyad._cluster import cluster_of
+
+        if cluster := cluster_of(x.astype(_precision(x))):
+            helper, about["memory"] = cluster, None
+    return _core.decompose_away(method, to_json(about), helper, modes)
+
+
+def _of_chunk(model: _core.Model, values: Any = None, block_info: Any = None) -> NDArray[Any]:
+    return model.block(block_info[None]["array-location"], None if values is None else floats(values, float))
+
+
+def lazily(model: _core.Model, like: Any, dtype: Any) -> Any:
+    """A Dask array with the chunks of ``like``: the model's tensor or, if ``dtype`` is bool, the outliers of ``like``."""
+    import dask
+    import dask.array
+
+    given = [dask.delayed(model), *([like] if dtype is bool else [])]
+    return dask.array.map_blocks(_of_chunk, *given, chunks=like.chunks, meta=np.empty((0,) * like.ndim, dtype))
+
+
+def fill(out: Any, shape: tuple[int, ...], block: Callable[[Bounds], NDArray[Any]]) -> Any:
+    """Writes into an array of any kind, block by block."""
+    if tuple(out.shape) != shape:
+        raise ValueError(f"out has shape {out.shape}, but the model has shape {shape}")
+    for bounds in _blocks(out):
+        out[_slices(bounds)] = block(bounds)
+    return out
+
+
+def outliers_of(model: _core.Model, x: Any, shape: tuple[int, ...], out: Any) -> Any:
+    if tuple(x.shape) != shape:
+        raise ValueError(f"x has shape {x.shape}, but the model has shape {shape}")
+    if is_dask(x) and out is None:
+        return lazily(model, x, bool)
+    return fill(np.empty(shape, bool) if out is None else out, shape, lambda bounds: model.block(bounds, floats(_read(x, bounds), float)))
