@@ -1,4 +1,4 @@
-"""Reruns the experiments of Luu (2013), and prints each as a Markdown table."""
+"""Reruns the experiments of Luu (2013) and a few more, and prints each as a Markdown table."""
 
 import argparse
 import warnings

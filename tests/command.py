@@ -29,3 +29,11 @@ def gallery(folder, people=("S2", "S10", "007", "7")):
         for light in range(3):
             Image.fromarray(face(person, light)).save(folder / name / f"shot_a_{light}.png")
     return folder
+
+
+def peak_memory(*arguments):
+    """The command's peak resident bytes. A small parent starts it, since a child's count begins at its parent's."""
+    script = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    script += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    command = [sys.executable, "-c", script, sys.executable, "-m", "polyad", *map(str, arguments)]
+    return int(subprocess.check_output(command).split()[-1]) * (1 if sys.platform == "darwin" else 1024)

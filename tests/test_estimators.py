@@ -31,6 +31,15 @@ ESTIMATORS = [
     pa.ICA(3, architecture="basis"),
     pa.NMF(),
     pa.KSVD(),
+    pa.SCFA(),
+    pa.KCFA(),
+    pa.CFA(),
+    pa.MACE(),
+    pa.OTSDF(),
+    pa.SRC(),
+    pa.KSVDClassifier(),
+    pa.DKSVD(),
+    pa.LCKSVD(),
 ]
 RNG = np.random.default_rng(0)
 Y = np.arange(90) % 3
@@ -60,7 +69,7 @@ def test_scikit_learn_accepts_it(kind):
     check_estimator(kind())
 
 
-@over()
+@over(lambda each: not isinstance(each, pa.MACE | pa.OTSDF))
 def test_it_works_in_a_pipeline_and_a_grid_search(estimator):
     steps = [FunctionTransformer(np.sqrt), estimator, *([] if is_classifier(estimator) else [KNeighborsClassifier()])]
     search = GridSearchCV(make_pipeline(*steps), {"functiontransformer__func": [np.sqrt, np.abs]}, cv=2)

@@ -109,9 +109,10 @@ def test_arrays_of_any_dtype_and_order(tmp_path, dtype, order):
 def test_an_archive_with_several_arrays_lists_them(tmp_path):
     path = tmp_path / "both.npz"
     np.savez_compressed(path, first=np.ones((3, 3)), second=np.eye(4), names=np.array(["a"]))
-    assert "first, second, names; pick one with --key" in polyad("decompose", path, status=1).stderr
+    message = polyad("decompose", path, status=1).stderr
+    assert "first (3 × 3), second (4 × 4), names (text, <U1); pick one with --key" in message
     assert json.loads(polyad("decompose", path, "--key", "second", "--rank", 2, "--json").stdout)["shape"] == [4, 4]
-    assert "not real numbers" in polyad("info", path).stdout
+    assert "names   text" in polyad("info", path).stdout
 
 
 def test_broken_files_are_named_before_any_large_allocation(tmp_path):
@@ -125,7 +126,7 @@ def test_broken_files_are_named_before_any_large_allocation(tmp_path):
         ("huge.npy", huge.getvalue(), "cut short"),
         ("foreign.npy", b"a,b\n1,2\n", "not a .npy"),
         ("foreign.npz", b"PK\x03\x04", "not a whole .npz"),
-        ("huge.pgm", b"P5 900000 900000 255\n", "not a picture"),
+        ("huge.pgm", b"P5 900000 900000 255\n", "claims 900000x900000 pixels"),
         ("cut.safetensors", model[:-9], "cut short"),
         ("huge.safetensors", struct.pack("<Q", 10**12) + b"{}", "not a polyad model"),
         ("foreign.safetensors", struct.pack("<Q", 2) + b"{}", "another program"),

@@ -19,11 +19,21 @@ def test_a_stored_model_opens(path):
     model = pa.load(path)
     if hasattr(model, "predict"):
         assert model.predict(TENSOR).tolist() == list("abcdefghijkl")
+    elif hasattr(model, "separate"):
+        assert_allclose(model.separate(TENSOR).background[0, 0, :3], [2.9357, 2.5909, 1.5256], atol=1e-3)
+    elif isinstance(model, pa.SpatialPyramid):
+        assert_allclose(model.transform(TENSOR)[0, :4], [0.2282, 0.2440, 0.2402, 0.2326], atol=2e-3)
     elif hasattr(model, "inverse_transform"):
         assert_allclose(model.inverse_transform(model.transform(TENSOR)), TENSOR, atol=1e-4)
     else:
         assert_allclose(model.to_tensor(), TENSOR[:, :, 3] if path.stem == "svd_l1" else TENSOR, atol=1e-4)
         assert model.outliers is None or np.argwhere(model.outliers)[:, :2].tolist() == [[1, 2]]
+
+
+def test_a_version_2_decomposition_has_its_labels_and_its_limit():
+    model = pa.load(MODELS / "v2/labelled_tucker.safetensors")
+    assert model.modes[0] == ("a", list("abcdefghijkl"))
+    assert model.flag(TENSOR + 1).all()
 
 
 def test_a_version_1_recogniser_gains_what_later_ones_store():

@@ -1,6 +1,5 @@
 """SCFA."""
 
-
 import numpy as np
 import polyad as pa
 import sets
@@ -40,7 +39,9 @@ def naming(make):
 
 def fitting(case):
     for name, make in {"polyad SCFA": pa.SCFA, "scikit-learn linear SVC": lambda: SVC(kernel="linear", C=100)}.items():
-        case.add(name, lambda p, make=make: make().fit(p["x"], p["y"]), lambda model, p: right(model.predict(p["probes"]), p))
+        case.add(
+            name, lambda p, make=make: make().fit(p["x"], p["y"]), lambda model, p: right(model.predict(p["probes"]), p)
+        )
     return case
 
 
@@ -50,6 +51,8 @@ CASES = [
     .add("polyad SRC", naming(pa.SRC), right)
     .add("dictlearn SRC", naming(lambda: SRCClassifier(n_nonzero_coefs=30)), right)
     .add("scikit-learn linear SVC", naming(lambda: SVC(kernel="linear", C=100)), right),
-    fitting(Case("SCFA is fitted to 1,216 such faces, with its own model selection", faces, "accuracy", needs_data=True)),
+    fitting(
+        Case("SCFA is fitted to 1,216 such faces, with its own model selection", faces, "accuracy", needs_data=True)
+    ),
     fitting(Case("SCFA is fitted to 10,000 samples of 300 values", clusters, "accuracy")),
 ]

@@ -18,7 +18,9 @@ def table(days):
         return {"path": np.array(str(scratch / "long.csv"))}
 
     def pivot(problem):
-        return pd.read_csv(str(problem["path"])).pivot(index="station", columns=["day", "slot"], values="count").to_numpy()
+        return (
+            pd.read_csv(str(problem["path"])).pivot(index="station", columns=["day", "slot"], values="count").to_numpy()
+        )
 
     case = Case(f"Reading a long table of {500 * days * 100:,} rows", make, "mean")
     case.add("polyad", lambda p: pa.read(str(p["path"])).values, lambda x, _: x.mean())
@@ -26,13 +28,20 @@ def table(days):
 
 
 def pillow(problem):
-    return np.array([np.asarray(Image.open(file), np.float32) for file in sorted(Path(str(problem["path"])).glob("*/*.png"))]) / 255
+    return (
+        np.array(
+            [np.asarray(Image.open(file), np.float32) for file in sorted(Path(str(problem["path"])).glob("*/*.png"))]
+        )
+        / 255
+    )
 
 
 CASES = [
     table(10),
     table(100),
-    Case("Reading the folder of Yale B", lambda data, _: {"path": np.array(str(data / "yaleb"))}, "mean", needs_data=True)
+    Case(
+        "Reading the folder of Yale B", lambda data, _: {"path": np.array(str(data / "yaleb"))}, "mean", needs_data=True
+    )
     .add("polyad", lambda p: pa.read_pictures(str(p["path"])).x, lambda x, _: float(x.mean()))
     .add("Pillow", pillow, lambda x, _: float(x.mean())),
 ]

@@ -50,7 +50,10 @@ def subtractor(make):
         model, disc = make(detectShadows=False), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
         for frame in frames if warm else ():
             model.apply(frame)
-        return np.array([cv2.morphologyEx(cv2.medianBlur(model.apply(own), 5), cv2.MORPH_CLOSE, disc) for own in frames]) > 0
+        return (
+            np.array([cv2.morphologyEx(cv2.medianBlur(model.apply(own), 5), cv2.MORPH_CLOSE, disc) for own in frames])
+            > 0
+        )
 
     return run
 
@@ -73,7 +76,12 @@ CASES = [
     .add("polyad smooth", lambda p: pa.inpaint(p["x"], p["missing"], method="smooth"), psnr)
     .add("scikit-image biharmonic", lambda p: biharmonic(p["x"], p["missing"]), psnr)
     .add("OpenCV Navier-Stokes", lambda p: cv2.inpaint(p["x"], np.uint8(p["missing"]), 3, cv2.INPAINT_NS), psnr),
-    Case("Background of highway, 300 grey frames", lambda data, _: dict(zip(("x", "truth"), sets.highway(data), strict=True)), "F", needs_data=True)
+    Case(
+        "Background of highway, 300 grey frames",
+        lambda data, _: dict(zip(("x", "truth"), sets.highway(data), strict=True)),
+        "F",
+        needs_data=True,
+    )
     .add("polyad", lambda p: pa.background(p["x"]).foreground, f_measure)
     .add("OpenCV MOG2; F when warm", lambda p: mixture(p["x"]), warmed(mixture))
     .add("OpenCV KNN; F when warm", lambda p: neighbours(p["x"]), warmed(neighbours)),

@@ -1,6 +1,6 @@
 """Every experiment. Each takes the data folder and a folder for figures, and yields a header and then rows."""
 
-from . import classification, pictures, multifactor
+from . import classification, large, multifactor, pictures
 
 EXPERIMENTS = {
     "table-6.1": multifactor.missing_values,
@@ -19,4 +19,6 @@ EXPERIMENTS = {
     "table-6.7": classification.yale_time,
     "table-6.8": classification.ar_time,
     "table-6.9": classification.caltech,
+    "disk": large.from_disk,
+    "dask": large.on_dask,
 }

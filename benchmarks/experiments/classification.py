@@ -124,7 +124,6 @@ def ar_time(data, _):
     return times(timed((5, 10), (87.6, 127, 2.8, 4.3)), ar(data, 3))
 
 
-
 def pyramids(folder):
     files = sorted(file for own in folder.iterdir() for file in own.glob("*.jpg"))
     start, pictures = time.perf_counter(), [np.asarray(Image.open(file).convert("L")) for file in files]

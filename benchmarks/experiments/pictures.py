@@ -64,7 +64,9 @@ def clips(data, _):
     shakes = [[down + a, across + b] for a, b in rng.normal(0, 2.5, (len(x), 2))]
 
     def moved(frames, places, order):
-        return np.array([map_coordinates(a, b, order=order, mode="nearest") for a, b in zip(frames, places, strict=True)])
+        return np.array(
+            [map_coordinates(a, b, order=order, mode="nearest") for a, b in zip(frames, places, strict=True)]
+        )
 
     made = {
         "As it is": (x, truth),

@@ -79,7 +79,9 @@ def background(
     """
     if isinstance(frames, str | os.PathLike):
         frames = np.stack(list(read_frames(frames)))
-    (behind, front), model = _core.background(_options(rank, threshold, window, random_state), *observed(pixels(frames), mask))
+    (behind, front), model = _core.background(
+        _options(rank, threshold, window, random_state), *observed(pixels(frames), mask)
+    )
     return Separated(behind, front, BackgroundModel(model))
 
 

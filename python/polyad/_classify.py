@@ -51,7 +51,7 @@ class Filters(Classifier):
         Whether the filters are in the space of a Gaussian kernel; its squared width and their ridge, in variances.
     whitening, shrinkage, tradeoff
         ``"none"``; ``"covariance"`` within the classes, with ``shrinkage`` times its mean eigenvalue added; or the
-        thesis's ``"power"``, with its α as ``tradeoff`` (0.3).
+        thesis's ``"power"``, with its alpha as ``tradeoff`` (0.3).
     alpha
         The penalty of SCFA's codes (0.03). If it is not given, validation may leave the codes out.
     penalty, weights, grouped
@@ -115,8 +115,8 @@ class CFA(Filters):
 class Correlation(Classifier):
     """One correlation filter for each class, from its own pictures. The score is the peak-to-sidelobe ratio.
 
-    It finds a picture however it is shifted. ``tradeoff`` runs from 0, which bears the most noise, to 1, which gives the
-    sharpest peak. The front end is ``"plain"`` unless one is given.
+    It finds a picture however it is shifted. ``tradeoff`` runs from 0, which bears the most noise, to 1, which gives
+    the sharpest peak. The front end is ``"plain"`` unless one is given.
     """
 
     def __init__(
@@ -201,7 +201,7 @@ class KSVDClassifier(Learning):
 
 
 class DKSVD(Learning):
-    """Discriminative K-SVD, which learns the classifier with the dictionary; ``discrimination`` (0.01) weighs its error."""
+    """Discriminative K-SVD: the classifier is learned with the atoms. ``discrimination`` (0.01) weighs its error."""
 
     _kind = "dksvd"
 
@@ -221,7 +221,8 @@ class DKSVD(Learning):
 class LCKSVD(Learning):
     """Label-consistent K-SVD: LC-KSVD2 or, unless ``joint``, LC-KSVD1, which fits its classifier afterwards.
 
-    ``consistency`` (0.001) weighs the term that ties each atom to a class, and ``discrimination`` (0.01) the classifier's.
+    ``consistency`` (0.001) weighs the term that ties each atom to a class, and ``discrimination`` (0.01) the
+    classifier's.
     """
 
     _kind = "lcksvd"

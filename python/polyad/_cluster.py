@@ -50,7 +50,9 @@ class Cluster:
         x = client.persist(x)
         starts = [[0, *itertools.accumulate(lengths)] for lengths in x.chunks]
         futures = sorted(futures_of(x), key=lambda future: future.key[1:])
-        self.chunks = {tuple(own[at] for own, at in zip(starts, future.key[1:], strict=True)): future for future in futures}
+        self.chunks = {
+            tuple(own[at] for own, at in zip(starts, future.key[1:], strict=True)): future for future in futures
+        }
         self.batch = max(1, BATCH // max(1, x.dtype.itemsize * int(np.prod(x.chunksize))))
         self.homes: dict[str, list[tuple[int, ...]]] = {}
 

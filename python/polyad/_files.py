@@ -92,7 +92,11 @@ class Pictures:
 
 
 def read_pictures(
-    folder: str | os.PathLike[str], pattern: str | None = None, *, labels: str | os.PathLike[str] | None = None, resize: tuple[int, int] | None = None
+    folder: str | os.PathLike[str],
+    pattern: str | None = None,
+    *,
+    labels: str | os.PathLike[str] | None = None,
+    resize: tuple[int, int] | None = None,
 ) -> Pictures:
     """Read a folder of pictures as ``polyad fit`` does.
 

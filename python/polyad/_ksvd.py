@@ -94,7 +94,8 @@ class KSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # typ
         """The signals that have these codes, in the shape that the fitted ones had."""
         check_is_fitted(self)
         signals = floats(codes) @ self.components_
-        return signals.reshape(*signals.shape[:-1], *self._description["sample_shape"])
+        shaped: Floats = signals.reshape(*signals.shape[:-1], *self._description["sample_shape"])
+        return shaped
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

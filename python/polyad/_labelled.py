@@ -75,7 +75,10 @@ def is_a(x: Any, module: str, kind: str) -> bool:
 
 def _mode(name: Any, default: str, labels: Any) -> Mode:
     plain = (bool, int, str)
-    keep = [own if isinstance(own, plain) or (isinstance(own, float) and math.isfinite(own)) else str(own) for own in labels.tolist()]
+    keep = [
+        own if isinstance(own, plain) or (isinstance(own, float) and math.isfinite(own)) else str(own)
+        for own in labels.tolist()
+    ]
     return default if name is None else str(name), keep
 
 
@@ -103,7 +106,10 @@ def _like_series(levels: list[Any], entries: NDArray[np.intp], name: Any, framed
 
 def _of_series(x: Any, framed: bool) -> Labelled:
     found = [x.index.get_level_values(level).factorize(sort=True) for level in range(x.index.nlevels)]
-    codes, levels = [own for own, _ in found], [own.rename(name) for (_, own), name in zip(found, x.index.names, strict=True)]
+    codes, levels = (
+        [own for own, _ in found],
+        [own.rename(name) for (_, own), name in zip(found, x.index.names, strict=True)],
+    )
     modes = [_mode(own.name, f"mode {mode}", own) for mode, own in enumerate(levels)]
     for (name, _), own in zip(modes, codes, strict=True):
         if (own < 0).any():
@@ -127,7 +133,10 @@ def unlabel(x: Any) -> Labelled:
     if is_a(x, "pandas", "Series") and x.index.nlevels > 1:
         return _of_series(x, framed=False)
     if is_a(x, "pandas", "DataFrame"):
-        if any(dtype.kind not in "biuf" for dtype in x.convert_dtypes().dtypes.iloc[:-1]) and x.iloc[:, :-1].notna().any().all():
+        if (
+            any(dtype.kind not in "biuf" for dtype in x.convert_dtypes().dtypes.iloc[:-1])
+            and x.iloc[:, :-1].notna().any().all()
+        ):
             return _of_series(x.set_index(list(x.columns[:-1])).iloc[:, 0], framed=True)
         modes = [_mode(x.index.name, "row", x.index), _mode(x.columns.name, "column", x.columns)]
         return Labelled(x, modes, partial(_like_frame, x.index, x.columns))

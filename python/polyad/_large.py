@@ -34,7 +34,7 @@ class Large:
     memory: int | str | None = None
     """The bytes to stay within, such as ``"512M"``. By default, half of what is free."""
     checkpoint: PathLike | None = None
-    """A file in which the fit is recorded, so that the same call goes on where it was stopped. It is deleted at the end."""
+    """A file that records the fit, so that the same call goes on where it was stopped. It is deleted at the end."""
     scratch: PathLike | None = None
     """The folder for a streamed robust fit's temporary file, of four bytes an entry. By default the system's."""
 
@@ -67,7 +67,9 @@ def _chunks(x: Any) -> list[list[int]]:
     sides = list(getattr(x, "chunks", None) or [1] * len(x.shape))
     for mode in reversed(range(len(sides))):
         sides[mode] = max(1, min(x.shape[mode], sides[mode] * max(1, BLOCK // math.prod(sides))))
-    return [[min(side, size - start) for start in range(0, size, side)] for side, size in zip(sides, x.shape, strict=True)]
+    return [
+        [min(side, size - start) for start in range(0, size, side)] for side, size in zip(sides, x.shape, strict=True)
+    ]
 
 
 def _blocks(x: Any) -> Iterator[Bounds]:
@@ -98,7 +100,12 @@ def fit_away(method: str, x: Any, modes: str, large: Large | None, covered: bool
         return None
     if covered:
         raise ValueError("an array that is not in memory takes no mask and no weights; put NaN in its holes")
-    mapped = isinstance(x, np.memmap) and isinstance(x.base, mmap.mmap) and x.mode != "c" and Path(x.filename or "").is_file()
+    mapped = (
+        isinstance(x, np.memmap)
+        and isinstance(x.base, mmap.mmap)
+        and x.mode != "c"
+        and Path(x.filename or "").is_file()
+    )
     about = {
         "shape": x.shape,
         "single": _precision(x) == np.float32,
@@ -122,11 +129,11 @@ def _of_chunk(model: _core.Model, values: Any = None, block_info: Any = None) ->
 
 
 def lazily(model: _core.Model, like: Any, dtype: Any) -> Any:
-    """A Dask array with the chunks of ``like``: the model's tensor or, if ``dtype`` is bool, the outliers of ``like``."""
-    import dask
+    """A Dask array with the chunks of ``like``: the model's tensor or, if ``dtype`` is bool, its outliers."""
     import dask.array
+    from dask.delayed import delayed
 
-    given = [dask.delayed(model), *([like] if dtype is bool else [])]
+    given = [delayed(model), *([like] if dtype is bool else [])]
     return dask.array.map_blocks(_of_chunk, *given, chunks=like.chunks, meta=np.empty((0,) * like.ndim, dtype))
 
 
@@ -144,4 +151,8 @@ def outliers_of(model: _core.Model, x: Any, shape: tuple[int, ...], out: Any) ->
         raise ValueError(f"x has shape {x.shape}, but the model has shape {shape}")
     if is_dask(x) and out is None:
         return lazily(model, x, bool)
-    return fill(np.empty(shape, bool) if out is None else out, shape, lambda bounds: model.block(bounds, floats(_read(x, bounds), float)))
+    return fill(
+        np.empty(shape, bool) if out is None else out,
+        shape,
+        lambda bounds: model.block(bounds, floats(_read(x, bounds), float)),
+    )

@@ -56,7 +56,9 @@ def inpaint(
     if missing is not None:
         seen = _seen(missing, given.shape) if seen is None else seen & _seen(missing, given.shape)
     name = None if method is None else str(method).lower().replace("-", "_")
-    filled, described = _core.inpaint(to_json(options(random_state, method=name, impulses=bool(impulses))), values, seen)
+    filled, described = _core.inpaint(
+        to_json(options(random_state, method=name, impulses=bool(impulses))), values, seen
+    )
     warn(json.loads(described), stacklevel=2)
     if given.dtype.kind not in "biu":
         return filled.astype(given.dtype if given.dtype.kind == "f" else filled.dtype, copy=False)
@@ -87,4 +89,6 @@ def ssim(truth: ArrayLike, estimate: ArrayLike, data_range: float | None = None)
 
 def f_measure(truth: ArrayLike, found: ArrayLike, *, mask: ArrayLike | None = None) -> float:
     """The harmonic mean of the precision and the recall of a mask, where ``mask`` is true if it is given."""
-    return _core.f_measure(np.asarray(truth, bool), np.asarray(found, bool), None if mask is None else np.asarray(mask, bool))
+    return _core.f_measure(
+        np.asarray(truth, bool), np.asarray(found, bool), None if mask is None else np.asarray(mask, bool)
+    )

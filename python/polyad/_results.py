@@ -91,7 +91,7 @@ class Decomposition:
     def to_tensor(self, out: Any = None) -> Any:
         """The model's value at every entry: the data without its noise, holes and outliers, labelled as it was.
 
-        For a Dask array it is a lazy one. It goes block by block into ``out``, which may be a memory map or a Zarr array.
+        For a Dask array it is a lazy one. It goes block by block into ``out``, such as a memory map or a Zarr array.
         """
         if out is not None:
             return fill(out, self.shape, lambda bounds: self._model.block(bounds, None))

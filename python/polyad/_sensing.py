@@ -39,7 +39,7 @@ def measurement_matrix(
     *,
     random_state: int = 0,
 ) -> Floats:
-    """A matrix of ``length`` × ``n_measurements``: ``signals @ matrix`` are the measurements, and it is their dictionary.
+    """A matrix of ``length`` × ``n_measurements``: the dictionary of the measurements ``signals @ matrix``.
 
     Its rows are of unit length, on average if they are normal, as by default. An S-matrix has only zeros and ones.
     """

@@ -68,7 +68,7 @@ def omp(
 ) -> Floats:
     """Orthogonal matching pursuit: takes one atom at a time, and fits the signal by least squares on all taken.
 
-    It stops at ``n_nonzero`` atoms, at a residual of length ``max_residual``, or when no atom helps. With neither given,
+    It stops at ``n_nonzero`` atoms, at a residual of length ``max_residual``, or when no atom helps. With neither,
     ``n_nonzero`` is a tenth of a signal's values. The next atom is the one that lowers the ``"residual"`` most, as in
     SPAMS, or the one of highest ``"correlation"`` with it, as in scikit-learn.
 
@@ -98,7 +98,7 @@ def sparsest(
     max_residual: float | None = None,
     mask: ArrayLike | None = None,
 ) -> Floats:
-    """The fewest atoms, up to ``n_nonzero``, that explain each signal within ``max_residual``; or else the best so many.
+    """The fewest atoms, up to ``n_nonzero``, that explain each signal within ``max_residual``, or else come nearest.
 
     It tries every subset, and refuses at once if there are over 10⁷.
     """

@@ -103,8 +103,8 @@ impl Input {
         let mut data = read_data(&self.input, &self.layout.options())?;
         if let Some(path) = &self.mask {
             let mask = beside::<f64>(path, data.values.shape())?;
-            with_values!(&mut data.values, |values| values
-                .zip_mut_with(&mask, |value, seen| *value = if seen.abs() > 0.0 { *value } else { f32::NAN.into() }));
+            with_values!(&mut data.values, |values| values.zip_mut_with(&mask, |value, seen| *value =
+                if seen.abs() > 0.0 { *value } else { Real::of(f64::NAN) }));
         }
         let names: Vec<&str> = data.modes().iter().map(|mode| mode.name.as_str()).collect();
         console.note((!names.is_empty()).then(|| format!("read {} as {}", names.join(" × "), by(data.values.shape()))));

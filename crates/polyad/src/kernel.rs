@@ -4,6 +4,10 @@ use ndarray::{Array2, ArrayRef2, ArrayView2};
 use polyad_linalg::fused::{exp, vectorized};
 use polyad_linalg::{Real, cast, multiply, zeros};
 
+/// Vectors up to this long are multiplied in double precision. It costs little beside what follows, which would amplify a
+/// rounding that depends on the size of the batch.
+pub const SHORT: usize = 64;
+
 /// The mean squared distance from the mean, of the vectors that have these inner products.
 pub fn variance<T: Real>(products: ArrayView2<T>) -> f64 {
     let sum: f64 = products.rows().into_iter().map(|row| row.sum().wide()).sum();
@@ -29,11 +33,8 @@ pub fn lifted(products: ArrayView2<f32>, sharpness: Option<f32>) -> Array2<f64> 
 }
 
 /// The inner products of each probe with each row of `gallery`.
-///
-/// Short vectors are multiplied in double precision. It costs little beside what follows, which would amplify a rounding
-/// that depends on the size of the batch.
 pub fn inner_products(probes: &Array2<f32>, gallery: &ArrayRef2<f32>) -> Array2<f32> {
-    if gallery.ncols() <= 64 {
+    if gallery.ncols() <= SHORT {
         cast(&multiply::<f64>(&cast(probes), &cast(&gallery.t())))
     } else {
         multiply(probes, &gallery.t())

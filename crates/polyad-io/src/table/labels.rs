@@ -133,7 +133,10 @@ pub fn read_labels(path: &Path, key: Option<&str>, samples: usize) -> Result<Vec
         return of_array(path, key, samples);
     }
     let (mut sheet, mut rows) = (Sheet::open(path, None)?, 0);
-    sheet.rows(|_| Ok(rows += 1))?;
+    sheet.rows(|_| {
+        rows += 1;
+        Ok(())
+    })?;
     if rows == samples + 1 {
         sheet.take_header();
     } else if rows != samples {

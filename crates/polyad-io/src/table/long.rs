@@ -57,6 +57,9 @@ fn lay_out(sheet: &mut Sheet, options: &ReadOptions) -> Result<(Vec<usize>, usiz
     if named || first.last().is_some_and(|last| is_word(last, options)) {
         sheet.take_header();
     }
+    if sheet.top.is_empty() {
+        return Err(sheet.refuse("has no row of data"));
+    }
     let value = options.value.as_ref().map_or(Ok(sheet.width() - 1), |name| sheet.column(name))?;
     let mut labels = options.modes.iter().map(|name| sheet.column(name)).collect::<Result<Vec<_>>>()?;
     if labels.is_empty() {

@@ -55,6 +55,30 @@ fn decoded(bytes: &[u8]) -> String {
     detector.guess(None, Utf8Detection::Allow).decode(bytes).0.into_owned()
 }
 
+fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
+    csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes())
+}
+
+/// The first delimiter that cuts about as many rows alike as any does. Commas may be decimal, so they come late.
+///
+/// The sniffing libraries take over a hundred columns for a wrong guess, and tables of features have more.
+fn delimiter(text: &str, spaces: bool) -> u8 {
+    let alike = |&delimiter: &u8| {
+        let mut widths: Vec<usize> = reader(text, delimiter)
+            .byte_records()
+            .take(SAMPLE)
+            .flatten()
+            .map(|row| row.len())
+            .filter(|&cells| cells > 1)
+            .collect();
+        widths.sort_unstable();
+        (delimiter, widths.chunk_by(|a, b| a == b).map(<[usize]>::len).max().unwrap_or(0))
+    };
+    let tried: Vec<(u8, usize)> = b"\t;|, "[..4 + usize::from(spaces)].iter().map(alike).collect();
+    let most = tried.iter().map(|&(_, rows)| rows).max().unwrap_or(0);
+    tried.iter().find(|&&(_, rows)| rows > 0 && 4 * rows >= 3 * most).map_or(b',', |&(delimiter, _)| delimiter)
+}
+
 /// One sheet of a workbook as CSV, with a line for each of its rows.
 fn workbook(path: &Path, name: Option<&str>) -> std::result::Result<String, Box<dyn std::error::Error>> {
     let mut book = calamine::open_workbook_auto(path).map_err(|cause| format!("is not a whole workbook ({cause})"))?;
@@ -91,8 +115,8 @@ impl Sheet {
             (workbook(path, name).map_err(|cause| unreadable(path, cause))?, b',')
         } else {
             let text = decoded(&std::fs::read(path).map_err(refused(path))?);
-            let sniffed = csv_nose::Sniffer::new().sniff_reader(std::io::Cursor::new(&text));
-            (text, sniffed.map_err(|cause| unreadable(path, format!("is not a table ({cause})")))?.dialect.delimiter)
+            let delimiter = delimiter(&text, has_extension(path, &["txt"]));
+            (text, delimiter)
         };
         let mut sheet = Self { path: path.to_owned(), text, delimiter, top: Vec::new(), start: 0, header: None };
         let mut top: Vec<(u64, Vec<String>)> = Vec::new();
@@ -151,9 +175,7 @@ impl Sheet {
 
     /// Hands `take` each row that is not empty, until it answers false.
     fn scan(&self, mut take: impl FnMut(Row) -> std::result::Result<bool, String>) -> Result<()> {
-        let mut builder = csv::ReaderBuilder::new();
-        let mut reader =
-            builder.delimiter(self.delimiter).has_headers(false).flexible(true).from_reader(self.text.as_bytes());
+        let mut reader = reader(&self.text, self.delimiter);
         let (mut record, bytes, mut counted, mut line) = (StringRecord::new(), self.text.as_bytes(), 0, 1);
         while reader.read_record(&mut record).map_err(|cause| self.refuse(cause))? {
             // The reader's own count is of where it began to look, which is before any empty lines.

@@ -8,6 +8,7 @@ use polyad_linalg::{cast, multiply, threads};
 
 use super::filters::{indicators, least_squares};
 use super::{ClassifierMethod, DictionaryOptions};
+use crate::kernel::SHORT;
 use crate::label::Factor;
 use crate::solve::{Observer, Silent, Stopping, check};
 use crate::sparse::{Dictionary, Ksvd, KsvdOptions, PursuitOptions, omp};
@@ -63,13 +64,11 @@ pub fn codes(
     nonzeros: usize,
     observer: &mut dyn Observer,
 ) -> Result<Array2<f32>> {
-    Ok(omp(
-        &Observed::new(rows)?,
-        dictionary,
-        &PursuitOptions { nonzeros: Some(nonzeros), ..PursuitOptions::default() },
-        observer,
-    )?
-    .codes)
+    let options = PursuitOptions { nonzeros: Some(nonzeros), ..PursuitOptions::default() };
+    if rows.ncols() <= SHORT {
+        return Ok(cast(&omp(&Observed::<f64>::new(cast(&rows).view())?, dictionary, &options, observer)?.codes));
+    }
+    Ok(omp(&Observed::new(rows)?, dictionary, &options, observer)?.codes)
 }
 
 /// The atoms, and the weight of each for each class.

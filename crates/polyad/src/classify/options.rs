@@ -112,7 +112,7 @@ pub struct CorrelationOptions {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SrcOptions {
-    /// The penalty of the codes, for samples of unit length. Unset, it is a twentieth of 1 − the usual cosine between
+    /// The penalty of the codes, for samples of unit length. Unset, it is a tenth of 1 − the usual cosine between
     /// a sample and its nearest.
     pub alpha: Option<f64>,
     /// Whether a probe may also have a sparse error of any size.

@@ -20,7 +20,7 @@ pub fn penalty(atoms: &Array2<f32>) -> f64 {
     let gap = |cosines: ArrayView1<f32>| {
         cosines.iter().map(|&cosine| 1.0 - cosine).filter(|&gap| gap > 1e-5).fold(1.0, f32::min)
     };
-    0.05 * median(products.outer_iter().map(|cosines| gap(cosines).into()).collect())
+    0.1 * median(products.outer_iter().map(|cosines| gap(cosines).into()).collect())
 }
 
 /// The probes, with their occlusion taken out and at unit length again, and their codes.

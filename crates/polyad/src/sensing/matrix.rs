@@ -50,7 +50,7 @@ pub fn measurement_matrix(kind: MatrixKind, length: usize, measurements: usize, 
             ensure!(measurements <= columns, "such a matrix for {length} values has at most {columns} measurements");
             let kept = subset(columns, measurements, &mut random);
             Array2::from_shape_fn(shape, |(row, column)| {
-                if ((row + first) & (kept[column] + first)).count_ones() % 2 == 0 { even } else { odd }
+                if ((row + first) & (kept[column] + first)).count_ones().is_multiple_of(2) { even } else { odd }
             })
         }
     })

@@ -1,6 +1,7 @@
 //! FISTA and ADMM for the Lasso and the group Lasso. A batch moves together, and each signal leaves it when it is done.
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayViewMut1, Axis, Zip, s};
+use polyad_linalg::fused::or_zero;
 use polyad_linalg::{Real, Spectrum, left_singular, multiply};
 
 use super::batch::{Batch, Code, Job, Tally};
@@ -274,7 +275,8 @@ fn solve_batch(
         options.alpha.map_or(USUAL_SHARE * highest[row], |alpha| (alpha / batch.lengths[row]).min(1e6 * highest[row]))
     };
     let levels = Array1::from_shape_fn(count, level);
-    let paces = if admm { (&levels / &highest).mapv(|share| share.max(1e-4).min(1.0)) } else { Array1::zeros(count) };
+    let paces =
+        if admm { (&levels / &highest).mapv(|share| or_zero(share).clamp(1e-4, 1.0)) } else { Array1::zeros(count) };
     let (signals, seen, zeros) = (batch.signals.clone(), batch.seen.clone(), Array2::zeros((count, atoms)));
     let mut moving = Moving {
         positions: (0..count).collect(),

@@ -77,27 +77,26 @@ impl<T: Real> Training<T> {
         let (dictionary, count) = (Dictionary::of(self.atoms.view()), self.signals.nrows());
         let geometry = dictionary.geometry::<T>(count * self.most);
         let size = batch_size(count, geometry.count, self.most.min(geometry.length));
-        let code =
-            |(((signals, mut residuals), left), start): (((ArrayView2<T>, ArrayViewMut2<T>), &mut [f64]), usize)| {
-                let (batch, mut greedy) = (Batch::new(signals.to_owned(), &dictionary, geometry), Greedy::default());
-                let (mut code, mut uses) = (Code::default(), Vec::new());
-                for (position, (residual, left)) in residuals.outer_iter_mut().zip(left).enumerate() {
-                    let (signal, residual) =
-                        (batch.signal(position), residual.into_slice().expect("rows are contiguous"));
-                    greedy.pursue(&signal, self.most, &self.pursuit, &mut code);
-                    vectorized(
-                        #[inline(always)]
-                        || {
-                            *left = signal.residual(&code, residual) * signal.length.powi(2);
-                            residual.iter_mut().for_each(|value| *value *= T::of(signal.length));
-                        },
-                    );
-                    uses.extend(
-                        code.entries().map(|(atom, weight)| (atom, (start + position, T::of(weight * signal.length)))),
-                    );
-                }
-                uses
-            };
+        type Part<'a, T> = (((ArrayView2<'a, T>, ArrayViewMut2<'a, T>), &'a mut [f64]), usize);
+        let code = |(((signals, mut residuals), left), start): Part<T>| {
+            let (batch, mut greedy) = (Batch::new(signals.to_owned(), &dictionary, geometry), Greedy::default());
+            let (mut code, mut uses) = (Code::default(), Vec::new());
+            for (position, (residual, left)) in residuals.outer_iter_mut().zip(left).enumerate() {
+                let (signal, residual) = (batch.signal(position), residual.into_slice().expect("rows are contiguous"));
+                greedy.pursue(&signal, self.most, &self.pursuit, &mut code);
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        *left = signal.residual(&code, residual) * signal.length.powi(2);
+                        residual.iter_mut().for_each(|value| *value *= T::of(signal.length));
+                    },
+                );
+                uses.extend(
+                    code.entries().map(|(atom, weight)| (atom, (start + position, T::of(weight * signal.length)))),
+                );
+            }
+            uses
+        };
         self.uses.iter_mut().for_each(Vec::clear);
         let batches =
             self.signals.axis_chunks_iter(Axis(0), size).zip(self.residuals.axis_chunks_iter_mut(Axis(0), size));

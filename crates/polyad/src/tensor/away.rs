@@ -45,8 +45,8 @@ impl<'a, T: Real> Away<'a, T> {
         Self { source, journal, setting, store: None, inner: 0, last: None }
     }
 
-    /// The most bytes of a summary that is worth recording.
-    pub fn recorded(shape: &[usize]) -> usize {
+    /// The most bytes of a summary that is worth recording. A larger one is worked out again.
+    fn recorded(shape: &[usize]) -> usize {
         (shape.iter().product::<usize>() / 64).max(1 << 20)
     }
 
@@ -69,12 +69,12 @@ impl<'a, T: Real> Away<'a, T> {
             }
             None => {
                 let summary = self.recovering(pass, tiled.is_some(), observer)?;
-                if let Some((journal, key)) = key {
-                    // What does not fit is worked out again.
-                    let mut room = vec![0; Self::recorded(&self.setting.shape)];
-                    postcard::to_slice(&summary, &mut room).iter().try_for_each(|bytes| journal.record(key, bytes))?;
+                let mut room = vec![0; if key.is_some() { Self::recorded(&self.setting.shape) } else { 0 }];
+                match key.zip(postcard::to_slice(&summary, &mut room).ok()) {
+                    // It is read back, because the layout of an array sways the rounding of all that follows.
+                    Some(((journal, key), bytes)) => journal.record(key, bytes).and_then(|()| decode(bytes))?.0,
+                    None => summary,
                 }
-                summary
             }
         };
         if pass.sets_state() {

@@ -46,6 +46,7 @@ impl<T> Memory<'_, T> {
 }
 
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "there is one for a whole tensor")]
 pub(super) enum Place<'a, T> {
     Memory(Memory<'a, T>),
     /// With its journal, and the sorted indices of entries that read as holes.

@@ -93,6 +93,20 @@ impl Goal {
         Ok(Self::Budget((target * runner.norm()).powi(2)))
     }
 
+    /// Spends what is left of a budget. An early mode keeps much noise to stay within its share, which the later ones then remove.
+    fn trim(&self, mut model: Tucker<f64>, mut discarded: f64) -> Result<(Tucker<f64>, f64)> {
+        let Self::Budget(budget) = self else { return Ok((model, discarded)) };
+        let modes = model.factored_modes();
+        for (done, &mode) in modes.iter().enumerate() {
+            let squares = model.align(mode, usize::MAX)?.values.powi(2);
+            let (rank, lost) =
+                Keep::AllBut((budget - discarded).max(0.0) / (modes.len() - done) as f64).split(&squares);
+            model.align(mode, rank)?;
+            discarded += lost;
+        }
+        Ok((model, discarded))
+    }
+
     /// What to keep of `mode`, when the modes before it have discarded `spent`: the rest is shared evenly.
     fn keep(&self, mode: usize, shape: &[usize], spent: f64) -> Option<Keep> {
         let sharing = shape[mode..].iter().filter(|&&size| size > 1).count().max(1);
@@ -114,7 +128,7 @@ fn classical<T: Real>(runner: &mut Runner<T>, goal: &Goal, observer: &mut dyn Ob
         observer.progress(Progress { stage: "fitting", done: mode + 1, total: Some(shape.len()) });
     }
     let core = project(runner, |mode| factors[mode].as_ref(), observer)?;
-    Ok((Tucker { core: cast(&core), factors }, discarded))
+    goal.trim(Tucker { core: cast(&core), factors }, discarded)
 }
 
 /// The sequentially truncated HOSVD in the runner's units, and the sum of squares that it discards.
@@ -140,7 +154,7 @@ pub fn sequential<T: Real>(
         observer.progress(Progress { stage: "fitting", done: mode + 1, total: Some(shape.len()) });
     }
     let core = core.map_or_else(|| project(runner, |_| None, observer), Ok)?;
-    Ok((Tucker { core: cast(&core), factors }, discarded))
+    goal.trim(Tucker { core: cast(&core), factors }, discarded)
 }
 
 pub fn randomized<T: Real>(

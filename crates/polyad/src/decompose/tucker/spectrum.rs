@@ -116,7 +116,7 @@ impl<T: Real> Pass<T> for Apply<T> {
 
 impl Keep {
     /// How many of the squared singular values to keep, and the sum of the others.
-    fn split(self, squares: &Array1<f64>) -> (usize, f64) {
+    pub fn split(self, squares: &Array1<f64>) -> (usize, f64) {
         let mut tails = vec![0.0; squares.len() + 1];
         for (k, square) in squares.iter().enumerate().rev() {
             tails[k] = tails[k + 1] + square.max(0.0);

@@ -25,7 +25,7 @@ impl Anchors {
             reach + 1 + cell * room / CELLS..reach + 1 + (cell + 1) * room / CELLS
         };
         for cell in 0..CELLS * CELLS {
-            let step = if (cell + cell / CELLS) % 2 == 0 { channels } else { channels * width };
+            let step = if (cell + cell / CELLS).is_multiple_of(2) { channels } else { channels * width };
             let places = span(cell / CELLS, height).flat_map(|row| {
                 span(cell % CELLS, width).map(move |column| (row * width + column) * channels + channels / 2)
             });

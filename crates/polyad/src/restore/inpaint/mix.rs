@@ -120,6 +120,11 @@ fn thoroughly(known: &Planes, start: Planes, seed: u64, observer: &mut dyn Obser
         return quickly(known, start, observer);
     }
     let (mut smooth, holes) = (guess(&fewer, observer)?, Holes::of(&fewer));
+    // The real holes keep the guess that has seen beyond this tile.
+    Zip::from(&mut smooth)
+        .and(known)
+        .and(&start)
+        .for_each(|own, known, &start| *own = if known.is_nan() { start } else { *own });
     let colours = holes.settle(&mut smooth, observer)?;
     let (low_rank, spectra) =
         (low_rank::fill(&smooth, &holes, &colours, observer)?, spectra::fill(&smooth, &fewer, &colours, observer)?);

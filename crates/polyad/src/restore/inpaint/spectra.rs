@@ -2,6 +2,7 @@
 //! (after Guleryuz 2006).
 
 use std::f32::consts::PI;
+use std::ops::Range;
 
 use ndarray::{Array3, Zip};
 use polyad_linalg::threads;
@@ -13,6 +14,9 @@ use crate::solve::{Observer, check};
 use crate::vision::Fourier;
 
 const SIDE: usize = 32;
+
+/// A window's channel, its first column in the picture, its own columns that lie there, and its values.
+type Damped = (usize, usize, Range<usize>, Vec<f32>);
 const HOP: usize = SIDE / 2;
 const ROUNDS: usize = 40;
 /// The first and the last threshold.
@@ -90,11 +94,7 @@ pub fn fill(start: &Planes, known: &Planes, colours: &Colours, observer: &mut dy
             }
             (rows, inside, found)
         };
-        let add = |(rows, inside, found): (
-            [usize; SIDE],
-            std::ops::Range<usize>,
-            Vec<(usize, usize, std::ops::Range<usize>, Vec<f32>)>,
-        )| {
+        let add = |(rows, inside, found): ([usize; SIDE], Range<usize>, Vec<Damped>)| {
             for ((channel, left, within, window), line) in
                 found.iter().flat_map(|own| inside.clone().map(move |line| (own, line)))
             {
