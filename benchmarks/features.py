@@ -87,7 +87,7 @@ def tucker(fit, ratios, decay=0.0, order="C"):
         x = np.asarray(s.tucker(shape, 30 if decay else max(ranks), decay), order=order)
         peers = {
             "pyTensorlab": lambda x, ranks: pytensorlab.mlsvd_rsi(x, tuple(ranks)),
-            "pyttb": lambda x, ranks: pyttb.tucker_als(pyttb.tensor(x, copy=False), ranks, printitn=0),
+            "pyttb": lambda x, ranks: pyttb.tucker_als(pyttb.tensor(x), ranks, printitn=0),
         }
         return calls(fit, x, ranks, **peers)
 
@@ -98,7 +98,7 @@ def cp(*ratios):
     def feature(s):
         peers = {
             "pyTensorlab": pytensorlab.cpd,
-            "pyttb": lambda x, rank: pyttb.cp_als(pyttb.tensor(x, copy=False), rank, printitn=0),
+            "pyttb": lambda x, rank: pyttb.cp_als(pyttb.tensor(x), rank, printitn=0),
         }
         return calls(pa.cp, s.cp(s.shape(*ratios, share=0.3), s.rank(6)), s.rank(6), **peers)
 

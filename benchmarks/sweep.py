@@ -21,7 +21,7 @@ def seconds(call):
     """The median after a first call, unless that is slow. The pause lets the threads of the call before fall asleep."""
     time.sleep(0.12)
     times = []
-    while len(times) < 200 and sum(times) < (0.1 if len(times) > 3 else 1):
+    while sum(times) < (0.15 if len(times) > 3 else 1):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

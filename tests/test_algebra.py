@@ -44,7 +44,7 @@ def test_the_kronecker_family():
     ("call", "cause"),
     [
         (lambda: pa.unfold(X, 4), "no mode 4"),
-        (lambda: pa.fold(np.ones((4, 7)), 0, X.shape), r"\[4, 7\].*\[4, 90\]"),
+        (lambda: pa.fold(np.ones((4, 7)), 0, X.shape), r"\(4, 7\).*\(4, 90\)"),
         (lambda: pa.mode_product(X, np.ones((2, 9)), 0), r"\[2, 9\].*\[2, 4\]"),
         (lambda: pa.fibre(X, 0, [0, 0, 6]), "no index 6"),
         (lambda: pa.khatri_rao([np.ones((2, 2)), np.ones((2, 3))]), r"\[2, 3\]"),

@@ -75,6 +75,7 @@ def test_every_way_to_mark_holes_gives_the_same_bits(method):
         filled = np.where(seen, x, filler)
         np.testing.assert_array_equal(method.tensor(filled, mask=seen), expected)
         np.testing.assert_array_equal(method.tensor(filled, mask=seen.astype(float)), expected)
+        np.testing.assert_array_equal(method.tensor(filled, mask=np.uint8(254 * seen).view(bool)), expected)
         np.testing.assert_array_equal(method.tensor(np.ma.array(filled, mask=~seen)), expected)
 
 

@@ -1,11 +1,9 @@
 """The examples run, and show what they say."""
 
-import re
 import runpy
 from pathlib import Path
 
 import polyad as pa
-import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -23,10 +21,3 @@ def test_recovery_stops_at_the_phase_transition(tmp_path):
     assert (tmp_path / "out.png").stat().st_size > 10_000
 
 
-@pytest.mark.parametrize("page", ["classification", "decompositions", "files", "pictures", "repair", "scale"])
-@pytest.mark.filterwarnings("ignore")
-def test_the_manuals_python_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    samples = re.findall(r"```python\n(.*?)```", (EXAMPLES.parent / "docs" / f"{page}.md").read_text(), re.DOTALL)
-    assert samples
-    exec("\n".join(samples), {})

@@ -163,3 +163,14 @@ def test_nearest_scores_a_level_by_its_best_cosine():
     codes /= np.linalg.norm(codes, axis=1, keepdims=True)
     expected = [(codes[:40][y[:40] == level] @ codes[40]).max() for level in range(5)]
     assert_allclose(pa.Nearest(pa.PCA(4)).fit(x[:40], y[:40]).decision_function(x[40:])[0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_pca_of_many_samples_keeps_its_digits_under_an_offset_and_a_drift(dtype):
+    rng = np.random.default_rng(0)
+    x = (1e4 + np.linspace(0, 9, 40_000)[:, None] + rng.standard_normal((40_000, 6)) * np.arange(1, 7)).astype(dtype)
+    model, centred = pa.PCA(4).fit(x), x - x.mean(axis=0, dtype=float)
+    _, s, vt = np.linalg.svd(centred, full_matrices=False)
+    np.testing.assert_allclose(model.explained_variance_, s[:4] ** 2 / (len(x) - 1), rtol=1e-5)
+    np.testing.assert_allclose(np.abs(model.components_ @ vt[:4].T), np.eye(4), atol=1e-4)
+    assert model.report_.relative_error == pytest.approx(np.linalg.norm(s[4:]) / np.linalg.norm(s), rel=1e-5)

@@ -196,3 +196,15 @@ def test_xarray_in_and_out_and_labels_are_saved(tmp_path):
     assert pa.load(tmp_path / "model").modes[0] == ("station", STATIONS)
     pa.write(tmp_path / "y.csv", pa.repair(pa.read(tmp_path / "x.csv")).tensor)
     assert list(pd.read_csv(tmp_path / "y.csv", dtype=str)["station"]) == list(FRAME["station"])
+
+
+def test_a_no_break_space_makes_no_second_label(tmp_path):
+    (tmp_path / "x.csv").write_text("place,day,n\nSan José,1,5\nSan\u00a0José,2,6\n", encoding="utf-8")
+    assert pa.read(tmp_path / "x.csv").values.tolist() == [[5, 6]]
+
+
+def test_a_last_column_of_words_asks_for_the_column_of_values(tmp_path):
+    (tmp_path / "x.csv").write_text("n,day,place\n5,1,a\n6,2,a\n")
+    with pytest.raises(ValueError, match=r"last column, place, holds words.*--value"):
+        pa.read(tmp_path / "x.csv")
+    assert pa.read(tmp_path / "x.csv", value="n").values.tolist() == [[5], [6]]

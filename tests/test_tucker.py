@@ -161,3 +161,21 @@ def test_the_rank_is_found_whatever_the_ceiling(ranks):
 def test_reaching_the_ceiling_is_a_warning():
     with pytest.warns(pa.PolyadWarning, match="ceiling"):
         assert pa.tucker(tucker_tensor((20, 20, 20), (5, 5, 5)), max_rank=3).rank == (3, 3, 3)
+
+
+def test_hosvd_l1_leaves_out_an_unfolding_that_its_values_cannot_fix():
+    truth = cp_tensor((80, 80, 3), 2, positive=True)
+    assert error(pa.hosvd_l1(damaged(truth, missing=0.8)[0], 2).to_tensor(), truth) < 0.01
+
+
+@pytest.mark.parametrize(("dtype", "weakest"), [("f8", 0.1), ("f8", 1e-6), ("f4", 0.1), ("f4", 1e-3)])
+@pytest.mark.parametrize("wide", [True, False])
+def test_a_few_vectors_of_a_large_matrix_are_those_of_the_svd(dtype, weakest, wide):
+    rng = np.random.default_rng(0)
+    x = (rng.standard_normal((450, 4)) * np.geomspace(1, weakest, 4)) @ rng.standard_normal((4, 600))
+    x = (x + 0.3 * weakest * rng.standard_normal(x.shape)).astype(dtype)
+    x = x if wide else x.T
+    u, s, vt = np.linalg.svd(x.astype(float), full_matrices=False)
+    result = pa.hosvd(x, 4)
+    assert error(result.to_tensor(), u[:, :4] * s[:4] @ vt[:4]) < (1e-8 if dtype == "f8" else 1e-5)
+    assert result.report.error_bound == pytest.approx(np.linalg.norm(s[4:]) / np.linalg.norm(s), rel=1e-3)

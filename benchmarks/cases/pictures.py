@@ -40,7 +40,8 @@ def scratched(data, _):
     truth = np.vstack([np.hstack([np.rot90(tiles[k % 4], k // 4) for k in rng.integers(0, 16, 10)]) for _ in range(8)])
     while np.mean(page) < 0.02:
         ImageDraw.Draw(page).line(list(rng.uniform(0, [4000, 3000] * 2)), 1, 3)
-    return {"x": truth[:3000] * ~np.asarray(page)[..., None], "missing": np.asarray(page), "truth": truth[:3000]}
+    missing = np.array(page, int) > 0
+    return {"x": truth[:3000] * ~missing[..., None], "missing": missing, "truth": truth[:3000]}
 
 
 def subtractor(make):

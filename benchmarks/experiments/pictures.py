@@ -52,7 +52,7 @@ def holes(data, _):
         peers = [biharmonic(x, missing), *(cv2.inpaint(x, np.uint8(missing), 3, kind) for kind in (0, 1))]
         return f"{pa.psnr(truth, pa.inpaint(x, missing)):.1f} / {max(pa.psnr(truth, own) for own in peers):.1f}"
 
-    for name, missing in (masks | {"Text": np.array(page), "Twelve 20 × 20 blocks": blocks}).items():
+    for name, missing in (masks | {"Text": np.array(page, int) > 0, "Twelve 20 × 20 blocks": blocks}).items():
         yield [name, *(cell(sets.picture(data, own), missing) for own in NAMES)]
 
 

@@ -1,5 +1,6 @@
 """Tensor algebra. Results are float32 if all arguments are, else float64. Masked entries count as NaN."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -13,7 +14,8 @@ def _plain(x: ArrayLike) -> Floats:
     return np.where(np.ma.getmaskarray(x), np.nan, floats(x)) if isinstance(x, np.ma.MaskedArray) else floats(x)
 
 
-def _alike(arrays: Iterable[ArrayLike]) -> list[Floats]:
+def alike(arrays: Iterable[ArrayLike]) -> list[Floats]:
+    """The arrays in one precision."""
     plain = [_plain(array) for array in arrays]
     if not plain:
         raise ValueError("at least one array is needed")
@@ -38,11 +40,13 @@ def unfold(x: ArrayLike, mode: int) -> Floats:
 
 
 def fold(matrix: ArrayLike, mode: int, shape: Sequence[int]) -> Floats:
-    """The tensor of this shape whose unfolding along ``mode`` is ``matrix``."""
-    sizes = [count(size, "a size", 0) for size in shape]
-    if len(sizes) > 32:
-        raise ValueError(f"an array may have at most 32 modes, not {len(sizes)}")
-    return _core.fold(_plain(matrix), mode_of(mode, len(sizes)), sizes)
+    """The tensor of this shape whose unfolding along ``mode`` is ``matrix``. It is a view where it can be."""
+    unfolding, others = _plain(matrix), [count(size, "a size", 0) for size in shape]
+    mode = mode_of(mode, len(others))
+    size = others.pop(mode)
+    if unfolding.shape != (expected := (size, math.prod(others))):
+        raise ValueError(f"the unfolding has shape {unfolding.shape}, but should have shape {expected}")
+    return unfolding.reshape(size, *others).transpose(*range(1, mode + 1), 0, *range(mode + 1, len(shape)))
 
 
 def fibre(x: ArrayLike, mode: int, indices: Sequence[int]) -> Floats:
@@ -67,14 +71,14 @@ def mode_product(x: ArrayLike, matrix: ArrayLike, mode: int) -> Floats:
 
 def multi_mode_product(x: ArrayLike, matrices: Sequence[ArrayLike | None]) -> Floats:
     """The product with one matrix in each mode, in the cheapest order. ``None`` leaves a mode as it is."""
-    tensor, *given = _alike([x, *(matrix for matrix in matrices if matrix is not None)])
+    tensor, *given = alike([x, *(matrix for matrix in matrices if matrix is not None)])
     remaining = iter(_matrices(given))
     return _core.multi_mode_product(tensor, [None if matrix is None else next(remaining) for matrix in matrices])
 
 
 def inner(a: ArrayLike, b: ArrayLike) -> float:
     """The sum of the products of matching entries."""
-    return _core.inner(*_alike([a, b]))
+    return _core.inner(*alike([a, b]))
 
 
 def norm(x: ArrayLike) -> float:
@@ -84,14 +88,14 @@ def norm(x: ArrayLike) -> float:
 
 def kronecker(matrices: Iterable[ArrayLike]) -> Floats:
     """A ⊗ B ⊗ …"""
-    return _core.kronecker(_matrices(_alike(matrices)))
+    return _core.kronecker(_matrices(alike(matrices)))
 
 
 def khatri_rao(matrices: Iterable[ArrayLike]) -> Floats:
     """The Kronecker products of matching columns. The last matrix's rows vary fastest."""
-    return _core.khatri_rao(_matrices(_alike(matrices)))
+    return _core.khatri_rao(_matrices(alike(matrices)))
 
 
 def hadamard(tensors: Iterable[ArrayLike]) -> Floats:
     """The products of matching entries."""
-    return _core.hadamard(_alike(tensors))
+    return _core.hadamard(alike(tensors))

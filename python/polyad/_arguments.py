@@ -40,6 +40,12 @@ def pixels(x: ArrayLike) -> ArrayLike:
     return array.astype(np.float32) if array.dtype.kind in "biu" and array.itemsize <= 2 else array
 
 
+def flags(x: ArrayLike) -> Flags:
+    """True where ``x`` is not zero. Pillow's booleans hold 255, which the extension must not see."""
+    array = np.asarray(x)
+    return np.asarray((array.view(np.uint8) if array.dtype == bool else array) != 0)
+
+
 def observed(x: ArrayLike, mask: ArrayLike | None = None) -> tuple[Floats, Flags | None]:
     """The values, and the mask that joins ``mask`` with that of a masked array."""
     values, seen = floats(x), None
@@ -47,10 +53,9 @@ def observed(x: ArrayLike, mask: ArrayLike | None = None) -> tuple[Floats, Flags
         seen = np.asarray(mask)
         if seen.shape != values.shape:
             raise ValueError(f"the mask has shape {seen.shape}, but the data has shape {values.shape}")
-        if seen.dtype != bool:
-            if not ((seen == 0) | (seen == 1)).all():
-                raise ValueError("a mask holds only true (or 1) for observed and false (or 0) for missing")
-            seen = seen != 0
+        if seen.dtype != bool and not ((seen == 0) | (seen == 1)).all():
+            raise ValueError("a mask holds only true (or 1) for observed and false (or 0) for missing")
+        seen = flags(seen)
     if isinstance(x, np.ma.MaskedArray):
         own = ~np.ma.getmaskarray(x)
         seen = own if seen is None else seen & own

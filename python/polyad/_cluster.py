@@ -76,12 +76,13 @@ class Cluster:
         step = None if state is None else ((self.name, state), self.steps.get(state, 0))
         answers = []
         for worker, origins in self.homes.items():
-            answer = None
+            answer, where = None, {"workers": [worker], "allow_other_workers": True} if worker else {}
+            # The job holds the factors, and goes to a worker once however many tasks it has.
+            sent = self.client.submit(bytes, job, pure=False, **where) if len(origins) > self.batch else job
             for start in range(0, len(origins), self.batch):
                 some = origins[start : start + self.batch]
-                where = {"workers": [worker], "allow_other_workers": True} if worker else {}
                 chunks = (self.chunks[origin] for origin in some)
-                answer = self.client.submit(_serve, job, step, os.getpid(), some, answer, *chunks, pure=False, **where)
+                answer = self.client.submit(_serve, sent, step, os.getpid(), some, answer, *chunks, pure=False, **where)
             answers.append(answer)
         try:
             found: list[bytes] = self.client.gather(answers)

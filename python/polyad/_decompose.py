@@ -122,7 +122,7 @@ def cp(
     >>> pa.cp(np.einsum("ir,jr,kr->ijk", a, b, c), nonnegative=True).rank
     2
     """
-    flags = {"robust": bool(robust), "nonnegative": bool(nonnegative)}
+    switches = {"robust": bool(robust), "nonnegative": bool(nonnegative)}
     chosen = options(
         random_state,
         tol,
@@ -131,7 +131,7 @@ def cp(
         variant=variant,
         restarts=restarts,
         max_rank=max_rank,
-        **flags,
+        **switches,
     )
     return cast(CpResult, _decompose("cp", x, mask, None, large, chosen))
 

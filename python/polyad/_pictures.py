@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from polyad import _core
-from polyad._arguments import Flags, floats, observed, options, pixels, to_json
+from polyad._algebra import alike
+from polyad._arguments import Flags, flags, observed, options, pixels, to_json
 from polyad._report import warn
 from polyad._restore import Method
 
@@ -79,16 +80,18 @@ def _range(truth: NDArray[Any], data_range: float | None) -> float:
 
 def psnr(truth: ArrayLike, estimate: ArrayLike, data_range: float | None = None) -> float:
     """The peak signal-to-noise ratio in dB. ``data_range`` is by default that of the truth's type, or else 1."""
-    return _core.similarity(False, floats(truth, float), floats(estimate, float), _range(np.asarray(truth), data_range))
+    a, b = alike([pixels(truth), pixels(estimate)])
+    return _core.similarity(False, a, b, _range(np.asarray(truth), data_range))
 
 
 def ssim(truth: ArrayLike, estimate: ArrayLike, data_range: float | None = None) -> float:
     """The structural similarity in 7 × 7 windows, averaged over channels. ``data_range`` is as in `psnr`."""
-    return _core.similarity(True, floats(truth, float), floats(estimate, float), _range(np.asarray(truth), data_range))
+    a, b = alike([pixels(truth), pixels(estimate)])
+    return _core.similarity(True, a, b, _range(np.asarray(truth), data_range))
 
 
 def f_measure(truth: ArrayLike, found: ArrayLike, *, mask: ArrayLike | None = None) -> float:
     """The harmonic mean of the precision and the recall of a mask, where ``mask`` is true if it is given."""
     return _core.f_measure(
-        np.asarray(truth, bool), np.asarray(found, bool), None if mask is None else np.asarray(mask, bool)
+        flags(truth), flags(found), None if mask is None else flags(mask)
     )

@@ -181,7 +181,7 @@ fn multifactor(model: &Multifactor, description: &mut Description) {
         let reader = format!("{} rule, {} front end", name(trial.reader.rule), name(trial.reader.front_end));
         let check = match trial.probes {
             0 => "not validated".to_owned(),
-            probes => format!("{} of {probes} left-out samples right", percent(trial.accuracy)),
+            probes => format!("right in {} of {probes} left-out trials", percent(trial.accuracy)),
         };
         description.line(&factor.name, format!("{mode}; {reader}; {check}"));
     }

@@ -4,10 +4,13 @@ use std::borrow::Cow;
 
 use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, Axis, Ix2, LinalgScalar, Zip};
 
-use crate::zeros;
+use crate::{threads, zeros};
 
 /// A copy of `from` in C order, with `convert` applied to each element.
-pub fn ordered_with<T: Copy, U: LinalgScalar>(mut from: ArrayViewD<T>, convert: impl Fn(T) -> U + Copy) -> ArrayD<U> {
+pub fn ordered_with<T: Copy + Sync, U: LinalgScalar + Send>(
+    mut from: ArrayViewD<T>,
+    convert: impl Fn(T) -> U + Copy + Sync,
+) -> ArrayD<U> {
     let mut copy = zeros(from.raw_dim());
     if !from.is_empty() {
         for axis in 1..from.ndim() {
@@ -17,18 +20,22 @@ pub fn ordered_with<T: Copy, U: LinalgScalar>(mut from: ArrayViewD<T>, convert: 
         if from.ndim() < 2 {
             from.insert_axis_inplace(Axis(0));
         }
-        fill(copy.view_mut().into_shape_with_order(from.raw_dim()).expect("it is contiguous"), from, convert);
+        let mut to = copy.view_mut().into_shape_with_order(from.raw_dim()).expect("it is contiguous");
+        let rows =
+            (from.len_of(Axis(1)) / from.len().div_ceil(1 << 18)).max(if from.strides()[1] == 1 { 64 } else { 1 });
+        let bands = to.axis_chunks_iter_mut(Axis(1), rows).zip(from.axis_chunks_iter(Axis(1), rows));
+        threads::for_each(bands, |(to, from)| fill(to, from, convert));
     }
     copy
 }
 
 /// A copy of `from` in C order.
-pub fn ordered<T: LinalgScalar>(from: ArrayViewD<T>) -> ArrayD<T> {
+pub fn ordered<T: LinalgScalar + Send + Sync>(from: ArrayViewD<T>) -> ArrayD<T> {
     ordered_with(from, |value| value)
 }
 
 /// The elements of `array` in C order, copied only if they do not lie so.
-pub fn elements<T: LinalgScalar>(array: ArrayViewD<'_, T>) -> Cow<'_, [T]> {
+pub fn elements<T: LinalgScalar + Send + Sync>(array: ArrayViewD<'_, T>) -> Cow<'_, [T]> {
     array.to_slice().map_or_else(|| Cow::Owned(ordered(array).into_raw_vec_and_offset().0), Cow::Borrowed)
 }
 

@@ -190,7 +190,11 @@ pub fn inner<T: Real>(a: &[T], b: &[T]) -> f64 {
             },
         )
     };
-    crate::threads::collect(a.chunks(1 << 17).zip(b.chunks(1 << 17)), piece).into_iter().sum()
+    const PIECE: usize = 1 << 17;
+    if a.len() <= PIECE {
+        return piece((a, b));
+    }
+    crate::threads::collect(a.chunks(PIECE).zip(b.chunks(PIECE)), piece).into_iter().sum()
 }
 
 /// Multiplies `weights` by `values`, with zero for holes, and returns the weighted sum of the squared values.

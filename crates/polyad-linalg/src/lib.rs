@@ -21,7 +21,7 @@ pub use cholesky::{Cholesky, dual_basis};
 pub use copy::{elements, ordered, ordered_with};
 pub use factor::{NoConvergence, Spectrum, eigh, left_singular, orthonormalize, triangle};
 pub use growing::GrowingCholesky;
-pub use memory::{prefetch, zeros};
+pub use memory::{in_bands, prefetch, zeros};
 pub use product::{Write, gram, multiply, multiply_into};
 pub use real::{Real, cast};
 pub use sparse::SparsePattern;

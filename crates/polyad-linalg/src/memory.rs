@@ -1,11 +1,12 @@
 //! Allocation of large arrays, and hints for the cache.
 #![allow(unsafe_code)]
 
-use ndarray::{Array, Dimension, LinalgScalar, ShapeBuilder};
+use std::mem::MaybeUninit;
 
-/// An array of zeros. On Linux a large one asks for huge pages, which makes its first use several times faster.
-pub fn zeros<T: LinalgScalar, D: Dimension>(shape: impl ShapeBuilder<Dim = D>) -> Array<T, D> {
-    let array = Array::zeros(shape);
+use ndarray::{Array, Array2, ArrayViewMut2, Axis, Dimension, LinalgScalar, ShapeBuilder};
+
+/// On Linux a large array asks for huge pages, which makes its first use several times faster.
+fn with_huge_pages<T, D: Dimension>(array: Array<T, D>) -> Array<T, D> {
     #[cfg(target_os = "linux")]
     {
         const HUGE_PAGE: usize = 2 << 20;
@@ -19,6 +20,31 @@ pub fn zeros<T: LinalgScalar, D: Dimension>(shape: impl ShapeBuilder<Dim = D>) -
         }
     }
     array
+}
+
+/// An array of zeros that is quick to write for the first time.
+pub fn zeros<T: LinalgScalar, D: Dimension>(shape: impl ShapeBuilder<Dim = D>) -> Array<T, D> {
+    with_huge_pages(Array::zeros(shape))
+}
+
+/// A matrix that is written on all threads, `rows` rows at a time.
+///
+/// `fill` gets the number of a band's first row, and the band, which is zeroed just before and so is in the cache.
+pub fn in_bands<T: crate::Real>(
+    shape: (usize, usize),
+    rows: usize,
+    fill: &(dyn Fn(usize, ArrayViewMut2<T>) + Sync),
+) -> Array2<T> {
+    let (mut out, rows) = (with_huge_pages(Array2::uninit(shape)), rows.max(1));
+    if !out.is_empty() {
+        crate::threads::for_each(out.axis_chunks_iter_mut(Axis(0), rows).enumerate(), |(band, mut out)| {
+            out.fill(MaybeUninit::new(T::zero()));
+            // SAFETY: the band has just been written.
+            fill(band * rows, unsafe { out.assume_init() });
+        });
+    }
+    // SAFETY: the bands cover the matrix, and the loop returns only when all are done.
+    unsafe { out.assume_init() }
 }
 
 pub(crate) const CACHE_LINE: usize = 64;

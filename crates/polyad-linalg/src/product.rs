@@ -11,6 +11,8 @@ use crate::{Real, threads};
 
 /// Multiplications below which waking another thread costs more than it saves.
 const PARALLEL_WORK: usize = 1 << 21;
+/// Entries of a result that stay in a core's own cache.
+const BAND: usize = 1 << 15;
 
 /// What a product does with the values already in its output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +71,16 @@ pub fn multiply_into<T: Real>(mut out: ArrayViewMut2<T>, a: &ArrayRef2<T>, b: &A
 /// # Panics
 /// If the shapes do not agree.
 pub fn multiply<T: Real>(a: &ArrayRef2<T>, b: &ArrayRef2<T>) -> Array2<T> {
-    let mut out = crate::zeros((a.nrows(), b.ncols()));
+    let shape = (a.nrows(), b.ncols());
+    // With so few terms, the time goes into writing the result.
+    if a.ncols() <= 16 && shape.0 >= 16 && shape.0 * shape.1 >= 4 * BAND {
+        let fill = |start: usize, out: ArrayViewMut2<T>| {
+            let rows = a.slice(s![start..start + out.nrows(), ..]);
+            T::product(out, rows, b.view(), Write::Replace);
+        };
+        return crate::in_bands(shape, (BAND / shape.1).max(4), &fill);
+    }
+    let mut out = crate::zeros(shape);
     multiply_into(out.view_mut(), a, b, Write::Replace);
     out
 }

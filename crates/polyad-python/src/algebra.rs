@@ -23,10 +23,6 @@ macro_rules! of_one_tensor {
 of_one_tensor!(unfold(mode: usize), |x| Ok(tensor::unfold(x, mode)?.into_owned()));
 of_one_tensor!(slice(mode: usize, index: usize), |x| Ok(tensor::slice(x, mode, index)?.to_owned()));
 of_one_tensor!(fibre(mode: usize, indices: Vec<usize>), |x| Ok(tensor::fibre(x, mode, &indices)?.to_owned()));
-of_one_tensor!(fold(mode: usize, shape: Vec<usize>), |x| {
-    let matrix = x.into_dimensionality().map_err(|_| polyad::Error::Invalid("an unfolding must be a matrix".into()))?;
-    tensor::fold(matrix, mode, &shape)
-});
 
 /// Defines a function of a list of arrays, of which there is at least one.
 macro_rules! of_many {

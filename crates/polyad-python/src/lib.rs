@@ -25,9 +25,7 @@ mod _core {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::algebra::{
-        fibre, fold, hadamard, inner, khatri_rao, kronecker, multi_mode_product, norm, slice, unfold,
-    };
+    use crate::algebra::{fibre, hadamard, inner, khatri_rao, kronecker, multi_mode_product, norm, slice, unfold};
     #[pymodule_export]
     use crate::align::{align_pictures, procrustes};
     #[pymodule_export]

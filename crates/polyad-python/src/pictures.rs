@@ -8,7 +8,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use serde_json::json;
 
-use crate::convert::{Mask, Object, detached, give, observing, parse, raise, with_precision};
+use crate::convert::{Mask, Object, borrow, detached, give, observing, parse, raise, with_precision};
 use crate::model::{Model, messages};
 
 /// The picture, and the report as JSON.
@@ -73,15 +73,12 @@ impl Model {
 }
 
 #[pyfunction]
-pub fn similarity(
-    py: Python,
-    structural: bool,
-    truth: PyReadonlyArrayDyn<f64>,
-    estimate: PyReadonlyArrayDyn<f64>,
-    range: f64,
-) -> PyResult<f64> {
-    let (truth, estimate) = (truth.as_array(), estimate.as_array());
-    detached(py, |_| if structural { score::ssim(truth, estimate, range) } else { score::psnr(truth, estimate, range) })
+pub fn similarity(structural: bool, truth: Object, estimate: Object, range: f64) -> PyResult<f64> {
+    with_precision!(truth, |T| {
+        let (a, b) = (borrow::<T>(&truth)?, borrow::<T>(&estimate)?);
+        let (a, b) = (a.as_array(), b.as_array());
+        detached(truth.py(), |_| if structural { score::ssim(a, b, range) } else { score::psnr(a, b, range) })
+    })
 }
 
 #[pyfunction]

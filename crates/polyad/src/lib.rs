@@ -60,3 +60,7 @@ pub use ndarray;
 pub use polyad_linalg::{Real, threads};
 pub use solve::{Observer, Report, Silent};
 pub use tensor::{Observed, Tensor};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;

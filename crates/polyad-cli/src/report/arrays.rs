@@ -143,7 +143,7 @@ pub fn before_and_after<T: Real>(
     let at: String = fixed
         .iter()
         .zip(&chosen)
-        .map(|(&mode, &index)| format!(", at {} {}", names.mode(mode), names.level(mode, index)))
+        .map(|(&mode, &index)| format!(", where {} is {}", names.mode(mode), names.level(mode, index)))
         .collect();
     let mut maps = vec![
         heat_map("Before; holes are grey", before.view(), range, None)?,

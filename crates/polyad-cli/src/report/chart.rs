@@ -27,7 +27,9 @@ impl<'a> Side<'a> {
         let (least, most) =
             placed.fold((f64::MAX, f64::MIN), |(least, most), value| (least.min(value), most.max(value)));
         let (least, most) = if least > most { (0.0, 1.0) } else { (least, most) };
-        let room = (0.03 * (most - least)).max(1e-3 * most.abs()).max(1e-300);
+        // A curve that hardly changes should look flat.
+        let widening = if let Scale::Log = scale { 0.15 - (most - least) / 2.0 } else { 1e-3 * most.abs() };
+        let room = (0.03 * (most - least)).max(widening).max(1e-300);
         Self(scale, least - room, most + room)
     }
 
@@ -38,7 +40,7 @@ impl<'a> Side<'a> {
     /// Round values, with their labels.
     fn ticks(&self) -> Vec<(f64, String)> {
         let Self(scale, least, most) = *self;
-        let decades = matches!(scale, Scale::Log) && most - least > 1.5;
+        let decades = matches!(scale, Scale::Log) && most - least > 2.0;
         let (least, most) =
             if matches!(scale, Scale::Log) && !decades { (10f64.powf(least), 10f64.powf(most)) } else { (least, most) };
         let (rough, whole) = ((most - least) / 6.0, decades || matches!(scale, Scale::Counted(_)));

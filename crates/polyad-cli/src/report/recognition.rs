@@ -109,12 +109,11 @@ fn confusion(outcome: &Outcome, factor: &Factor, counts: &[[usize; 3]]) -> Resul
         .into_iter()
         .chain(mistakes.iter().take(10).map(row))
         .collect();
-    let guide = format!(
-        "The true {} down and the one named across, from {} to {}.",
-        factor.name,
-        factor.levels[0],
-        factor.levels[size - 1]
-    );
+    let mut order: Vec<String> = factor.levels.iter().map(ToString::to_string).collect();
+    if size > 24 {
+        order.splice(3..size - 1, ["…".to_owned()]);
+    }
+    let guide = format!("The true {} down and the one named across, in the order {}.", factor.name, order.join(", "));
     let listed = if mistakes.is_empty() {
         html! { p { "There was no mistake." } }
     } else {

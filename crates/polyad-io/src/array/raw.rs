@@ -75,7 +75,7 @@ impl Kind {
             if !fits(shape, size_of::<T>()) {
                 return Err(format!("has shape {shape:?}, which does not fit in memory"));
             }
-            let mut array = ArrayD::zeros(IxDyn(shape).set_f(fortran));
+            let mut array = polyad_linalg::zeros(IxDyn(shape).set_f(fortran));
             kind.read_into(reader, array.as_slice_memory_order_mut().expect("just made")).map_err(damaged)?;
             Ok(array)
         }

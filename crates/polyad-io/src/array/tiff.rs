@@ -1,7 +1,7 @@
 //! TIFF files as arrays: pages × height × width × channels, less the first and the last of these if they are one.
 
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, Write};
+use std::io::{self, BufReader, Cursor, Read, Write};
 use std::path::Path;
 
 use ndarray::{ArrayD, ArrayViewD, Axis};
@@ -20,31 +20,53 @@ pub fn read(path: &Path) -> Result<AnyArray> {
     pages(file).map_err(|cause| unreadable(path, format!("cannot be read as a stack of TIFF pictures ({cause})")))
 }
 
+/// The bytes of the wanted pages, one after the other.
+struct Pages {
+    decoder: Decoder<BufReader<File>>,
+    wanted: std::iter::Enumerate<std::vec::IntoIter<bool>>,
+    page: DecodingResult,
+    done: usize,
+}
+
+impl Read for Pages {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        if self.done == self.page.as_buffer(0).as_bytes().len() {
+            let Some((number, _)) = self.wanted.find(|&(_, wanted)| wanted) else { return Ok(0) };
+            self.decoder.seek_to_image(number).map_err(io::Error::other)?;
+            self.decoder.read_image_to_buffer(&mut self.page).map_err(io::Error::other)?;
+            self.done = 0;
+        }
+        let count = (&self.page.as_buffer(0).as_bytes()[self.done..]).read(out)?;
+        self.done += count;
+        Ok(count)
+    }
+}
+
 fn pages(file: File) -> std::result::Result<AnyArray, Box<dyn std::error::Error>> {
     let mut limits = Limits::default();
     limits.decoding_buffer_size = 1 << 31;
     let mut decoder = Decoder::new(BufReader::new(file))?.with_limits(limits);
-    let (mut bytes, mut page, mut first, mut count) = (Vec::new(), DecodingResult::U8(Vec::new()), None, 0);
+    let (mut wanted, mut first, mut count) = (Vec::new(), None, 0);
     let (own, bits, planar, format) = loop {
         let ((width, height), colour) = (decoder.dimensions()?, decoder.colortype()?);
         let (shape, layout) =
             ([height as usize, width as usize, colour.num_samples().into()], decoder.image_buffer_layout()?);
         let own = (shape, usize::from(colour.bit_depth()), layout.planes > 1, layout.sample_format);
         // A page that is marked as a reduced copy of another is a thumbnail.
-        if count == 0 || decoder.find_tag_unsigned::<u32>(Tag::NewSubfileType)?.unwrap_or(0) & 1 == 0 {
+        let whole = first.is_none() || decoder.find_tag_unsigned::<u32>(Tag::NewSubfileType)?.unwrap_or(0) & 1 == 0;
+        wanted.push(whole);
+        if whole {
             count += 1;
             if *first.get_or_insert(own) != own {
                 return Err(format!("page {count} differs from the first in size or kind").into());
             }
-            if ![8, 16, 32, 64].contains(&own.1) || !fits(&[&[count], &shape[..]].concat(), 16) {
+            if ![8, 16, 32, 64].contains(&own.1) || !fits(&[&[count], &shape[..]].concat(), 8) {
                 return Err(format!(
                     "pages of shape {shape:?} with {} bits a value are too large or too narrow",
                     own.1
                 )
                 .into());
             }
-            decoder.read_image_to_buffer(&mut page)?;
-            bytes.extend_from_slice(page.as_buffer(0).as_bytes());
         }
         if !decoder.more_images() {
             break first.unwrap_or(own);
@@ -65,7 +87,9 @@ fn pages(file: File) -> std::result::Result<AnyArray, Box<dyn std::error::Error>
             .into_iter()
             .fold(array, |array, mode| if array.shape()[mode] == 1 { array.remove_axis(Axis(mode)) } else { array })
     }
-    Ok(match kind.read(&mut &bytes[..], &shape, false, kind.is_single())? {
+    let mut bytes =
+        Pages { decoder, wanted: wanted.into_iter().enumerate(), page: DecodingResult::U8(Vec::new()), done: 0 };
+    Ok(match kind.read(&mut bytes, &shape, false, kind.is_single())? {
         AnyArray::F32(array) => AnyArray::F32(arranged(array, planar)),
         AnyArray::F64(array) => AnyArray::F64(arranged(array, planar)),
     })

@@ -61,6 +61,13 @@ fn lay_out(sheet: &mut Sheet, options: &ReadOptions) -> Result<(Vec<usize>, usiz
         return Err(sheet.refuse("has no row of data"));
     }
     let value = options.value.as_ref().map_or(Ok(sheet.width() - 1), |name| sheet.column(name))?;
+    let words = sheet.first_cells(value).filter(|cell| is_word(cell, options)).count();
+    if words > 0 && options.value.is_none() && sheet.first_cells(value).all(|cell| number_in(cell).is_none()) {
+        let name = sheet.name(value);
+        return Err(
+            sheet.refuse(format!("the last column, {name}, holds words; name the column of values with --value"))
+        );
+    }
     let mut labels = options.modes.iter().map(|name| sheet.column(name)).collect::<Result<Vec<_>>>()?;
     if labels.is_empty() {
         let empty = |column: usize| sheet.first_cells(column).all(str::is_empty);

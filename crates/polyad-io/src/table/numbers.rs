@@ -23,7 +23,7 @@ impl Decimal {
         let (whole, rest) = cell.split_once(mark).unwrap_or((cell, ""));
         let (sign, whole) =
             whole.strip_prefix(['-', '−']).map_or(("", whole.strip_prefix('+').unwrap_or(whole)), |whole| ("-", whole));
-        let groups: Vec<&str> = whole.split([other, ' ', '\u{a0}', '\u{202f}', '\'', '’']).collect();
+        let groups: Vec<&str> = whole.split([other, ' ', '\u{202f}', '\'', '’']).collect();
         let grouped = (1..=3).contains(&groups[0].len())
             && !groups[0].starts_with('0')
             && groups[1..].iter().all(|group| group.len() == 3);

@@ -118,6 +118,8 @@ impl Sheet {
             let delimiter = delimiter(&text, has_extension(path, &["txt"]));
             (text, delimiter)
         };
+        // A space that does not break looks like any other, and would make a second label of one.
+        let text = if text.contains('\u{a0}') { text.replace('\u{a0}', " ") } else { text };
         let mut sheet = Self { path: path.to_owned(), text, delimiter, top: Vec::new(), start: 0, header: None };
         let mut top: Vec<(u64, Vec<String>)> = Vec::new();
         sheet.scan(|row| {

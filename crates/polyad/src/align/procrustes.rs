@@ -145,7 +145,7 @@ pub(crate) fn reference(
         None => alternating::start(shapes, points, motion, reflect)?,
     };
     let total =
-        shapes.iter().map(|shape| centred(shape.points.view()).0.powi(2).sum()).sum::<f64>().max(f64::MIN_POSITIVE);
+        shapes.iter().map(|shape| centred(shape.points.view()).0.pow2().sum()).sum::<f64>().max(f64::MIN_POSITIVE);
     let (mut transforms, mut cost) = fit_all(shapes, &reference, motion, reflect)?;
     let mut report = stopping.iterate(1000, observer, |_| {
         let before = cost;
@@ -172,7 +172,7 @@ fn in_the_mean_frame(shapes: &[Shape], reference: &Array2<f64>, options: &Procru
     let transforms = fit_all(shapes, &reference, motion, reflect)?.0;
     let (mut turns, mut sizes) = (Array2::zeros(transforms[0].matrix.dim()), 0.0);
     for Transform { matrix, .. } in &transforms {
-        let size = (matrix.powi(2).sum() / matrix.nrows() as f64).sqrt();
+        let size = (matrix.pow2().sum() / matrix.nrows() as f64).sqrt();
         turns.scaled_add(size.max(f64::MIN_POSITIVE).recip(), matrix);
         sizes += size;
     }

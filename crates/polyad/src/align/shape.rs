@@ -116,7 +116,7 @@ impl Shape {
             Cholesky::ridged(&spread, 1e-14 * spread.diag().sum())?.solve_rows(matrix.view_mut().reversed_axes());
         } else {
             let turn = nearest_orthogonal(matrix.view(), reflect)?;
-            let size = (&turn * &matrix).sum() / from.powi(2).sum();
+            let size = (&turn * &matrix).sum() / from.pow2().sum();
             matrix = turn * if motion == Motion::Similarity && size.is_normal() { size.abs() } else { 1.0 };
         }
         Ok(Transform { offset: end - start.dot(&matrix), matrix })
@@ -136,6 +136,6 @@ pub fn fit_all(
     reflect: bool,
 ) -> Result<(Vec<Transform>, f64)> {
     let transforms = shapes.iter().map(|shape| shape.fit(reference, motion, reflect)).collect::<Result<Vec<_>>>()?;
-    let cost = shapes.iter().zip(&transforms).map(|(shape, own)| shape.residual(reference, own).powi(2).sum()).sum();
+    let cost = shapes.iter().zip(&transforms).map(|(shape, own)| shape.residual(reference, own).pow2().sum()).sum();
     Ok((transforms, cost))
 }

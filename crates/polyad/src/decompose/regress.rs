@@ -5,7 +5,7 @@ use polyad_linalg::{Real, cast, fused, gram, multiply};
 
 use super::solve_row::solve_row;
 use crate::Result;
-use crate::score::median;
+use crate::score::{even_sample, median};
 
 /// Samples that are best fitted together.
 pub const BATCH: usize = 16;
@@ -110,14 +110,9 @@ impl<T: Real> Regression<T> {
 
 /// The standard deviation of the sound residuals, from the median of an even sample of them, and never below rounding.
 fn deviation<T: Real>(values: ArrayView1<T>, fitted: ArrayView1<T>, components: usize) -> f64 {
-    let pairs = |step: usize| {
-        let pairs = (0..values.len()).step_by(step).map(|entry| (values[entry].wide(), fitted[entry].wide()));
-        pairs.filter(|(value, _)| !value.is_nan()).collect::<Vec<_>>()
-    };
-    let (mut step, mut sampled) = ((values.len() / 512) | 1, Vec::new());
-    while sampled.len() < 128 && step > 0 {
-        (sampled, step) = (pairs(step), usize::from(step > 1));
-    }
+    let sampled = even_sample(values.len(), |entry| {
+        Some((values[entry].wide(), fitted[entry].wide())).filter(|(value, _)| !value.is_nan())
+    });
     let size = (sampled.iter().map(|(_, fit)| fit * fit).sum::<f64>() / sampled.len().max(1) as f64).sqrt();
     // With few entries for each component the fit can pass through most of them, and the median says too little.
     let too_few = sampled.len() < 128.min(2 * components + 2);

@@ -1,7 +1,7 @@
 //! New samples in the terms of a fitted model, and how well each fits it.
 
 use ndarray::{Array1, Array2, ArrayD, Axis, Zip, concatenate};
-use polyad_linalg::{Cholesky, Real, cast, fused, gram, multiply, ordered, threads};
+use polyad_linalg::{Cholesky, Real, cast, elements, fused, gram, multiply, ordered, threads};
 
 use super::cp::OUTLYING;
 use super::regress::{BATCH, Regression};
@@ -99,7 +99,7 @@ fn leverage_among(known: &Array2<f64>, scores: &Array2<f64>) -> Result<Array1<f6
     let known = known.mapv(fused::or_zero);
     let unit = norm(&known).max(f64::MIN_POSITIVE);
     let inverse = Cholesky::ridged(&gram(&(known / unit).t()), f64::EPSILON)?.inverse_factor();
-    Ok(multiply(&(scores / unit), &inverse.t()).powi(2).sum_axis(Axis(1)))
+    Ok(multiply(&(scores / unit), &inverse.t()).pow2().sum_axis(Axis(1)))
 }
 
 /// For each slice of `mode`, how much it shapes the model: s(SᵀS)⁻¹sᵀ for its row s of the scores S.
@@ -143,19 +143,22 @@ pub fn transform<T: Real, U: Real>(
         let block = data.block(ranges);
         let samples = unfolded(block.values().view(), mode).mapv(|value| (value.wide() / unit).clamp(-1e100, 1e100));
         let fit = regression.fit(samples.view())?;
-        let misses = samples.as_standard_layout().into_owned() - &fit.fitted;
-        let flags = Zip::from(&misses).and_broadcast(&fit.deviations.view().insert_axis(Axis(1))).map_collect(
-            |miss, deviation| f32::from(miss.abs() > (0.9 * OUTLYING * deviation).max(3e-5f64.max(1e3 * U::EPSILON))),
-        );
-        let length = |values: ndarray::ArrayView1<f64>| {
-            if values.iter().all(|value| value.is_nan()) { f64::NAN } else { norm(&values.mapv(fused::or_zero)) }
+        let misses = fit.fitted - &samples;
+        let flags = || {
+            Zip::from(&misses).and_broadcast(&fit.deviations.view().insert_axis(Axis(1))).map_collect(
+                |miss, deviation| {
+                    f32::from(miss.abs() > (0.9 * OUTLYING * deviation).max(3e-5f64.max(1e3 * U::EPSILON)))
+                },
+            )
         };
-        Ok((
-            fit.coefficients,
-            misses.map_axis(Axis(1), length),
-            samples.map_axis(Axis(1), length),
-            robust.then_some(flags),
-        ))
+        let length = |values: ndarray::ArrayView1<f64>| {
+            if values.iter().all(|value| value.is_nan()) {
+                f64::NAN
+            } else {
+                fused::magnitude(&elements(values.into_dyn())).norm
+            }
+        };
+        Ok((fit.coefficients, misses.map_axis(Axis(1), length), samples.map_axis(Axis(1), length), robust.then(flags)))
     };
     let batches: Vec<_> = threads::map((0..expected[mode]).step_by(batch), fit, &mut || check(observer))?
         .into_iter()

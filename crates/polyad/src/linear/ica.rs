@@ -64,7 +64,7 @@ pub fn fit<T: Real>(data: &Observed<T>, options: &IcaOptions, observer: &mut dyn
             (mixing, unmixing, report)
         }
     };
-    let variances = mixing.powi(2).sum_axis(Axis(0)) * deviations.powi(2).dot(&unmixing.powi(2));
+    let variances = mixing.pow2().sum_axis(Axis(0)) * deviations.pow2().dot(&unmixing.pow2());
     let mut order: Vec<usize> = (0..variances.len()).collect();
     order.sort_by(|&a, &b| variances[b].total_cmp(&variances[a]));
     let in_values = |mixes: &Array2<f64>| multiply(&mixes.select(Axis(1), &order).t(), &vectors.t());

@@ -66,7 +66,7 @@ fn fit_centred(
             0.0
         }
     };
-    let gains: Array1<f64> = within.into_iter().zip(priors.dot(&centres.powi(2))).zip(&mean).map(gain).collect();
+    let gains: Array1<f64> = within.into_iter().zip(priors.dot(&centres.pow2())).zip(&mean).map(gain).collect();
     rows *= &gains;
     centres *= &gains;
 
@@ -83,7 +83,7 @@ fn fit_centred(
     let components = multiply(&(&vectors.slice(s![.., ..rank]) / &values.sqrt()).t(), &solved);
 
     let codes = multiply(&centres, &components.t());
-    let offsets = priors.mapv(|prior| prior.max(1e-300).ln()) - 0.5 * codes.powi(2).sum_axis(Axis(1));
+    let offsets = priors.mapv(|prior| prior.max(1e-300).ln()) - 0.5 * codes.pow2().sum_axis(Axis(1));
     let (components, kept) = (components * &gains, options.components.unwrap_or(rank).min(rank));
     let mut parts = Parts::new(
         mean,

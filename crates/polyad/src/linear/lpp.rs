@@ -76,7 +76,7 @@ fn nearest(
     let mut edges = Vec::new();
     for group in groups.iter().filter(|group| group.len() > 1) {
         let own = codes.select(Axis(0), group);
-        let (squares, kept) = (own.powi(2).sum_axis(Axis(1)).to_vec(), neighbours.min(group.len() - 1));
+        let (squares, kept) = (own.pow2().sum_axis(Axis(1)).to_vec(), neighbours.min(group.len() - 1));
         let batch = |start: usize| {
             let products = multiply(&own.slice(s![start..group.len().min(start + 64), ..]), &own.t());
             let mut edges = Vec::new();
@@ -122,7 +122,7 @@ fn smoothest(mut codes: Array2<f64>, edges: &[(usize, usize, f64)]) -> Result<(A
     let mut around = Array2::<f64>::zeros(codes.dim());
     both_ways().for_each(|((a, b), weight)| around.row_mut(a).scaled_add(weight / total, &codes.row(b)));
     let spread = gram(&(&codes.t() * &(degrees / total).sqrt()));
-    let whiten = Cholesky::ridged(&spread, 1e-14 * codes.powi(2).sum() / codes.nrows() as f64)?.inverse_factor();
+    let whiten = Cholesky::ridged(&spread, 1e-14 * codes.pow2().sum() / codes.nrows() as f64)?.inverse_factor();
     let Spectrum { values, vectors } =
         eigh(&multiply(&multiply(&whiten, &multiply(&codes.t(), &around)), &whiten.t()))?;
     Ok((centre, Spectrum { values, vectors: multiply(&whiten.t(), &vectors) }))

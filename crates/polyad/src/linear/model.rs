@@ -283,12 +283,12 @@ impl Linear {
         let (count, length) = data.samples()?;
         data.ensure_samples_like(self.sample_shape())?;
         self.method().ensure_complete(data)?;
-        let (directions, mean): (Array2<T>, Array1<T>) = (cast(directions), cast(&self.parts.mean));
-        let (scale, batch) = (self.learned.unit.recip(), (1usize << 18).div_ceil(length).max(96));
-        let mut out = Array2::zeros((count, directions.nrows()));
+        let directions: Array2<T> = cast(&directions.t().as_standard_layout());
+        let (scale, batch) = (self.learned.unit.recip(), (1usize << 16).div_ceil(length).max(96));
+        let mut out = Array2::zeros((count, directions.ncols()));
         let project = |(mut out, start): (ndarray::ArrayViewMut2<f64>, usize)| {
-            let rows = data.rows(start..start + out.nrows(), |value| T::of(value * scale)) - &mean;
-            out.zip_mut_with(&multiply(&rows, &directions.t()), |out, code| *out = code.wide());
+            let rows = data.rows_less(start..start + out.nrows(), scale, &self.parts.mean);
+            out.zip_mut_with(&multiply(&rows, &directions), |out, code| *out = code.wide());
         };
         threads::map(out.axis_chunks_iter_mut(Axis(0), batch).zip((0..count).step_by(batch)), project, &mut || {
             check(observer)

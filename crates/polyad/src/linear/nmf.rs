@@ -89,7 +89,7 @@ pub fn fit<T: Real>(data: &Observed<T>, options: &NmfOptions, observer: &mut dyn
         left = norm(&(multiply::<T>(&cast(&codes), &cast(&parts)) - &rows)).powi(2);
     }
     report.relative_error = if data.norm() > 0.0 { (left / total).sqrt() } else { 0.0 };
-    let strengths = codes.powi(2).sum_axis(Axis(0)) / count as f64;
+    let strengths = codes.pow2().sum_axis(Axis(0)) / count as f64;
     let mut order: Vec<usize> = (0..strengths.len()).collect();
     order.sort_by(|&a, &b| strengths[b].total_cmp(&strengths[a]));
     let (parts, strengths) = (parts.select(Axis(0), &order), strengths.select(Axis(0), &order));

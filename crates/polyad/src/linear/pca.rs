@@ -1,15 +1,15 @@
 //! Principal component analysis.
 
-use ndarray::Axis;
-use polyad_linalg::{Real, Spectrum};
+use ndarray::{Array1, Array2, Axis, Zip};
+use polyad_linalg::{Real, Spectrum, eigh, gram, threads};
 use serde::{Deserialize, Serialize};
 
 use super::Parts;
 use super::model::{ensure_components, shortfall};
-use super::principal::{Centred, leading};
+use super::principal::{Centred, leading, mean_of};
 use crate::decompose::tucker::Keep;
 use crate::error::ensure;
-use crate::solve::{Observer, Report};
+use crate::solve::{Observer, Report, check};
 use crate::tensor::norm;
 use crate::{Observed, Result};
 
@@ -38,22 +38,84 @@ pub fn fit<T: Real>(data: &Observed<T>, options: &PcaOptions, observer: &mut dyn
         variance.is_none_or(|share| share > 0.0 && share <= 1.0),
         "the share of the variance must be above 0 and at most 1"
     );
-    let centred = Centred::<T>::new(data);
-    let ((count, length), total) = (centred.rows.dim(), norm(&centred.rows).powi(2));
-    let most = length.min(count - 1);
-    let kept = match (variance.filter(|&share| share < 1.0 && total > 0.0), whiten) {
-        (Some(share), _) => leading(centred.rows.view(), Keep::AllBut((1.0 - share) * total), seed, observer)?,
-        (None, true) => centred.components(components.unwrap_or(most), seed, observer)?,
-        (None, false) => leading(centred.rows.view(), Keep::Rank(components.unwrap_or(most)), seed, observer)?,
+    let (count, length) = data.samples()?;
+    let (wanted, variance) = (components.unwrap_or(length.min(count - 1)), variance.filter(|&share| share < 1.0));
+    let keep = |total: f64| match variance {
+        Some(share) if total > 0.0 => Keep::AllBut((1.0 - share) * total),
+        _ => Keep::Rank(wanted),
     };
-    let warnings = shortfall(components.unwrap_or(0), kept.values.len())?;
-    let (relative_error, freedom) = (centred.unexplained(&kept, total), (count - 1) as f64);
-    let Spectrum { values, vectors } = kept;
-    let mut parts = Parts::new(centred.mean, vectors.reversed_axes(), values.powi(2) / freedom, total / freedom);
+    let Principal { mean, kept, total, relative_error } = match in_one_pass(data, keep, observer)? {
+        Some(found) => found,
+        None => {
+            let centred = Centred::<T>::new(data);
+            let total = norm(&centred.rows).powi(2);
+            let kept = match keep(total) {
+                Keep::Rank(wanted) if whiten => centred.components(wanted, seed, observer)?,
+                keep => leading(centred.rows.view(), keep, seed, observer)?,
+            };
+            Principal { relative_error: centred.unexplained(&kept, total), mean: centred.mean, kept, total }
+        }
+    };
+    let (warnings, freedom) = (shortfall(components.unwrap_or(0), kept.values.len())?, (count - 1) as f64);
+    let mut parts = Parts::new(mean, kept.vectors.reversed_axes(), kept.values.pow2() / freedom, total / freedom);
     if whiten {
         let deviations = parts.strengths.sqrt().insert_axis(Axis(1));
         parts.patterns = Some(&parts.components * &deviations);
         parts.components /= &deviations;
     }
     Ok((parts, Report { relative_error, warnings, ..Report::default() }))
+}
+
+/// The mean, the components that are kept, and the sum of the squares of all.
+struct Principal {
+    mean: Array1<f64>,
+    kept: Spectrum,
+    total: f64,
+    relative_error: f64,
+}
+
+/// For many short samples, from a covariance that is summed batch by batch. `None` where that keeps too few digits.
+fn in_one_pass<T: Real>(
+    data: &Observed<T>,
+    keep: impl Fn(f64) -> Keep,
+    observer: &mut dyn Observer,
+) -> Result<Option<Principal>> {
+    let ((count, length), scale) = (data.samples()?, data.unit().recip());
+    if length > 1000 || count < 10 * length {
+        return Ok(None);
+    }
+    // Each batch is centred on its own mean, so no offset or drift cancels.
+    let batch = ((1usize << 16) / length).max(2 * length);
+    let summarise = |start: usize| {
+        let samples = start..count.min(start + batch);
+        let mean = mean_of(data, samples.clone());
+        (samples.len() as f64, gram(&data.rows_less::<T>(samples, scale, &mean).t()), mean)
+    };
+    let (mut seen, mut products, mut mean) = (0.0, Array2::<f64>::zeros((length, length)), Array1::zeros(length));
+    let merge = |(more, own, centre): (f64, Array2<T>, Array1<f64>)| {
+        let (step, share) = (centre - &mean, more / (seen + more));
+        for ((mut row, own), along) in products.outer_iter_mut().zip(own.outer_iter()).zip(&step * (seen * share)) {
+            Zip::from(&mut row).and(&own).and(&step).for_each(|sum, own, step| *sum += own.wide() + along * step);
+        }
+        mean.scaled_add(share, &step);
+        seen += more;
+    };
+    threads::map_merge((0..count).step_by(batch), summarise, merge, &mut || check(observer))?;
+
+    let (total, squares) = (products.diag().sum(), eigh(&products)?);
+    let (rank, left) = keep(total).split(&squares.values);
+    let rounded = squares.values[rank - 1] <= 16.0 * T::EPSILON.powi(2) * (count + length) as f64;
+    if rounded
+        || !keep(total).is_resolved(&squares.values, T::EPSILON)
+        || rank < length && left < 10.0 * T::EPSILON.sqrt() * total
+    {
+        return Ok(None);
+    }
+    let Spectrum { values, vectors } = squares.leading(rank);
+    Ok(Some(Principal {
+        mean,
+        kept: Spectrum { values: values.sqrt(), vectors },
+        total,
+        relative_error: (left / total).sqrt(),
+    }))
 }

@@ -1,17 +1,26 @@
 //! Centred samples, and their leading singular vectors.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis};
-use polyad_linalg::{Real, Spectrum, cast, eigh, multiply, orthonormalize, threads};
+use std::ops::Range;
 
-use crate::decompose::tucker::{Keep, mode_basis};
-use crate::solve::random::{Stream, normal, seeded};
-use crate::solve::{Observer, Progress, check};
+use ndarray::{Array1, Array2, ArrayView2, Axis};
+use polyad_linalg::{Real, Spectrum, cast, multiply, threads};
+
+use crate::decompose::tucker::{Accuracy, Keep, mode_spectrum};
+use crate::solve::Observer;
 use crate::tensor::norm;
 use crate::tensor::runner::Runner;
 use crate::{Observed, Result};
 
-/// Lanczos stops when a block adds less than this share of the variance that is kept, or of what is left if that is less.
-const TOLERANCE: f64 = 1e-4;
+/// The mean of some samples, in the data's [unit](crate::Tensor::unit). That of a constant feature is exact.
+pub fn mean_of<T: Real>(data: &Observed<T>, samples: Range<usize>) -> Array1<f64> {
+    let scale = data.unit().recip();
+    let first = data.rows(samples.start..samples.start + 1, |value| value * scale).remove_axis(Axis(0));
+    let batch = (1usize << 16).div_ceil(first.len()).max(16);
+    let sums = threads::collect(samples.clone().step_by(batch), |start| {
+        data.sum_less(start..samples.end.min(start + batch), scale, &first)
+    });
+    sums.into_iter().fold(first, |mean, sum| mean + sum / samples.len() as f64)
+}
 
 /// Samples less their mean, as rows and in units near their largest value.
 pub struct Centred<T> {
@@ -23,23 +32,9 @@ pub struct Centred<T> {
 
 impl<T: Real> Centred<T> {
     pub fn new<U: Real>(data: &Observed<U>) -> Self {
-        let (count, scale) = (data.shape()[0], data.unit().recip());
-        let mut rows = data.rows(0..count, |value| T::of(value * scale));
-        let (batch, first) = ((1usize << 17).div_ceil(rows.ncols()).max(16), rows.row(0).mapv(T::wide));
-        // Summing the differences from one sample leaves a constant feature exactly zero.
-        let sums = threads::collect(rows.axis_chunks_iter(Axis(0), batch), |rows| {
-            let mut sum = Array1::<f64>::zeros(rows.ncols());
-            for row in rows.rows() {
-                ndarray::Zip::from(&mut sum)
-                    .and(&row)
-                    .and(&first)
-                    .for_each(|sum, value, first| *sum += value.wide() - first);
-            }
-            sum
-        });
-        let mean = sums.into_iter().fold(first, |mean, sum| mean + sum / count as f64);
-        let narrow: Array1<T> = cast(&mean);
-        threads::for_each(rows.axis_chunks_iter_mut(Axis(0), batch), |mut rows| rows -= &narrow);
+        let count = data.shape()[0];
+        let mean = mean_of(data, 0..count);
+        let rows = data.rows_less(0..count, data.unit().recip(), &mean);
         Self { rows, mean, rounding: U::EPSILON.max(T::EPSILON) }
     }
 
@@ -57,7 +52,7 @@ impl<T: Real> Centred<T> {
         if kept.values.len() >= self.rows.ncols().min(self.rows.nrows() - 1) || total == 0.0 {
             return 0.0;
         }
-        let mut left = total - kept.values.powi(2).sum();
+        let mut left = total - kept.values.pow2().sum();
         // Where the difference has cancelled, the residual itself is taken.
         if left < 10.0 * T::EPSILON.sqrt() * total {
             let basis: Array2<T> = cast(&kept.vectors);
@@ -68,76 +63,10 @@ impl<T: Real> Centred<T> {
     }
 }
 
-/// The largest singular values of `rows` and their right vectors.
-///
-/// They are exact to rounding unless few are wanted of a large matrix. Then block Lanczos finds them to [`TOLERANCE`].
+/// The largest singular values of `rows` and their right vectors, to [`Accuracy::Enough`].
 pub fn leading<T: Real>(rows: ArrayView2<T>, keep: Keep, seed: u64, observer: &mut dyn Observer) -> Result<Spectrum> {
-    let (short, long) = (rows.nrows().min(rows.ncols()), rows.nrows().max(rows.ncols()));
-    let cheap = long <= 500 || short <= 1000 && long >= 10 * short;
-    if let Keep::Rank(count) = keep
-        && !cheap
-        && short > 128 + 5 * count
-        && let Some(spectrum) = lanczos(rows, count, seed, observer)?
-    {
-        return Ok(spectrum);
-    }
     let data = Observed::new(rows)?;
-    let vectors = mode_basis(&mut Runner::around(&data, 1.0), 1, keep, observer)?.0;
-    let (narrow, mut squares): (Array2<T>, _) = (cast(&vectors), Array1::<f64>::zeros(vectors.ncols()));
-    for rows in rows.axis_chunks_iter(Axis(0), 4096) {
-        for code in multiply(&rows, &narrow).rows() {
-            squares.zip_mut_with(&code, |sum, value| *sum += value.wide().powi(2));
-        }
-    }
-    Ok(Spectrum { values: squares.mapv(f64::sqrt), vectors })
-}
-
-/// `None` if the smallest value wanted is lost in the squares that this works with, or it does not settle.
-fn lanczos<T: Real>(
-    rows: ArrayView2<T>,
-    count: usize,
-    seed: u64,
-    observer: &mut dyn Observer,
-) -> Result<Option<Spectrum>> {
-    let wide = rows.nrows() <= rows.ncols();
-    let matrix = if wide { rows } else { rows.reversed_axes() };
-    let (short, block) = (matrix.nrows(), (count / 3).next_multiple_of(16).max(16));
-    let (total, mut random) = (norm(&rows).powi(2), seeded(seed, Stream::Start));
-    // Rows of `basis` are orthonormal, and `products` is the short side's Gram matrix as they see it.
-    let (mut basis, mut products) = (Array2::<f64>::zeros((0, short)), Array2::<f64>::zeros((0, 0)));
-    let (mut next, mut kept) = (normal((block, short), &mut random), 0.0);
-    while basis.nrows() + block <= short.min(10 * count + 512) {
-        check(observer)?;
-        observer.progress(Progress { stage: "finding the components", done: basis.nrows() / block, total: None });
-        for _ in 0..2 {
-            next -= &multiply(&multiply(&next, &basis.t()), &basis);
-            next = orthonormalize(&next.t())?.reversed_axes();
-        }
-        basis.append(Axis(0), next.view()).expect("rows of one length");
-        next = cast(&multiply(&multiply(&cast(&next), &matrix), &matrix.t()));
-        let (size, known, fresh) = (basis.nrows(), products.nrows(), multiply(&next, &basis.t()));
-        products = Array2::from_shape_fn((size, size), |(a, b)| {
-            if a.max(b) < known { products[[a, b]] } else { fresh[[a.max(b) - known, a.min(b)]] }
-        });
-        if size < 2 * count {
-            continue;
-        }
-        let Spectrum { values, vectors } = eigh(&products)?.leading(count);
-        let gain = values.sum() - std::mem::replace(&mut kept, values.sum());
-        if gain <= TOLERANCE * (0.1 * kept).min(total - kept).max(1e4 * T::EPSILON * total) {
-            if values[count - 1] <= 100.0 * T::EPSILON * values[0] {
-                break;
-            }
-            let vectors = multiply(&basis.t(), &vectors);
-            return Ok(Some(if wide {
-                let long: Array2<f64> = cast(&multiply(&cast(&vectors.t()), &matrix));
-                Spectrum { values: values.mapv(f64::sqrt), vectors: orthonormalize(&long.t())? }
-            } else {
-                Spectrum { values: values.mapv(f64::sqrt), vectors }
-            }));
-        }
-    }
-    Ok(None)
+    Ok(mode_spectrum(&mut Runner::around(&data, 1.0), 1, keep, Accuracy::Enough { seed }, observer)?.0)
 }
 
 /// How many of the singular values stand out from a bulk of noise: those over 2.86 medians (Gavish and Donoho 2014).

@@ -161,7 +161,7 @@ pub fn independent_basis(
     let count = signals.nrows() as f64;
     let centred = &signals - &(signals.sum_axis(Axis(0)) / count);
     let Spectrum { values, vectors } = eigh(&(gram(&centred.t()) / count))?;
-    let floor = 1e-8 * signals.powi(2).sum() / signals.len() as f64;
+    let floor = 1e-8 * signals.pow2().sum() / signals.len() as f64;
     let rank = values.iter().filter(|&&value| value > floor).count();
     let (mut basis, mut report) = (&vectors * &column_signs(vectors.view()), Report::default());
     if rank > 1 {
@@ -174,6 +174,6 @@ pub fn independent_basis(
         (rotation, report) = unmix(cast(&multiply(&centred, &whiten)).view(), stopping, seed, observer)?;
         basis.slice_mut(s![.., ..rank]).assign(&multiply(&whiten, &rotation.t()));
     }
-    let lengths = multiply(&signals, &basis).powi(2).sum_axis(Axis(0)).sqrt();
+    let lengths = multiply(&signals, &basis).pow2().sum_axis(Axis(0)).sqrt();
     Ok((basis / lengths.mapv(|length| if length * length > floor { length } else { 1.0 }), report))
 }

@@ -6,7 +6,7 @@
 use ndarray::{Array1, ArrayView1};
 
 use crate::decompose::regress::DEVIATIONS_PER_MEDIAN;
-use crate::score::{median, quantile};
+use crate::score::{even_sample, median, quantile};
 use crate::vision::Frame;
 use crate::vision::filter::{isolation, regions};
 
@@ -21,10 +21,7 @@ const SHARP: f64 = 0.75;
 
 /// The sizes of some of the values that are not NaN, spread evenly over them.
 pub fn sampled(values: ArrayView1<f32>) -> Vec<f64> {
-    let every = |step: usize| -> Vec<f64> {
-        (0..values.len()).step_by(step).map(|k| f64::from(values[k].abs())).filter(|size| !size.is_nan()).collect()
-    };
-    Some(every((values.len() / 512) | 1)).filter(|some| some.len() >= 128).unwrap_or_else(|| every(1))
+    even_sample(values.len(), |position| Some(f64::from(values[position].abs())).filter(|size| !size.is_nan()))
 }
 
 pub struct Evidence<'a> {

@@ -190,7 +190,7 @@ impl Modes<'_> {
             return Ok(columns.to_owned());
         }
         let mixed = multiply(&columns, &dual_basis(&independent_basis(signals.view(), &stopping, seed, observer)?.0)?);
-        Ok(&mixed / mixed.powi(2).sum_axis(Axis(0)).sqrt())
+        Ok(&mixed / mixed.pow2().sum_axis(Axis(0)).sqrt())
     }
 }
 

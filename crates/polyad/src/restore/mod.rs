@@ -10,7 +10,7 @@ mod shrink;
 pub use background::{Background, BackgroundOptions, Separated, Subtractor, background};
 pub use complete::{CompleteMethod, CompleteOptions, Completed, complete};
 pub use inpaint::{InpaintMethod, InpaintOptions, InpaintReport, Inpainted, Mix, inpaint};
-use ndarray::{ArrayD, Axis};
+use ndarray::ArrayD;
 use polyad_linalg::Real;
 pub use repair::{RepairOptions, RepairReport, Repaired, repair};
 
@@ -19,7 +19,7 @@ use crate::{Observed, Report};
 /// Puts NaN in the slices that have nothing observed, and says so.
 fn blank_empty_slices<T: Real>(tensor: &mut ArrayD<T>, data: &Observed<T>, report: &mut Report) {
     for mode in 0..tensor.ndim() {
-        data.empty_slices(mode).into_iter().for_each(|index| tensor.index_axis_mut(Axis(mode), index).fill(T::nan()));
+        data.fill_empty(mode, tensor, mode, T::nan());
     }
     report.warnings.extend(data.empty_slice_warnings());
 }

@@ -134,11 +134,12 @@ impl HeldOut {
 
     /// The mean by which the loss of `worse` exceeds that of `better`, and its standard error.
     pub fn excess(&self, worse: &Array1<f64>, better: &Array1<f64>) -> (f64, f64) {
-        let power = if self.loss == Loss::Squared { 2 } else { 1 };
+        let loss = |miss: f64| if self.loss == Loss::Squared { miss * miss } else { miss };
         let pairs = self.misses(worse).zip(self.misses(better));
-        let differences: Array1<f64> = pairs.map(|(worse, better)| worse.powi(power) - better.powi(power)).collect();
+        let differences: Array1<f64> = pairs.map(|(worse, better)| loss(worse) - loss(better)).collect();
         let count = differences.len() as f64;
-        (differences.sum() / count, differences.std(1.0) / count.sqrt())
+        let mean = differences.sum() / count;
+        (mean, crate::tensor::norm(&(differences - mean)) / (count * (count - 1.0)).sqrt())
     }
 
     /// Whether `challenger` predicts better than `holder` by more than chance, and by more than fits can resolve.

@@ -23,3 +23,10 @@ pub(crate) fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
 pub(crate) fn median(values: Vec<f64>) -> f64 {
     quantile(values, 0.5)
 }
+
+/// What `get` has at some 500 positions that are spread evenly below `length`; at all of them, if that is too little.
+pub(crate) fn even_sample<V>(length: usize, get: impl Fn(usize) -> Option<V>) -> Vec<V> {
+    let (every, step) =
+        (|step: usize| (0..length).step_by(step).filter_map(&get).collect::<Vec<V>>(), (length / 512) | 1);
+    Some(every(step)).filter(|some| step == 1 || some.len() >= 128).unwrap_or_else(|| every(1))
+}

@@ -1,6 +1,7 @@
 //! How like its truth a picture or a mask is.
 
 use ndarray::{Array2, ArrayView2, ArrayViewD, Axis, Zip, s};
+use polyad_linalg::{Real, elements, fused, threads};
 use serde::Serialize;
 
 use crate::error::{ensure, ensure_shape};
@@ -9,9 +10,13 @@ use crate::{Observed, Result};
 /// The side of SSIM's window.
 const WINDOW: usize = 7;
 
-fn ensure_pair(truth: &ArrayViewD<f64>, estimate: &ArrayViewD<f64>, range: f64) -> Result<()> {
+fn ensure_comparable<T>(truth: &ArrayViewD<T>, estimate: &ArrayViewD<T>, range: f64) -> Result<()> {
     ensure_shape("the estimate", estimate.shape(), truth.shape())?;
     ensure!(range > 0.0 && range.is_finite(), "the range of the data must be positive and finite, not {range}");
+    Ok(())
+}
+
+fn ensure_whole<T: Real>(truth: &ArrayViewD<T>, estimate: &ArrayViewD<T>) -> Result<()> {
     [truth, estimate]
         .iter()
         .try_for_each(|own| Observed::new(own.view())?.ensure_complete("a comparison of pictures", "inpaint first"))
@@ -21,10 +26,19 @@ fn ensure_pair(truth: &ArrayViewD<f64>, estimate: &ArrayViewD<f64>, range: f64) 
 ///
 /// # Errors
 /// If the shapes differ, a value is missing, or the range is not positive.
-pub fn psnr(truth: ArrayViewD<f64>, estimate: ArrayViewD<f64>, range: f64) -> Result<f64> {
-    ensure_pair(&truth, &estimate, range)?;
-    let squares = Zip::from(&truth).and(&estimate).fold(0.0, |sum, a, b| sum + ((a - b) / range).powi(2));
-    Ok(-10.0 * (squares / truth.len() as f64).log10())
+pub fn psnr<T: Real>(truth: ArrayViewD<T>, estimate: ArrayViewD<T>, range: f64) -> Result<f64> {
+    ensure_comparable(&truth, &estimate, range)?;
+    let (a, b) = (elements(truth.view()), elements(estimate.view()));
+    let piece = |(a, b): (&[T], &[T])| {
+        let misses: Vec<f64> = a.iter().zip(b).map(|(a, b)| (a.wide() - b.wide()) * range.recip()).collect();
+        fused::inner(&misses, &misses)
+    };
+    let squares: f64 = threads::collect(a.chunks(1 << 14).zip(b.chunks(1 << 14)), piece).iter().sum();
+    let mean = squares / a.len() as f64;
+    if !mean.is_finite() {
+        ensure_whole(&truth, &estimate)?;
+    }
+    Ok(-10.0 * mean.log10())
 }
 
 /// The mean of every whole window.
@@ -35,8 +49,9 @@ fn window_means(values: Array2<f64>) -> Array2<f64> {
     })
 }
 
-fn similarities(a: ArrayView2<f64>, b: ArrayView2<f64>, range: f64) -> f64 {
-    let ((a, b), unbiased) = ((&a / range, &b / range), (WINDOW * WINDOW) as f64 / (WINDOW * WINDOW - 1) as f64);
+fn similarities<T: Real>(a: ArrayView2<T>, b: ArrayView2<T>, range: f64) -> f64 {
+    let [a, b] = [a.view(), b.view()].map(|own| own.mapv(|value| value.wide() / range));
+    let unbiased = (WINDOW * WINDOW) as f64 / (WINDOW * WINDOW - 1) as f64;
     let (squares, products) = (window_means(&a * &a + &b * &b), window_means(&a * &b));
     Zip::from(&window_means(a)).and(&window_means(b)).and(&squares).and(&products).fold(
         0.0,
@@ -51,8 +66,9 @@ fn similarities(a: ArrayView2<f64>, b: ArrayView2<f64>, range: f64) -> f64 {
 ///
 /// # Errors
 /// As [`psnr`]; and unless the arrays are height × width (× channels) and at least 7 × 7.
-pub fn ssim(truth: ArrayViewD<f64>, estimate: ArrayViewD<f64>, range: f64) -> Result<f64> {
-    ensure_pair(&truth, &estimate, range)?;
+pub fn ssim<T: Real>(truth: ArrayViewD<T>, estimate: ArrayViewD<T>, range: f64) -> Result<f64> {
+    ensure_comparable(&truth, &estimate, range)?;
+    ensure_whole(&truth, &estimate)?;
     let shape = truth.shape();
     ensure!(
         (2..=3).contains(&shape.len()) && shape[0].min(shape[1]) >= WINDOW,
@@ -65,7 +81,7 @@ pub fn ssim(truth: ArrayViewD<f64>, estimate: ArrayViewD<f64>, range: f64) -> Re
         let part = |channel: usize| s![start..shape[0].min(start + 32 + WINDOW - 1), .., channel];
         (0..channels).map(|channel| similarities(a.slice(part(channel)), b.slice(part(channel)), range)).sum::<f64>()
     };
-    let sum: f64 = polyad_linalg::threads::collect((0..rows).step_by(32), band).iter().sum();
+    let sum: f64 = threads::collect((0..rows).step_by(32), band).iter().sum();
     Ok(sum / (rows * (shape[1] + 1 - WINDOW) * channels) as f64)
 }
 

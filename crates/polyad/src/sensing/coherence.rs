@@ -1,6 +1,7 @@
 //! What is quick to compute of how well a dictionary lets sparse codes be found (Luu 2013, §3.1 and §3.2).
 
 use ndarray::{Array1, Array2, Axis, s};
+use polyad_linalg::fused::magnitude;
 use polyad_linalg::{Real, eigh, gram, left_singular, multiply, threads};
 use serde::Serialize;
 
@@ -17,7 +18,7 @@ pub(super) fn rows<T: Real>(atoms: &Observed<T>) -> Result<Array2<f64>> {
 /// The same at unit length. A zero atom stays zero.
 pub(super) fn unit_rows<T: Real>(atoms: &Observed<T>) -> Result<Array2<f64>> {
     let mut rows = rows(atoms)?;
-    rows.outer_iter_mut().for_each(|mut atom| atom /= crate::tensor::norm(&atom).max(f64::MIN_POSITIVE));
+    rows.outer_iter_mut().for_each(|mut atom| atom *= crate::tensor::norm(&atom).max(f64::MIN_POSITIVE).recip());
     Ok(rows)
 }
 
@@ -46,7 +47,13 @@ fn closest(atoms: &Array2<f64>, count: usize) -> Vec<Vec<(f64, usize)>> {
 }
 
 fn largest_cosine(units: &Array2<f64>) -> f64 {
-    closest(units, 1).concat().into_iter().fold(0.0, |largest: f64, (size, _)| largest.max(size)).min(1.0)
+    let band = |start: usize| {
+        let later = units.slice(s![start.., ..]);
+        let mut cosines = multiply(&later.slice(s![..later.nrows().min(96), ..]), &later.t());
+        cosines.diag_mut().fill(0.0);
+        magnitude(cosines.as_slice().expect("just made")).largest
+    };
+    threads::collect((0..units.nrows()).step_by(96), band).into_iter().fold(0.0, f64::max).min(1.0)
 }
 
 /// The mutual coherence: the largest size of the cosine of two atoms. Zero atoms are passed over.
@@ -104,7 +111,7 @@ pub fn guarantees<T: Real>(atoms: &Observed<T>, order: usize) -> Result<Guarante
     let (given, units) = (rows(atoms)?, unit_rows(atoms)?);
     let (count, length) = given.dim();
     ensure_order(order, count)?;
-    let squares: Array1<f64> = given.powi(2).sum_axis(Axis(1));
+    let squares: Array1<f64> = given.pow2().sum_axis(Axis(1));
     let discs = |order: usize| {
         let disc = |(atom, near): (usize, Vec<(f64, usize)>)| {
             ((squares[atom] - 1.0).abs() + near.iter().map(|own| own.0).sum::<f64>(), atom, near)

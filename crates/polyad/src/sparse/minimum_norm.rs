@@ -3,7 +3,7 @@
 use ndarray::{Array2, ArrayView1, Axis};
 use polyad_linalg::{Real, Spectrum, left_singular, multiply};
 
-use super::batch::{Code, Job};
+use super::batch::Job;
 use super::{Coded, Dictionary};
 use crate::solve::Observer;
 use crate::{Observed, Result};
@@ -35,11 +35,17 @@ pub fn minimum_norm<T: Real>(
         &dictionary.units::<f64>().atoms.slice(ndarray::s![..lengths.len(), ..]) * &lengths.view().insert_axis(Axis(1));
     let rounding = (16.0 * T::EPSILON).max(1e-12);
     let whole = inverse(&atoms, rounding)?;
-    job.run(observer, |(): &mut (), signal, code| {
-        let own =
-            signal.geometry.seen().map(|seen| inverse(&(&atoms * &ArrayView1::from(seen)), rounding)).transpose()?;
-        let weights = own.as_ref().unwrap_or(&whole).dot(&ArrayView1::from(signal.values)) * &lengths;
-        *code = Code { atoms: (0..weights.len()).collect(), weights: weights.to_vec(), ..Code::default() };
-        Ok(())
+    job.run_batches(observer, |batch, out| {
+        let weights = multiply(&batch.signals, &whole.t());
+        let misses = multiply(&weights, &atoms) - &batch.signals;
+        job.write(batch, out, |position, code| {
+            let (signal, miss) = (batch.signal(position), misses.row(position));
+            let seen = signal.geometry.seen().map(ArrayView1::from);
+            let own = seen.map(|seen| inverse(&(&atoms * &seen), rounding)).transpose()?;
+            let own = own.map_or_else(|| weights.row(position).to_owned(), |own| own.dot(&batch.signals.row(position)));
+            code.atoms.extend(code.atoms.len()..own.len());
+            (code.weights, code.left) = ((own * &lengths).to_vec(), seen.is_none().then(|| miss.dot(&miss)));
+            Ok(())
+        })
     })
 }

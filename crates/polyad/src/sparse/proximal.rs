@@ -184,7 +184,7 @@ impl Moving {
         tolerance: f64,
         balance: bool,
     ) -> Vec<bool> {
-        let (paces, squares) = (self.paces.clone().insert_axis(Axis(1)), values.powi(2));
+        let (paces, squares) = (self.paces.clone().insert_axis(Axis(1)), values.pow2());
         let (fades, mut before) = (&squares / (&squares + &paces), self.codes.clone());
         let mut fitted = std::mem::take(&mut self.fitted);
         let mut pulls = Array2::zeros((0, 0));

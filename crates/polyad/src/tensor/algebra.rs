@@ -136,6 +136,10 @@ pub fn inner<T: Real, D: Dimension>(a: &ArrayRef<T, D>, b: &ArrayRef<T, D>) -> R
 
 /// The Frobenius norm, without overflow or underflow on the way. NaN if any entry is.
 pub fn norm<T: Real, D: Dimension>(tensor: &ArrayRef<T, D>) -> f64 {
-    let magnitude = fused::magnitude(&in_memory_order(tensor.view().into_dyn()));
-    if magnitude.holes > 0 { f64::NAN } else { magnitude.norm }
+    let values = in_memory_order(tensor.view().into_dyn());
+    let (squares, least) = (fused::inner(&values, &values), T::min_positive_value().wide().sqrt());
+    if squares.is_nan() || (least..f64::INFINITY).contains(&squares) {
+        return squares.sqrt();
+    }
+    fused::magnitude(&values).norm
 }

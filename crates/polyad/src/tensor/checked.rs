@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use ndarray::{ArrayD, ArrayViewD};
+use ndarray::{ArrayD, ArrayRef, ArrayViewD, Axis, RemoveAxis};
 use polyad_linalg::Real;
 
 use super::blocks::{Ranges, part};
@@ -287,6 +287,17 @@ impl<'a, T: Real> Tensor<'a, T> {
     /// The slices of `mode` in which nothing is observed.
     pub(crate) fn empty_slices(&self, mode: usize) -> Vec<usize> {
         (0..self.shape()[mode]).filter(|&index| self.counts[mode][index] == 0).collect()
+    }
+
+    /// Puts `value` in each slice of `array` along `axis` that stands for an empty slice of `mode`.
+    pub(crate) fn fill_empty<U: Copy, D: RemoveAxis>(
+        &self,
+        mode: usize,
+        array: &mut ArrayRef<U, D>,
+        axis: usize,
+        value: U,
+    ) {
+        self.empty_slices(mode).into_iter().for_each(|index| array.index_axis_mut(Axis(axis), index).fill(value));
     }
 
     pub(crate) fn empty_slice_warnings(&self) -> impl Iterator<Item = Warning> {

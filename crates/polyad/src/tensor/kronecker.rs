@@ -1,7 +1,8 @@
 //! The Kronecker, Khatri-Rao and Hadamard products.
 
-use ndarray::{Array, Array2, ArrayView, ArrayView2, Axis, Dimension, Zip, s};
-use polyad_linalg::{Real, threads, zeros};
+use ndarray::{Array, Array2, ArrayView, ArrayView2, Axis, Dimension, s};
+use polyad_linalg::fused::vectorized;
+use polyad_linalg::{Real, elements, in_bands};
 
 use crate::Result;
 use crate::error::{ensure, ensure_room, ensure_shape};
@@ -68,19 +69,13 @@ fn by_row_pairs<T: Real>(
     columns: usize,
     fill: impl Fn(usize, usize, &mut [T]) + Sync,
 ) -> Array2<T> {
-    let mut out = zeros((lefts * rights, columns));
-    if !out.is_empty() {
-        let rows = BATCH.div_ceil(columns);
-        let batches = out.as_slice_mut().expect("just made").chunks_mut(rows * columns).enumerate();
-        threads::for_each(batches, |(batch, out)| {
-            let (mut i, mut j) = (batch * rows / rights, batch * rows % rights);
-            for row in out.chunks_exact_mut(columns) {
-                fill(i, j, row);
-                (i, j) = if j + 1 < rights { (i, j + 1) } else { (i + 1, 0) };
-            }
-        });
-    }
-    out
+    in_bands((lefts * rights, columns), BATCH / columns.max(1), &|start, out| {
+        let (mut i, mut j) = (start / rights, start % rights);
+        for row in out.into_slice().expect("just made").chunks_exact_mut(columns) {
+            fill(i, j, row);
+            (i, j) = if j + 1 < rights { (i, j + 1) } else { (i + 1, 0) };
+        }
+    })
 }
 
 /// A ∗ B ∗ …: the products of matching entries.
@@ -89,11 +84,21 @@ fn by_row_pairs<T: Real>(
 /// If there is no tensor, or their shapes differ.
 pub fn hadamard<T: Real, D: Dimension>(tensors: &[ArrayView<T, D>]) -> Result<Array<T, D>> {
     ensure!(!tensors.is_empty(), "the Hadamard product needs at least one tensor");
-    let mut product = zeros(tensors[0].raw_dim());
-    product.assign(&tensors[0]);
-    for tensor in &tensors[1..] {
-        ensure_shape("a tensor of the Hadamard product", tensor.shape(), product.shape())?;
-        Zip::from(&mut product).and(tensor).for_each(|product, &value| *product *= value);
-    }
-    Ok(product)
+    let shape = tensors[0].raw_dim();
+    tensors.iter().try_for_each(|own| ensure_shape("a tensor of the Hadamard product", own.shape(), shape.slice()))?;
+    let entries: Vec<_> = tensors.iter().map(|tensor| elements(tensor.view().into_dyn())).collect();
+    let product = in_bands((shape.size(), 1), BATCH / 2, &|start, out| {
+        let (out, mut parts) = (out.into_slice().expect("just made"), entries.iter().map(|values| &values[start..]));
+        vectorized(
+            #[inline(always)]
+            || match (parts.next().unwrap_or_default(), parts.next()) {
+                (first, None) => out.copy_from_slice(&first[..out.len()]),
+                (first, Some(second)) => {
+                    out.iter_mut().zip(first).zip(second).for_each(|((out, &a), &b)| *out = a * b);
+                    parts.for_each(|part| out.iter_mut().zip(part).for_each(|(out, &value)| *out *= value));
+                }
+            },
+        );
+    });
+    Ok(super::reshaped(product, shape))
 }

@@ -2,9 +2,9 @@
 
 use std::ops::{Deref, Range};
 
-use ndarray::{Array2, ArrayView, Axis, Dimension};
+use ndarray::{Array1, Array2, ArrayView, Dimension};
 use polyad_linalg::fused::vectorized;
-use polyad_linalg::{Real, threads, zeros};
+use polyad_linalg::{Real, elements, in_bands};
 
 use super::Tensor;
 use super::blocks::{Ranges, pieces};
@@ -100,10 +100,13 @@ impl<'a, T: Real> Observed<'a, T> {
         memory.block(ranges, Reading { scale: 1.0, filled: None })
     }
 
+    fn slices(&self, slices: Range<usize>) -> Block<'_, T> {
+        self.block([slices].into_iter().chain(self.shape()[1..].iter().map(|&size| 0..size)).collect())
+    }
+
     /// Some slices of the first mode in their own units, with NaN in every hole.
     pub(crate) fn with_nan(&self, slices: Range<usize>) -> ndarray::ArrayD<T> {
-        let ranges = [slices].into_iter().chain(self.shape()[1..].iter().map(|&size| 0..size)).collect();
-        polyad_linalg::ordered(self.block(ranges).values().view())
+        polyad_linalg::ordered(self.slices(slices).values().view())
     }
 
     /// The number of slices of the first mode, which are the samples, and of values in each.
@@ -125,17 +128,55 @@ impl<'a, T: Real> Observed<'a, T> {
 
     /// Some samples as rows, with `convert` applied to each value. A hole is NaN before that.
     pub(crate) fn rows<U: Real>(&self, samples: Range<usize>, convert: impl Fn(f64) -> U + Sync) -> Array2<U> {
-        let length = self.entries() / self.shape()[0];
-        let (mut rows, batch) = (zeros((samples.len(), length)), (1usize << 16).div_ceil(length));
-        threads::for_each(rows.axis_chunks_iter_mut(Axis(0), batch).zip(samples.step_by(batch)), |(rows, start)| {
-            let values = self.with_nan(start..start + rows.nrows());
-            let pairs = rows.into_slice().expect("just made").iter_mut().zip(values.as_slice().expect("in C order"));
+        self.converted(samples, &|from, to: &mut [U]| {
             vectorized(
                 #[inline(always)]
-                || pairs.for_each(|(out, value)| *out = convert(value.wide())),
+                || to.iter_mut().zip(from).for_each(|(to, from)| *to = convert(from.wide())),
             );
-        });
-        rows
+        })
+    }
+
+    /// Some samples as rows, times `scale` and then less `centre`.
+    pub(crate) fn rows_less<U: Real>(&self, samples: Range<usize>, scale: f64, centre: &Array1<f64>) -> Array2<U> {
+        let centre = centre.as_slice().expect("it is contiguous");
+        self.converted(samples, &|from, to: &mut [U]| {
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (to, from) in to.chunks_exact_mut(centre.len()).zip(from.chunks_exact(centre.len())) {
+                        for ((to, from), centre) in to.iter_mut().zip(from).zip(centre) {
+                            *to = U::of(from.wide() * scale - centre);
+                        }
+                    }
+                },
+            );
+        })
+    }
+
+    /// The sum of those rows.
+    pub(crate) fn sum_less(&self, samples: Range<usize>, scale: f64, centre: &Array1<f64>) -> Array1<f64> {
+        let (centre, block) = (centre.as_slice().expect("it is contiguous"), self.slices(samples));
+        let (values, mut sums) = (block.values(), vec![0.0; centre.len()]);
+        let values = elements(values.view());
+        vectorized(
+            #[inline(always)]
+            || {
+                for row in values.chunks_exact(centre.len()) {
+                    for ((sum, value), centre) in sums.iter_mut().zip(row).zip(centre) {
+                        *sum += value.wide() * scale - centre;
+                    }
+                }
+            },
+        );
+        sums.into()
+    }
+
+    fn converted<U: Real>(&self, samples: Range<usize>, convert: &(impl Fn(&[T], &mut [U]) + Sync)) -> Array2<U> {
+        let length = self.entries() / self.shape()[0];
+        in_bands((samples.len(), length), (1usize << 16).div_ceil(length), &|start, rows| {
+            let block = self.slices(samples.start + start..samples.start + start + rows.nrows());
+            convert(&elements(block.values().view()), rows.into_slice().expect("just made"));
+        })
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::cmp::Ordering;
 
-use ndarray::{ArrayD, ArrayView2, ArrayView3, ArrayViewD, ArrayViewMut3, Axis, CowArray, Ix3, IxDyn};
-use polyad_linalg::{Real, Write, multiply_into, threads, zeros};
+use ndarray::{Array2, ArrayD, ArrayView2, ArrayView3, ArrayViewD, Axis, CowArray, Ix3, IxDyn, s};
+use polyad_linalg::{Real, Write, in_bands, multiply, multiply_into};
 
 use super::algebra::merged;
-use super::{ensure_mode, inverse_order, memory_order};
+use super::{ensure_mode, inverse_order, memory_order, reshaped};
 use crate::Result;
 use crate::error::{ensure, ensure_room, ensure_shape};
 
@@ -59,21 +59,23 @@ pub(crate) fn times<T: Real>(tensor: ArrayViewD<T>, matrix: ArrayView2<T>, mode:
     let (tensor, axis) = (tensor.permuted_axes(order), positions[mode]);
     let mut shape = tensor.raw_dim();
     shape[axis] = matrix.nrows();
-    let mut product = zeros(shape);
-    if !tensor.is_empty() && !product.is_empty() {
-        let ends = [axis, axis + 1, tensor.ndim()];
-        let slabs = merged(tensor, &ends).into_dimensionality::<Ix3>().expect("three runs");
-        let (before, _, after) = slabs.dim();
-        let out = product.view_mut().into_shape_with_order((before, matrix.nrows(), after)).expect("it is contiguous");
-        times_slabs(out, matrix, slabs.view());
+    if tensor.is_empty() || matrix.is_empty() {
+        return ArrayD::zeros(shape).permuted_axes(positions);
     }
-    product.permuted_axes(positions)
+    let ends = [axis, axis + 1, tensor.ndim()];
+    let slabs = merged(tensor, &ends).into_dimensionality::<Ix3>().expect("three runs");
+    reshaped(times_slabs(matrix, slabs.view()), shape).permuted_axes(positions)
 }
 
-/// Sets each slab of `out` to `matrix` times the same slab of `slabs`.
-fn times_slabs<T: Real>(mut out: ArrayViewMut3<T>, matrix: ArrayView2<T>, slabs: ArrayView3<T>) {
-    let (before, size, after) = slabs.dim();
-    let work = |(mut out, slabs): (ArrayViewMut3<T>, ArrayView3<T>)| {
+/// `matrix` times each slab, one after the other in C order.
+fn times_slabs<T: Real>(matrix: ArrayView2<T>, slabs: ArrayView3<T>) -> Array2<T> {
+    let ((before, size, after), rows) = (slabs.dim(), matrix.nrows());
+    if before == 1 {
+        return multiply(&matrix, &slabs.index_axis(Axis(0), 0));
+    }
+    in_bands((before, rows * after), (1usize << 17).div_ceil(size.max(rows) * after), &|start, out| {
+        let slabs = slabs.slice(s![start..start + out.nrows(), .., ..]);
+        let mut out = out.into_shape_with_order((slabs.len_of(Axis(0)), rows, after)).expect("it is contiguous");
         if after < 4 && before > after {
             for (out, fibres) in out.axis_iter_mut(Axis(2)).zip(slabs.axis_iter(Axis(2))) {
                 multiply_into(out, &fibres, &matrix.t(), Write::Replace);
@@ -83,11 +85,5 @@ fn times_slabs<T: Real>(mut out: ArrayViewMut3<T>, matrix: ArrayView2<T>, slabs:
                 multiply_into(out, &matrix, &slab, Write::Replace);
             }
         }
-    };
-    let batch = (1usize << 17).div_ceil(size.max(matrix.nrows()) * after);
-    if batch >= before {
-        work((out, slabs));
-    } else {
-        threads::for_each(out.axis_chunks_iter_mut(Axis(0), batch).zip(slabs.axis_chunks_iter(Axis(0), batch)), work);
-    }
+    })
 }

@@ -130,7 +130,7 @@ fn finish<T: Real>(
 ) -> Result<Fit<Cp<T>>> {
     let (data, mut factors) = (solver.data(), candidate.factors.clone());
     for (mode, factor) in factors.iter_mut().enumerate() {
-        data.empty_slices(mode).into_iter().for_each(|index| factor.row_mut(index).fill(0.0));
+        data.fill_empty(mode, factor, 0, 0.0);
     }
     let Cp { weights, factors } = Cp::normalized(factors);
     let mut order: Vec<usize> = (0..weights.len()).collect();
@@ -160,7 +160,7 @@ fn finish<T: Real>(
         _ => residual(data, &model, threshold, observer)?,
     };
     for (mode, factor) in model.factors.iter_mut().enumerate() {
-        data.empty_slices(mode).into_iter().for_each(|index| factor.row_mut(index).fill(T::nan()));
+        data.fill_empty(mode, factor, 0, T::nan());
     }
     Ok(Fit { model, report, outliers, limit: threshold.map(Limit) })
 }

@@ -89,11 +89,13 @@ pub fn compressed_start<T: Real>(
     if if plain { 4 * core > data.count() } else { 4 * unknowns(&ranks, data.shape()) > data.count() } {
         return Ok(None);
     }
+    let mut least_loss = f64::INFINITY;
     let Tucker { core, factors: bases } = if plain {
         Hooi::start(&mut solver.als.runner, &truncating(&ranks, data.shape()), seed, observer)?.model
     } else {
         let stopping = Stopping { tolerance: Some(if solver.robust { 1e-6 } else { 1e-4 }), max_iterations: Some(500) };
-        let mut solved = tucker::solve(data, &ranks, solver.robust, &stopping, seed, observer)?.0;
+        let (mut solved, report) = tucker::solve(data, &ranks, solver.robust, &stopping, seed, observer)?;
+        least_loss = report.history.last().copied().unwrap_or(least_loss);
         solved.model.core *= solver.scale() / solved.scale;
         solved.model
     };
@@ -143,7 +145,10 @@ pub fn compressed_start<T: Real>(
             factor.mapv_inplace(|value| value.max(-0.01 * value));
         }
     }
-    solver.resume(Cp::normalized(factors).balanced(), observer).map(Some)
+    let mut candidate = solver.resume(Cp::normalized(factors).balanced(), observer)?;
+    // The first sweep sizes its ridge by this. A guess from the data's size would undo an exact start.
+    candidate.loss = least_loss;
+    Ok(Some(candidate))
 }
 
 /// The core with the singular values of each mode brought near one, and for each mode the matrix that undoes that.

@@ -103,11 +103,9 @@ impl Solved {
             .collect();
         report.warnings.extend(hole_warnings(data, unknowns(&ranks, &seen), norm(&model.core)));
         for (mode, factor) in model.factors.iter_mut().enumerate() {
-            for index in data.empty_slices(mode) {
-                match factor {
-                    Some(factor) => factor.row_mut(index).fill(T::nan()),
-                    None => model.core.index_axis_mut(Axis(mode), index).fill(T::nan()),
-                }
+            match factor {
+                Some(factor) => data.fill_empty(mode, factor, 0, T::nan()),
+                None => data.fill_empty(mode, &mut model.core, mode, T::nan()),
             }
         }
         Ok(Fit { model, report, outliers, limit: limit.map(Limit) })

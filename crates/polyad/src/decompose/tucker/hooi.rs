@@ -48,6 +48,8 @@ pub struct Hooi {
     /// The long mode, which is not among the stalest, and what the last pass gained if that shows how far there is to go.
     long: Option<usize>,
     gained: Option<Gain>,
+    /// How much further than the best for now each factor is moved. Where the modes hold each other back, that saves passes.
+    overshoot: f64,
 }
 
 /// The data, contracted with the factors in all modes but one, against the core in all those modes.
@@ -138,7 +140,8 @@ impl Hooi {
             Tucker { core: ArrayD::zeros(vec![]), factors },
             (0..shape.len()).map(|mode| stalest.contains(&mode)).collect(),
         );
-        let mut hooi = Self { ranks: wide, model, stalest, sketched, random, krylov_steps: 1, long, gained: None };
+        let mut hooi =
+            Self { ranks: wide, model, stalest, sketched, random, krylov_steps: 1, long, gained: None, overshoot: 0.0 };
         match product {
             Some(product) => hooi.absorb(product, unsketched.len()).map(drop)?,
             None if long.is_some() => hooi.sweep(runner, observer).map(drop)?,
@@ -169,6 +172,7 @@ impl Hooi {
             krylov_steps: 8,
             long: None,
             gained: None,
+            overshoot: 0.0,
         }
     }
 
@@ -212,6 +216,9 @@ impl Hooi {
             let to_come = gain.squares * rate / (1.0 - rate);
             let noise = total * (16.0 * f64::EPSILON).max(16.0 * T::EPSILON * T::EPSILON);
             let converged = gain.squares <= noise || (to_come <= 2.0 * tolerance * left.max(T::EPSILON * total));
+            if gain.squares > 0.5 * previous {
+                self.overshoot = 0.5 + 0.35 * self.overshoot;
+            }
             previous = gain.squares;
             Ok(Step { error: if left > 0.0 { (left / total).sqrt() } else { 0.0 }, converged })
         })
@@ -305,7 +312,14 @@ impl Hooi {
         let old = self.model.factors[mode].take().filter(|_| !self.sketched[mode]);
         self.sketched[mode] = false;
         let before = old.as_ref().map_or(0.0, |old| norm(&multiply(&old.t(), &unfolding)).powi(2));
-        let (basis, weakest) = leading_basis(&unfolding, rank, old, self.krylov_steps, &mut self.random)?;
+        let (mut basis, weakest) = leading_basis(&unfolding, rank, old.clone(), self.krylov_steps, &mut self.random)?;
+        if let Some(old) = old.filter(|_| self.overshoot > 0.0) {
+            let moved = &basis - multiply(&old, &multiply(&old.t(), &basis));
+            let further = orthonormalize(&(moved * self.overshoot + &basis))?;
+            if norm(&multiply(&further.t(), &unfolding)).powi(2) > before {
+                basis = further;
+            }
+        }
         self.model.core = times(reduced.view(), basis.t(), mode);
         self.model.factors[mode] = Some(basis);
         let after = norm(&self.model.core).powi(2);
@@ -343,7 +357,7 @@ fn leading_basis(
         let projected = multiply(&span.t(), matrix);
         let best = left_singular(&projected, rank)?;
         (basis, coordinates) = (multiply(&span, &best.vectors), multiply(&best.vectors.t(), &projected));
-        let before = std::mem::replace(&mut captured, best.values.powi(2).sum());
+        let before = std::mem::replace(&mut captured, best.values.pow2().sum());
         weakest = best.values[rank - 1];
         if total - captured < 0.1 * weakest * weakest
             || captured - before <= 0.01 * (captured - at_start).min(total - captured)

@@ -1,13 +1,13 @@
 //! The higher-order singular value decomposition.
 
 use ndarray::{Array2, ArrayD};
-use polyad_linalg::{Real, cast, multiply};
+use polyad_linalg::{Real, Spectrum, cast, multiply};
 use serde::{Deserialize, Serialize};
 
 use super::finish::Solved;
 use super::hooi::Hooi;
 use super::search::{Search, settle};
-use super::spectrum::{Keep, mode_basis};
+use super::spectrum::{Accuracy, Keep, mode_spectrum};
 use crate::decompose::Fit;
 use crate::decompose::passes::{project, residual};
 use crate::decompose::rank::{Rank, Ranks, clamped, truncating};
@@ -98,7 +98,7 @@ impl Goal {
         let Self::Budget(budget) = self else { return Ok((model, discarded)) };
         let modes = model.factored_modes();
         for (done, &mode) in modes.iter().enumerate() {
-            let squares = model.align(mode, usize::MAX)?.values.powi(2);
+            let squares = model.align(mode, usize::MAX)?.values.pow2();
             let (rank, lost) =
                 Keep::AllBut((budget - discarded).max(0.0) / (modes.len() - done) as f64).split(&squares);
             model.align(mode, rank)?;
@@ -122,7 +122,8 @@ fn classical<T: Real>(runner: &mut Runner<T>, goal: &Goal, observer: &mut dyn Ob
     let mut factors = vec![None; shape.len()];
     for (mode, factor) in factors.iter_mut().enumerate() {
         if let Some(keep) = goal.keep(mode, shape, discarded) {
-            let (basis, lost) = mode_basis(runner, mode, keep, observer)?;
+            let (Spectrum { vectors: basis, .. }, lost) =
+                mode_spectrum(runner, mode, keep, Accuracy::Rounding, observer)?;
             (*factor, discarded) = (Some(basis), discarded + lost);
         }
         observer.progress(Progress { stage: "fitting", done: mode + 1, total: Some(shape.len()) });
@@ -142,7 +143,8 @@ pub fn sequential<T: Real>(
     for (mode, factor) in factors.iter_mut().enumerate() {
         let Some(keep) = goal.keep(mode, shape, discarded) else { continue };
         let mut cut = |runner: &mut Runner<T>| -> Result<_> {
-            let (basis, lost) = mode_basis(runner, mode, keep, observer)?;
+            let (Spectrum { vectors: basis, .. }, lost) =
+                mode_spectrum(runner, mode, keep, Accuracy::Rounding, observer)?;
             let smaller = project(runner, |other| (other == mode).then_some(&basis), observer)?;
             (*factor, discarded) = (Some(basis), discarded + lost);
             Ok(smaller)

@@ -9,7 +9,7 @@ use super::finish::Solved;
 use super::penalty::L1Variant;
 use super::search::{Search, settle};
 use crate::decompose::Fit;
-use crate::decompose::rank::{Rank, Ranks};
+use crate::decompose::rank::{Rank, Ranks, unknowns};
 use crate::error::ensure;
 use crate::solve::{Observer, Report, Stopping};
 use crate::tensor::product::times_each;
@@ -95,7 +95,8 @@ pub fn svd_l1<'a, T: Real>(
 /// The thesis's robust HOSVD: each factor comes from [`svd_l1`] on one unfolding.
 ///
 /// Luu (2013), §4.2.3, except that the core is taken from the mean of the recovered tensors and not from the
-/// raw data, which would put the damage back. A robust [`tucker`](crate::decompose::tucker()) fits the modes jointly; it is
+/// raw data, which would put the damage back. A mode whose unfolding has under two values for each unknown takes its
+/// factor from that mean; if all have, they are fitted jointly. A robust [`tucker`](crate::decompose::tucker()) fits the modes jointly; it is
 /// faster and survives more damage.
 ///
 /// # Errors
@@ -109,11 +110,10 @@ pub fn hosvd_l1<'a, T: Real>(
     let mut notes = Report::default();
     let ranks = options.ranks(data, &mut notes, observer)?;
     let (shape, order) = (data.shape(), ranks.len());
-    // An unfolding of full rank fits every outlier, so only modes that are really cut are asked.
-    let entries: usize = shape.iter().product();
-    let cuts = |mode: &usize| ranks[*mode].is_some_and(|rank| rank < shape[*mode].min(entries / shape[*mode]));
+    // An unfolding with few values for each unknown fits its outliers too, and goes wild in the holes.
     let alone = |mode: usize| (0..order).map(|other| ranks[other].filter(|_| other == mode)).collect();
-    let problems: Vec<Ranks> = (0..order).filter(cuts).map(alone).collect();
+    let problems: Vec<Ranks> =
+        (0..order).map(alone).filter(|own: &Ranks| 2 * unknowns(own, shape) <= data.count()).collect();
     let problems = if problems.is_empty() { vec![ranks.clone()] } else { problems };
 
     let (mut recovered, mut report) = (Vec::new(), Report::default());

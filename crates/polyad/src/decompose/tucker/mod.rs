@@ -6,6 +6,7 @@ mod finish;
 mod hooi;
 mod hosvd;
 mod l1;
+mod lanczos;
 mod penalty;
 pub mod search;
 mod spectrum;
@@ -24,7 +25,7 @@ use crate::decompose::Fit;
 use crate::decompose::rank::{Rank, Ranks, clamped, truncating};
 pub use descent::Squares;
 pub use hooi::{Against, Hooi};
-pub use spectrum::{Keep, mode_basis};
+pub use spectrum::{Accuracy, Keep, mode_spectrum};
 pub use tangent::Sweep;
 
 use crate::solve::{Observer, Report, Stopping};

@@ -1,11 +1,12 @@
 //! The leading singular vectors of one unfolding, without making the unfolding.
 
-use ndarray::{Array1, Array2, Axis, CowArray, Ix2, concatenate, s};
+use ndarray::{Array1, Array2, ArrayRef2, Axis, CowArray, Ix2, concatenate};
 use polyad_linalg::{
     NoConvergence, Real, Spectrum, cast, eigh, gram, left_singular, multiply, orthonormalize, triangle,
 };
 use serde::{Deserialize, Serialize};
 
+use super::lanczos::Lanczos;
 use crate::Result;
 use crate::decompose::passes::matrix;
 use crate::solve::Observer;
@@ -19,6 +20,16 @@ pub enum Keep {
     Rank(usize),
     /// As few vectors as leave out at most this sum of squares.
     AllBut(f64),
+}
+
+/// How well singular vectors are wanted.
+#[derive(Clone, Copy)]
+pub enum Accuracy {
+    Rounding,
+    /// To 1e-5 of the sum of squares that they hold, where that is quicker.
+    Enough {
+        seed: u64,
+    },
 }
 
 /// An unfolding, or its transpose if that has fewer rows.
@@ -63,6 +74,34 @@ impl<T: Real> Pass<T> for Gram {
         let products =
             self.side.with_block(block, |rows| if self.in_double { gram(&cast(&rows)) } else { cast(&gram(&rows)) });
         Patch::new(block, products.into_dyn(), |_| None)
+    }
+}
+
+/// Some rows times that Gram matrix.
+#[derive(Serialize, Deserialize)]
+struct Power {
+    side: ShortSide,
+    in_double: bool,
+    rows: Array2<f64>,
+}
+
+impl Power {
+    fn of<U: Real>(&self, block: &ArrayRef2<U>) -> Array2<f64> {
+        cast(&multiply(&multiply(&cast(&self.rows), block), &block.t()))
+    }
+}
+
+impl<T: Real> Pass<T> for Power {
+    type Summary = Patch<f64>;
+
+    fn cut(&self) -> Cut {
+        self.side.cut()
+    }
+
+    fn map(&self, block: &Block<T>, _: &mut State<T>) -> Patch<f64> {
+        let product =
+            self.side.with_block(block, |own| if self.in_double { self.of::<f64>(&cast(&own)) } else { self.of(&own) });
+        Patch::new(block, product.into_dyn(), |_| None)
     }
 }
 
@@ -129,7 +168,7 @@ impl Keep {
     }
 
     /// Whether a Gram matrix of precision `epsilon` resolves all that this choice depends on.
-    fn is_resolved(self, squares: &Array1<f64>, epsilon: f64) -> bool {
+    pub fn is_resolved(self, squares: &Array1<f64>, epsilon: f64) -> bool {
         let smallest = match self {
             Self::Rank(_) => squares[self.split(squares).0 - 1],
             Self::AllBut(budget) => budget,
@@ -138,40 +177,89 @@ impl Keep {
     }
 }
 
-/// The leading left singular vectors of the unfolding along `mode`, and the sum of the squared singular values left out.
-///
-/// Takes the cheapest route that keeps enough digits: a Gram matrix in the data's precision, then one in
-/// double precision, then QR.
-pub fn mode_basis<T: Real>(
+/// Whether to work in double precision, and the rounding: first in the data's own, and then finer if there is any.
+fn precisions<T: Real>() -> impl Iterator<Item = (bool, f64)> {
+    [(false, T::EPSILON), (true, f64::EPSILON)].into_iter().take(8 / size_of::<T>())
+}
+
+/// The first `count` squared singular values and their vectors on the short side, if they are few of many and settle soon.
+fn few_squares<T: Real>(
+    runner: &mut Runner<T>,
+    side: ShortSide,
+    count: usize,
+    accuracy: Accuracy,
+    observer: &mut dyn Observer,
+) -> Result<Option<Spectrum>> {
+    let (own, total) = (runner.shape()[side.mode], runner.norm().powi(2));
+    let (size, long) = (own.min(runner.data.entries() / own), own.max(runner.data.entries() / own));
+    let cheap = long <= 500 || size <= 1000 && long >= 10 * size;
+    let (most, tolerance, seed) = match accuracy {
+        Accuracy::Rounding if size.saturating_sub(256) / 12 > count => (size / 4, 0.0, 0),
+        Accuracy::Enough { seed } if !cheap && size.saturating_sub(124) / 5 > count => (size, 1e-4, seed),
+        _ => return Ok(None),
+    };
+    for (in_double, epsilon) in precisions::<T>() {
+        let times = |rows: &Array2<f64>, observer: &mut dyn Observer| {
+            Ok(matrix(runner.run(&Power { side, in_double, rows: rows.clone() }, observer)?))
+        };
+        let Some(squares) = Lanczos { size, total, count, most, tolerance, epsilon, seed }.run(times, observer)? else {
+            break;
+        };
+        let least = if tolerance > 0.0 { 100.0 * epsilon } else { epsilon.sqrt() };
+        if squares.values[count - 1] > least * squares.values[0] {
+            return Ok(Some(squares));
+        }
+    }
+    Ok(None)
+}
+
+/// All squared singular values, by the cheapest route that keeps enough digits: a Gram matrix in the data's
+/// precision, then one in double precision, then QR.
+fn all_squares<T: Real>(
+    runner: &mut Runner<T>,
+    side: ShortSide,
+    keep: Keep,
+    observer: &mut dyn Observer,
+) -> Result<Spectrum> {
+    for (in_double, epsilon) in precisions::<T>() {
+        let squares = eigh(&matrix(runner.run(&Gram { side, in_double }, observer)?))?;
+        if keep.is_resolved(&squares.values, epsilon) {
+            return Ok(squares);
+        }
+    }
+    let Spectrum { values, vectors } = left_singular(&runner.run(&Triangle(side), observer)?.0?.t(), usize::MAX)?;
+    Ok(Spectrum { values: values.pow2(), vectors })
+}
+
+/// The leading singular values and left vectors of the unfolding along `mode`, and the sum of the squares left out.
+pub fn mode_spectrum<T: Real>(
     runner: &mut Runner<T>,
     mode: usize,
     keep: Keep,
+    accuracy: Accuracy,
     observer: &mut dyn Observer,
-) -> Result<(Array2<f64>, f64)> {
+) -> Result<(Spectrum, f64)> {
     let shape = runner.shape();
-    let side =
-        ShortSide { mode, order: shape.len(), transposed: shape[mode] > shape.iter().product::<usize>() / shape[mode] };
-    let mut squares = eigh(&matrix(runner.run(&Gram { side, in_double: false }, observer)?))?;
-    if !keep.is_resolved(&squares.values, T::EPSILON) {
-        if T::EPSILON > f64::EPSILON {
-            squares = eigh(&matrix(runner.run(&Gram { side, in_double: true }, observer)?))?;
+    let side = ShortSide { mode, order: shape.len(), transposed: shape[mode] > runner.data.entries() / shape[mode] };
+    let few = if let Keep::Rank(count) = keep { few_squares(runner, side, count, accuracy, observer)? } else { None };
+    let (Spectrum { values, mut vectors }, discarded) = match few {
+        Some(squares) => {
+            let discarded = (runner.norm().powi(2) - squares.values.sum()).max(0.0);
+            (squares, discarded)
         }
-        if !keep.is_resolved(&squares.values, f64::EPSILON) {
-            let triangle = runner.run(&Triangle(side), observer)?.0?;
-            let Spectrum { values, vectors } = left_singular(&triangle.t(), usize::MAX)?;
-            squares = Spectrum { values: values.powi(2), vectors };
+        None => {
+            let squares = all_squares(runner, side, keep, observer)?;
+            let (rank, discarded) = keep.split(&squares.values);
+            (squares.leading(rank), discarded)
         }
+    };
+    if side.transposed {
+        vectors = orthonormalize(&matrix(runner.run(&Apply { side, vectors: cast(&vectors) }, observer)?))?;
     }
-    let (rank, discarded) = keep.split(&squares.values);
-    let vectors = squares.vectors.slice(s![.., ..rank]);
-    if !side.transposed {
-        return Ok((vectors.to_owned(), discarded));
-    }
-    let scaled = matrix(runner.run(&Apply { side, vectors: cast(&vectors) }, observer)?);
-    Ok((orthonormalize(&scaled)?, discarded))
+    Ok((Spectrum { values: values.mapv(|square| square.max(0.0).sqrt()), vectors }, discarded))
 }
 
-/// The same for data whose many holes read as zero.
+/// Those vectors for data whose many holes read as zero.
 ///
 /// Two entries are both observed far more seldom than one is, which leaves the diagonal much too large. Scaled
 /// back, it no longer draws the vectors towards single slices (Lounici 2014).
