@@ -166,10 +166,12 @@ def coding(ours, peer=None):
     return feature
 
 
-def holes(s):
+def holes(s, method=None):
     x = s.picture(0.015)
     missing = s.rng.random(x.shape[:2]) < 0.3
-    return calls(pa.inpaint, x, missing, skimage=partial(restoration.inpaint_biharmonic, channel_axis=2))
+    return calls(
+        partial(pa.inpaint, method=method), x, missing, skimage=partial(restoration.inpaint_biharmonic, channel_axis=2)
+    )
 
 
 def likeness(ours, theirs):
@@ -287,6 +289,7 @@ FEATURES = {
     "CSMA": lambda s: fitted(pa.CSMA(), svm.SVC(), *s.classes(9, 1, share=0.05)),
     "CSMA predict": lambda s: used("predict", pa.CSMA(), svm.SVC(), *s.classes(9, 1, share=0.05)),
     "inpaint": holes,
+    "inpaint, smooth": partial(holes, method="smooth"),
     "background": moving,
     "psnr": likeness(pa.psnr, metrics.peak_signal_noise_ratio),
     "ssim": likeness(pa.ssim, partial(metrics.structural_similarity, channel_axis=2)),

@@ -167,3 +167,17 @@ def test_labels_of_another_number_are_refused(tmp_path):
         in polyad("fit", "x.npy", "--labels", "y.csv", "-o", "m", cwd=tmp_path, status=1).stderr
     )
     assert "--labels" in polyad("fit", "x.npy", "-o", "m", cwd=tmp_path, status=1).stderr
+
+
+@pytest.mark.parametrize("method", ["scfa", "csma", "lda"])
+def test_the_features_of_a_table_are_found_by_name(tmp_path, method):
+    x, y = subspaces(10)
+    table, model = pd.DataFrame(x).add_prefix("f"), tmp_path / "model.safetensors"
+    table.assign(kind=[f"k{own}" for own in y]).to_csv(tmp_path / "gallery.csv", index=False)
+    polyad("fit", tmp_path / "gallery.csv", "--method", method, "-o", model)
+    table.iloc[:, ::-1].to_csv(tmp_path / "turned.csv", index=False)
+    assert len({polyad("predict", model, tmp_path / name).stdout for name in ("gallery.csv", "turned.csv")}) == 1
+    table.rename(columns={"f3": "other"}).to_csv(tmp_path / "other.csv", index=False)
+    assert "needs the feature f3" in polyad("predict", model, tmp_path / "other.csv", status=1).stderr
+    with pytest.raises(ValueError, match="same order"):
+        pa.load(model).predict(table.iloc[:, ::-1])

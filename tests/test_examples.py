@@ -19,5 +19,3 @@ def test_recovery_stops_at_the_phase_transition(tmp_path):
     assert example["recovered"](pa.basis_pursuit, 50, 12) > 0.9 > 0.1 > example["recovered"](pa.basis_pursuit, 50, 28)
     example["main"](tmp_path / "out.png")
     assert (tmp_path / "out.png").stat().st_size > 10_000
-
-

@@ -66,3 +66,9 @@ def test_two_shapes_meet_as_scipys_do(seed):
     other = 3 * shape @ np.linalg.qr(rng.standard_normal([shape.shape[1]] * 2))[0] + 0.1 * rng.random(shape.shape)
     a, b = pa.procrustes([shape, other], reflect=True).shapes
     assert error(b, a) ** 2 == pytest.approx(procrustes(shape, other)[2], rel=0.01)
+
+
+def test_cp_with_holes_uses_every_component_that_it_is_given(seed):
+    x = damaged(cp_tensor((9, 9, 6), 4, seed, positive=True), noise=0.5, missing=0.3, seed=seed)[0]
+    weights = pa.cp(x, 4).weights
+    assert weights[-1] > 0.01 * weights[0]

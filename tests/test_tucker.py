@@ -165,7 +165,7 @@ def test_reaching_the_ceiling_is_a_warning():
 
 def test_hosvd_l1_leaves_out_an_unfolding_that_its_values_cannot_fix():
     truth = cp_tensor((80, 80, 3), 2, positive=True)
-    assert error(pa.hosvd_l1(damaged(truth, missing=0.8)[0], 2).to_tensor(), truth) < 0.01
+    assert error(pa.hosvd_l1(damaged(truth, missing=0.7)[0], 2).to_tensor(), truth) < 1e-5
 
 
 @pytest.mark.parametrize(("dtype", "weakest"), [("f8", 0.1), ("f8", 1e-6), ("f4", 0.1), ("f4", 1e-3)])

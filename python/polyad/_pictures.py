@@ -92,6 +92,4 @@ def ssim(truth: ArrayLike, estimate: ArrayLike, data_range: float | None = None)
 
 def f_measure(truth: ArrayLike, found: ArrayLike, *, mask: ArrayLike | None = None) -> float:
     """The harmonic mean of the precision and the recall of a mask, where ``mask`` is true if it is given."""
-    return _core.f_measure(
-        flags(truth), flags(found), None if mask is None else flags(mask)
-    )
+    return _core.f_measure(flags(truth), flags(found), None if mask is None else flags(mask))

@@ -27,7 +27,9 @@ class Recognizer(ClassifierMixin, Estimator):  # type: ignore[misc]
         """Learn the factors. ``mask`` is true where a value of ``x`` is observed."""
         samples = self._samples(x, mask, fitting=True)
         labels, factors = Labels.encode(y)
-        model = _core.fit_recognizer(to_json(self._method(labels.names)), to_json(factors), *samples)
+        columns = {"columns": getattr(self, "feature_names_in_", [])}
+        method = {kind: options | columns for kind, options in self._method(labels.names).items()}
+        model = _core.fit_recognizer(to_json(method), to_json(factors), *samples)
         self._labels = labels
         return self._fitted(model)
 
@@ -35,6 +37,8 @@ class Recognizer(ClassifierMixin, Estimator):  # type: ignore[misc]
         super()._adopt(model)
         if not hasattr(self, "_labels"):
             self._labels = Labels.stored(self._description["factors"])
+        if columns := next(iter(self._description["method"].values()))["columns"]:
+            self.feature_names_in_ = np.array(columns, object)
         self.factors_, self.levels_, self.classes_ = self._labels.names, self._labels.levels, self._labels.levels[0]
 
     def _name(self, x: ArrayLike, mask: ArrayLike | None) -> list[tuple[list[int], Floats]]:

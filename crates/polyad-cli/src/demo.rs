@@ -107,6 +107,7 @@ pub fn run(Arguments { folder, report }: &Arguments, seed: u64, console: &mut Co
 
     let gallery = Source { input: gallery, pattern: Some(PATTERN.parse()?), ..Source::default() }.read(
         Conform::default(),
+        &[],
         Some(&model_path),
         console,
     )?;

@@ -71,9 +71,9 @@ pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()
     report.check(roc)?;
     let enrolled = enrol.iter().map(|division| Division { enrolled: true, ..division.clone() });
     let protocol = Protocol { divisions: hold_out.iter().cloned().chain(enrolled).collect(), repeats: *repeats, seed };
-    let gallery = source.read(options.conform(), roc.as_deref(), console)?;
+    let gallery = source.read(options.conform(), &[], roc.as_deref(), console)?;
     let (factors, splits) = (&gallery.factors, protocol.splits(&gallery.factors)?);
-    let methods = methods.iter().map(|name| options.method(name, factors, seed)).collect::<Result<Vec<_>>>()?;
+    let methods = methods.iter().map(|name| options.method(name, &gallery, seed)).collect::<Result<Vec<_>>>()?;
     let outcomes = with_values!(&gallery.samples, |samples| evaluate(
         &Observed::new(samples.view())?,
         factors,

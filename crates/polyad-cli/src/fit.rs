@@ -43,8 +43,8 @@ pub fn run(
     console: &mut Console,
 ) -> Result<()> {
     report.check([output])?;
-    let gallery = source.read(options.conform(), Some(output), console)?;
-    let model = fit_and_save(&gallery, &options.method(method, &gallery.factors, seed)?, output, console)?;
+    let gallery = source.read(options.conform(), &[], Some(output), console)?;
+    let model = fit_and_save(&gallery, &options.method(method, &gallery, seed)?, output, console)?;
     let description = describe::recognizer(&model);
     report.write(&format!("Model of {}", source.input.display()), &description, console, |console| {
         match &gallery.samples {

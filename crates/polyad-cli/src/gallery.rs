@@ -36,11 +36,19 @@ pub struct Gallery {
     pub factors: Vec<Factor>,
     /// The file of each sample, if they are pictures.
     pub paths: Vec<PathBuf>,
+    /// The name of each feature, if they are from a table that has them.
+    pub columns: Vec<String>,
 }
 
 impl Source {
-    /// Reads the samples, once it is clear that `output` is none of their files.
-    pub fn read(&self, conform: Conform, output: Option<&Path>, console: &mut Console) -> Result<Gallery> {
+    /// Reads the samples, once it is clear that `output` is none of their files. A table must have the features `wanted`.
+    pub fn read(
+        &self,
+        conform: Conform,
+        wanted: &[String],
+        output: Option<&Path>,
+        console: &mut Console,
+    ) -> Result<Gallery> {
         let Self { input, pattern, labels, factors: names, reading } = self;
         output
             .iter()
@@ -65,17 +73,19 @@ impl Source {
                 samples: AnyArray::F32(read_pictures(&listing.paths, conform, console)?),
                 factors,
                 paths: listing.paths,
+                columns: Vec::new(),
             });
         }
         if pattern.is_some() || conform.resize {
             return Err(in_file(input, "is not a folder, so --pattern and --resize do not apply"));
         }
-        let (samples, own) = if is_table(input) {
+        let (samples, own, columns) = if is_table(input) {
             let modes = if labels.is_none() { names.clone() } else { Vec::new() };
-            let table = read_samples(input, &ReadOptions { modes, ..reading.options() }, &[])?;
-            (AnyArray::F64(table.features.into_dyn()), table.factors)
+            let mut table = read_samples(input, &ReadOptions { modes, ..reading.options() }, &[])?;
+            let (factors, columns) = (std::mem::take(&mut table.factors), table.columns.clone());
+            (AnyArray::F64(table.matched(wanted)?.into_dyn()), factors, columns)
         } else {
-            (read_data(input, &reading.options())?.values, Vec::new())
+            (read_data(input, &reading.options())?.values, Vec::new(), Vec::new())
         };
         let count = samples.shape().first().copied().unwrap_or_default();
         let of_key = |file: &Path, name: &String| -> Result<Vec<Factor>> {
@@ -99,7 +109,7 @@ impl Source {
                 "has no labels of its own; name them with --factors, or give a file of them with --labels",
             ));
         }
-        Ok(Gallery { samples, factors, paths: Vec::new() })
+        Ok(Gallery { samples, factors, paths: Vec::new(), columns })
     }
 }
 

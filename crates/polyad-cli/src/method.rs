@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::choice;
-use crate::gallery::size;
+use crate::gallery::{Gallery, size};
 
 /// Each field has the name of the library's option that it sets.
 #[derive(clap::Args, Serialize)]
@@ -148,11 +148,12 @@ impl Options {
     }
 
     /// The method of this name, with those of the options that it has.
-    pub fn method(&self, name: &str, factors: &[Factor], seed: u64) -> Result<Recognition> {
+    pub fn method(&self, name: &str, gallery: &Gallery, seed: u64) -> Result<Recognition> {
         let mut method = json!(Recognition::named(name)?);
         let others = [
-            ("rank", json!(ranks(&self.rank, factors)?)),
+            ("rank", json!(ranks(&self.rank, &gallery.factors)?)),
             ("seed", json!(seed)),
+            ("columns", json!(gallery.columns)),
             ("resize", json!(self.resize.is_some())),
         ];
         for (name, value) in self.given().chain(others.map(|(name, value)| (name.to_owned(), value))) {

@@ -68,7 +68,7 @@ fn of_samples(model: &Recognizer, file: &Path, arguments: &Arguments, console: &
     let (options, factors) =
         (arguments.reading.options(), model.factors().iter().map(|factor| factor.name.as_str()).collect::<Vec<_>>());
     let samples = if is_table(file) {
-        AnyArray::F64(read_samples(file, &options, &factors)?.features.into_dyn())
+        AnyArray::F64(read_samples(file, &options, &factors)?.matched(model.columns())?.into_dyn())
     } else {
         read_data(file, &options)?.values
     };

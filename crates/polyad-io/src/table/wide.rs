@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use ndarray::{Array2, ArrayD};
-use polyad::Result;
+use foldhash::{HashMap, HashSet};
+use ndarray::{Array2, ArrayD, Axis};
 use polyad::label::{Factor, Label, Mode};
+use polyad::{Error, Result};
 
 use super::Table;
 use super::numbers::{Decimal, Numbers, is_word};
@@ -96,6 +97,29 @@ pub struct Samples {
     pub features: Array2<f64>,
     /// The columns of labels.
     pub factors: Vec<Factor>,
+    /// The name of each feature; none unless the table gives each its own.
+    pub columns: Vec<String>,
+}
+
+impl Samples {
+    /// The features that have these names, in their order. If either side has no names, all, as they stand.
+    ///
+    /// # Errors
+    /// If one is absent.
+    pub fn matched(self, wanted: &[String]) -> Result<Array2<f64>> {
+        if wanted.is_empty() || self.columns.is_empty() {
+            return Ok(self.features);
+        }
+        let places: HashMap<String, usize> = self.columns.iter().map(|name| name.to_lowercase()).zip(0..).collect();
+        let place = |name: &String| {
+            places.get(&name.to_lowercase()).copied().ok_or_else(|| {
+                Error::Invalid(format!(
+                    "the model needs the feature {name}, and the table has no such column of numbers"
+                ))
+            })
+        };
+        Ok(self.features.select(Axis(1), &wanted.iter().map(place).collect::<Result<Vec<_>>>()?))
+    }
 }
 
 /// Reads a table of features. The factors are the columns that `options.modes` names or, if it names none, those of words
@@ -110,7 +134,7 @@ pub fn read_samples(path: &Path, options: &ReadOptions, ignored: &[&str]) -> Res
     let ignored: Vec<usize> = ignored.iter().filter_map(|name| sheet.column(name).ok()).collect();
     let others = (0..sheet.width())
         .filter(|own| !named.contains(own) && (ignored.contains(own) || labels_rows(&sheet, *own, options)));
-    let Wide { matrix, labels, .. } = matrix(&sheet, named.iter().copied().chain(others).collect(), options)?;
+    let Wide { matrix, labels, values, .. } = matrix(&sheet, named.iter().copied().chain(others).collect(), options)?;
     let mut factors = Vec::new();
     for (column, cells) in labels.into_iter().filter(|(column, _)| !ignored.contains(column)) {
         let (gap, factor) = (cells.iter().position(String::is_empty), Factor::new(&sheet.name(column), cells));
@@ -123,5 +147,11 @@ pub fn read_samples(path: &Path, options: &ReadOptions, ignored: &[&str]) -> Res
             factors.push(factor);
         }
     }
-    Ok(Samples { features: matrix, factors })
+    let mut columns: Vec<String> = values.iter().map(|&column| sheet.name(column)).collect();
+    let distinct: HashSet<String> = columns.iter().map(|name| name.to_lowercase()).collect();
+    if sheet.header.is_none() || distinct.len() < columns.len() || values.iter().any(|&column| sheet.is_unnamed(column))
+    {
+        columns.clear();
+    }
+    Ok(Samples { features: matrix, factors, columns })
 }

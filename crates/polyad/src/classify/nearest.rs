@@ -25,6 +25,9 @@ pub struct NearestOptions {
     /// Records that the pictures were stretched to their size, so that a reader of files stretches probes too.
     #[serde(default)]
     pub resize: bool,
+    /// The name of each feature, if they have any. A table of probes is matched to them.
+    #[serde(default)]
+    pub columns: Vec<String>,
 }
 
 /// A linear model, and the gallery's codes in it at unit length.

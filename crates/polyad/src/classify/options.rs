@@ -17,6 +17,9 @@ pub struct ClassifierOptions {
     /// Records that the pictures were stretched to their size, so that a reader of files stretches probes too.
     #[serde(default)]
     pub resize: bool,
+    /// The name of each feature, if they have any. A table of probes is matched to them.
+    #[serde(default)]
+    pub columns: Vec<String>,
     /// Seeds the folds and the dictionaries.
     #[serde(default)]
     pub seed: u64,
@@ -24,7 +27,7 @@ pub struct ClassifierOptions {
 
 impl From<ClassifierMethod> for ClassifierOptions {
     fn from(method: ClassifierMethod) -> Self {
-        Self { method, front_end: None, resize: false, seed: 0 }
+        Self { method, front_end: None, resize: false, columns: Vec::new(), seed: 0 }
     }
 }
 

@@ -137,6 +137,15 @@ impl Recognizer {
         }
     }
 
+    /// The name of each feature; none if they had none.
+    pub fn columns(&self) -> &[String] {
+        match self {
+            Self::Multifactor(model) => &model.options().columns,
+            Self::Nearest(model) => &model.options().columns,
+            Self::Classifier(model) => &model.options().columns,
+        }
+    }
+
     /// What the caller should know of the fit.
     pub fn warnings(&self) -> Vec<Warning> {
         match self {

@@ -89,6 +89,8 @@ pub struct MultifactorOptions {
     pub robust: Option<bool>,
     /// Records that the pictures were stretched to their size, so that a reader of files stretches probes too.
     pub resize: bool,
+    /// The name of each feature, if they have any. A table of probes is matched to them.
+    pub columns: Vec<String>,
     /// Seeds the sketch, the low-rank fit, ICA and the folds.
     pub seed: u64,
 }

@@ -190,7 +190,7 @@ impl<'a, T: Real> Solver<'a, T> {
 }
 
 /// The factors with no component smaller than `least`. A ridge or a constraint can drive one to zero, where it would stay.
-fn revived(factors: Factors, least: f64) -> Factors {
+pub fn revived(factors: Factors, least: f64) -> Factors {
     let mut model = Cp::normalized(factors);
     model.weights.mapv_inplace(|weight| weight.max(least));
     for mut column in model.factors.iter_mut().flat_map(|factor| factor.columns_mut()) {

@@ -6,7 +6,7 @@
 use polyad_linalg::{Real, left_singular, multiply, ordered, threads};
 use rand::{RngExt, SeedableRng};
 
-use super::descend::{Candidate, Solver};
+use super::descend::{Candidate, Solver, revived};
 use crate::decompose::rank::{Ranks, clamped, truncating, unknowns};
 use crate::decompose::tucker::{self, Hooi};
 use crate::solve::random::Random;
@@ -70,8 +70,11 @@ pub fn best_start<T: Real>(
         solver.descend(&mut candidate, &roughly(), observer)?;
         candidates.push(candidate);
     }
-    solver.shrinkage = 0.0;
-    Ok(lowest(candidates))
+    let mut best = lowest(candidates);
+    if std::mem::take(&mut solver.shrinkage) > 0.0 {
+        best.factors = revived(best.factors, 1e-3 * best.loss * solver.typical * (solver.data().count() as f64).sqrt());
+    }
+    Ok(best)
 }
 
 /// The best CP of a Tucker core of the data, if such a core is small enough to be worth it.
