@@ -14,7 +14,7 @@ NAMES = ("facade", "house", "peppers", "baboon")
 def biharmonic(x, missing):
     planes = zip(x.transpose(2, 0, 1), np.moveaxis(missing, 2, 0), strict=True) if missing.ndim == 3 else None
     if planes:
-        return 255 * np.dstack([inpaint_biharmonic(plane, holes) for plane, holes in planes])
+        return 255 * np.dstack([inpaint_biharmonic(plane.copy(), holes.copy()) for plane, holes in planes])
     return 255 * inpaint_biharmonic(x, missing, channel_axis=2)
 
 

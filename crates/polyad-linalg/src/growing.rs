@@ -13,6 +13,9 @@ pub struct GrowingCholesky {
     /// One over each diagonal entry.
     gains: Vec<f64>,
     scratch: Vec<Run>,
+    /// L⁻¹b for the last b, and the rows for which that still holds.
+    halfway: Vec<Run>,
+    known: usize,
 }
 
 #[inline(always)]
@@ -22,10 +25,20 @@ fn pad(values: &[f64], runs: &mut Vec<Run>) {
     runs.as_flattened_mut()[..values.len()].copy_from_slice(values);
 }
 
+#[inline(always)]
+fn dot(a: &[Run], b: &[Run]) -> f64 {
+    let mut sums = [0.0; LANES];
+    for (a, b) in a.iter().zip(b) {
+        sums = array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
+    }
+    ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]))
+}
+
 impl GrowingCholesky {
     /// Leaves no row.
     pub fn clear(&mut self) {
         self.gains.clear();
+        self.known = 0;
     }
 
     /// Solves Ly = b. Within a run the new values are carried in registers, since a wide load would stall on them.
@@ -33,18 +46,19 @@ impl GrowingCholesky {
     fn forward(&self, values: &mut [Run]) {
         for (run, (rows, gains)) in self.rows.chunks(LANES).zip(self.gains.chunks(LANES)).enumerate() {
             let mut own = values[run];
-            for (lane, (row, gain)) in rows.iter().zip(gains).enumerate() {
-                let mut sums = [0.0; LANES];
-                for (row, known) in row.iter().zip(&values[..run]) {
-                    sums = array::from_fn(|k| sums[k] + row[k] * known[k]);
-                }
-                let mut rest = own[lane]
-                    - (((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7])));
-                for earlier in 0..lane {
-                    rest -= row[run][earlier] * own[earlier];
-                }
-                own[lane] = rest * gain;
+            // Written out, the short loops have fixed lengths and no branch to mispredict.
+            macro_rules! each {
+                ($($lane:literal)*) => {$(
+                    if let (Some(row), Some(gain)) = (rows.get($lane), gains.get($lane)) {
+                        let mut rest = if run > 0 { own[$lane] - dot(row, &values[..run]) } else { own[$lane] };
+                        for earlier in 0..LANES.min($lane) {
+                            rest -= row[run][earlier] * own[earlier];
+                        }
+                        own[$lane] = rest * gain;
+                    }
+                )*};
             }
+            each!(0 1 2 3 4 5 6 7);
             values[run] = own;
         }
     }
@@ -61,15 +75,28 @@ impl GrowingCholesky {
         values.as_flattened_mut().iter_mut().zip(&self.gains).for_each(|(value, gain)| *value *= gain);
     }
 
-    /// Replaces b by the solution of Ax = b.
+    /// Replaces b by the solution of Ax = b. If `as_before`, b is what it was last time in the rows that were there.
     ///
     /// # Panics
     /// If b is not as long as A.
     #[inline(always)]
-    pub fn solve(&mut self, values: &mut [f64]) {
-        let mut runs = std::mem::take(&mut self.scratch);
-        pad(values, &mut runs);
-        self.forward(&mut runs);
+    pub fn solve(&mut self, values: &mut [f64], as_before: bool) {
+        let (mut runs, mut halfway) = (std::mem::take(&mut self.scratch), std::mem::take(&mut self.halfway));
+        match values.last() {
+            Some(&value) if as_before && self.known + 1 == values.len() => {
+                let (last, rest) = (self.known, value - dot(&self.rows[self.known], &halfway));
+                halfway.resize(last / LANES + 1, [0.0; LANES]);
+                let solved = rest * self.gains[last];
+                let run = &mut halfway[last / LANES];
+                *run = array::from_fn(|lane| if lane == last % LANES { solved } else { run[lane] });
+            }
+            _ => {
+                pad(values, &mut halfway);
+                self.forward(&mut halfway);
+            }
+        }
+        runs.clone_from(&halfway);
+        (self.halfway, self.known) = (halfway, values.len());
         self.backward(&mut runs);
         values.copy_from_slice(&runs.as_flattened()[..self.gains.len()]);
         self.scratch = runs;
@@ -89,7 +116,7 @@ impl GrowingCholesky {
         let mut own = std::mem::take(&mut self.rows[size]);
         pad(&row[..size], &mut own);
         self.forward(&mut own);
-        let pivot = row[size] - crate::fused::dot(own.as_flattened(), own.as_flattened());
+        let pivot = row[size] - dot(&own, &own);
         if pivot > floor {
             self.rows[size] = own;
             self.gains.push(pivot.sqrt().recip());
@@ -108,6 +135,7 @@ impl GrowingCholesky {
         let size = self.gains.len() - 1;
         self.rows[position..=size].rotate_left(1);
         self.gains.remove(position);
+        self.known = self.known.min(position);
         // Each later row now has one entry too many. `carried` is its entry in the column that is being turned away.
         let mut carried: Vec<f64> = self.rows[position..size].iter().map(|row| row.as_flattened()[position]).collect();
         for column in position..size {

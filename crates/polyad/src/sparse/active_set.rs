@@ -77,17 +77,17 @@ impl ActiveSet {
     #[inline(always)]
     pub fn solved(&mut self, right: impl Fn(usize, f64) -> f64) -> Vec<f64> {
         let mut solution = Vec::new();
-        self.solve_into(right, &mut solution);
+        self.solve_into(right, false, &mut solution);
         solution
     }
 
     #[inline(always)]
-    fn solve_into(&mut self, right: impl Fn(usize, f64) -> f64, solution: &mut Vec<f64>) {
+    fn solve_into(&mut self, right: impl Fn(usize, f64) -> f64, as_before: bool, solution: &mut Vec<f64>) {
         solution.resize(self.atoms.len(), 0.0);
         for ((out, &atom), &sign) in solution.iter_mut().zip(&self.atoms).zip(&self.signs) {
             *out = right(atom, sign);
         }
-        self.cholesky.solve(solution);
+        self.cholesky.solve(solution, as_before);
     }
 
     /// Takes an atom into use, unless those in use span it. Then it returns their mix that does.
@@ -128,13 +128,15 @@ impl ActiveSet {
         first.map(|position| (position, reach))
     }
 
-    /// Moves to the best weights for these signs. An atom whose weight reaches zero on the way leaves.
+    /// Moves to the best weights for these signs. An atom whose weight reaches zero on the way leaves. The
+    /// penalty may be `as_before`.
     #[inline(always)]
-    fn settle(&mut self, signal: &Signal<f64>, penalty: Penalty) {
+    fn settle(&mut self, signal: &Signal<f64>, penalty: Penalty, as_before: bool) {
         let mut step = std::mem::take(&mut self.scratch);
         loop {
             self.solve_into(
                 |atom, sign| signal.correlations[atom] - sign * penalty.level * penalty.costs[atom],
+                as_before,
                 &mut step,
             );
             add_scaled(&mut step, -1.0, &self.weights);
@@ -205,7 +207,7 @@ impl ActiveSet {
         vectorized(
             #[inline(always)]
             || {
-                self.settle(signal, penalty);
+                self.settle(signal, penalty, false);
                 loop {
                     let (mut listed, mut moved) = (self.shortlist(signal, penalty), false);
                     for (&atom, products) in self.atoms.iter().zip(&mut self.shortlisted) {
@@ -220,7 +222,7 @@ impl ActiveSet {
                         if self.force(signal, atom, sign) {
                             signal.geometry.products(atom, &listed.atoms, &mut self.shortlisted[self.atoms.len() - 1]);
                         }
-                        self.settle(signal, penalty);
+                        self.settle(signal, penalty, true);
                         moved |= self.atoms.last() == Some(&atom);
                     }
                     // An atom that leaves as soon as it joins was pulled only by rounding.

@@ -205,26 +205,15 @@ impl<'a, T: Real, U: Real> Job<'a, T, U> {
         observer: &mut dyn Observer,
         solve: impl Fn(&mut S, &Signal<U>, &mut Code) -> Result<()> + Sync,
     ) -> Result<Coded<T>> {
-        self.run_batches(observer, |batch, out| {
-            let mut scratch = S::default();
-            vectorized(
-                #[inline(always)]
-                || self.write(batch, out, |position, code| solve(&mut scratch, &batch.signal(position), code)),
-            )
-        })
-    }
-
-    /// Lets `solve` [`write`](Self::write) the codes of each batch, on all threads.
-    pub fn run_batches(
-        &self,
-        observer: &mut dyn Observer,
-        solve: impl Fn(&Batch<U>, ArrayViewMut2<T>) -> Result<Tally> + Sync,
-    ) -> Result<Coded<T>> {
         let (count, finished) = (self.data.shape()[0], AtomicUsize::new(0));
         let (mut codes, size) = (self.blank(), batch_size(count, self.geometry.count, self.steps));
         let batch = |(out, start): (ArrayViewMut2<T>, usize)| {
+            let (batch, mut scratch) = (self.batch(start..start + out.nrows()), S::default());
             finished.fetch_add(out.nrows(), Ordering::Relaxed);
-            solve(&self.batch(start..start + out.nrows()), out)
+            vectorized(
+                #[inline(always)]
+                || self.write(&batch, out, |position, code| solve(&mut scratch, &batch.signal(position), code)),
+            )
         };
         let mut proceed = || {
             observer.progress(Progress { stage: "coding", done: finished.load(Ordering::Relaxed), total: Some(count) });

@@ -1,12 +1,13 @@
 //! The code of least length.
 
 use ndarray::{Array2, ArrayView1, Axis};
-use polyad_linalg::{Real, Spectrum, left_singular, multiply};
+use polyad_linalg::{Real, Spectrum, cast, left_singular, multiply};
 
-use super::batch::Job;
+use super::batch::{Code, Job};
 use super::{Coded, Dictionary};
-use crate::solve::Observer;
-use crate::{Observed, Result};
+use crate::solve::{Observer, Report};
+use crate::tensor::{inner, norm};
+use crate::{Error, Observed, Result};
 
 /// Atoms × values: the transposed pseudo-inverse, without the directions that are below `rounding`.
 fn inverse(atoms: &Array2<f64>, rounding: f64) -> Result<Array2<f64>> {
@@ -29,23 +30,26 @@ pub fn minimum_norm<T: Real>(
     observer: &mut dyn Observer,
 ) -> Result<Coded<T>> {
     let job = Job::<T, f64>::new(signals, dictionary, 0)?;
-    let lengths =
-        &dictionary.lengths / dictionary.lengths.fold(f64::MIN_POSITIVE, |longest, &length| longest.max(length));
+    let longest = dictionary.lengths.fold(f64::MIN_POSITIVE, |longest, &length| longest.max(length));
+    let lengths = &dictionary.lengths / longest;
     let atoms =
         &dictionary.units::<f64>().atoms.slice(ndarray::s![..lengths.len(), ..]) * &lengths.view().insert_axis(Axis(1));
     let rounding = (16.0 * T::EPSILON).max(1e-12);
     let whole = inverse(&atoms, rounding)?;
-    job.run_batches(observer, |batch, out| {
-        let weights = multiply(&batch.signals, &whole.t());
-        let misses = multiply(&weights, &atoms) - &batch.signals;
-        job.write(batch, out, |position, code| {
-            let (signal, miss) = (batch.signal(position), misses.row(position));
-            let seen = signal.geometry.seen().map(ArrayView1::from);
-            let own = seen.map(|seen| inverse(&(&atoms * &seen), rounding)).transpose()?;
-            let own = own.map_or_else(|| weights.row(position).to_owned(), |own| own.dot(&batch.signals.row(position)));
-            code.atoms.extend(code.atoms.len()..own.len());
-            (code.weights, code.left) = ((own * &lengths).to_vec(), seen.is_none().then(|| miss.dot(&miss)));
-            Ok(())
-        })
+    if signals.is_complete() {
+        let rows = signals.rows(0..signals.shape()[0], |value| T::of(value / longest));
+        let codes = multiply(&rows, &cast(&whole.t()));
+        // The trace of the projection on the atoms' span is their rank.
+        let spanning = inner(&whole, &atoms)? + 0.5 > atoms.ncols() as f64;
+        let missed = if spanning { 0.0 } else { norm(&(multiply(&codes, &cast(&atoms)) - rows)) * longest };
+        let report = Report { relative_error: missed / signals.norm().max(f64::MIN_POSITIVE), ..Report::default() };
+        return if norm(&codes).is_finite() { Ok(Coded { codes, report }) } else { Err(Error::Overflow) };
+    }
+    job.run(observer, |(): &mut (), signal, code| {
+        let own =
+            signal.geometry.seen().map(|seen| inverse(&(&atoms * &ArrayView1::from(seen)), rounding)).transpose()?;
+        let weights = own.as_ref().unwrap_or(&whole).dot(&ArrayView1::from(signal.values)) * &lengths;
+        *code = Code { atoms: (0..weights.len()).collect(), weights: weights.to_vec(), ..Code::default() };
+        Ok(())
     })
 }
