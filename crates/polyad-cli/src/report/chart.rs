@@ -40,6 +40,13 @@ impl<'a> Side<'a> {
     /// Round values, with their labels.
     fn ticks(&self) -> Vec<(f64, String)> {
         let Self(scale, least, most) = *self;
+        if matches!(scale, Scale::Log) && (0.7..=2.0).contains(&(most - least)) {
+            let values = (0..9).map(|tick| [1.0, 2.0, 5.0][tick % 3] * 10f64.powf(least.floor() + (tick / 3) as f64));
+            return values
+                .filter(|value| (least..most).contains(&value.log10()))
+                .map(|value| (value, figure(value)))
+                .collect();
+        }
         let decades = matches!(scale, Scale::Log) && most - least > 2.0;
         let (least, most) =
             if matches!(scale, Scale::Log) && !decades { (10f64.powf(least), 10f64.powf(most)) } else { (least, most) };
