@@ -206,6 +206,7 @@ def test_a_fit_on_a_cluster_is_the_one_in_memory(client, name):
     assert not any(client.run(lambda: len(sys.modules["polyad._cluster"]._KEPT)).values())
 
 
+@pytest.mark.filterwarnings("ignore:Sending large graph")
 def test_only_factors_travel(client, monkeypatch):
     from polyad._cluster import Cluster
 

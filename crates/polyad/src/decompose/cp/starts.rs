@@ -51,7 +51,9 @@ pub fn best_start<T: Real>(
     observer: &mut dyn Observer,
 ) -> Result<Candidate> {
     let observer = &mut Staged::new(observer, "trying starts");
-    let cheap = restarts.unwrap_or(((CHEAP / solver.als.cost(rank)) as usize).min(MOST_STARTS));
+    // No pass is cheap over data that is not in memory.
+    let spare = if solver.data().is_in_memory() { CHEAP } else { 0.0 };
+    let cheap = restarts.unwrap_or(((spare / solver.als.cost(rank)) as usize).min(MOST_STARTS));
     let mut candidates: Vec<Candidate> =
         compressed_start(solver, rank, restarts, random, observer)?.into_iter().collect();
     // The core answers the same question as the data only without weights and constraints.
