@@ -44,9 +44,10 @@ pub struct Arguments {
 /// Height × width × channels or one: true where a value is missing.
 fn read_mask(path: &Path, shape: &[usize]) -> Result<ArrayD<bool>> {
     let marks = if is_picture(path) {
-        let Picture { values, white } = Picture::read(path)?;
+        let picture = Picture::read(path)?;
+        let Picture { values, white } = &picture;
         let alpha = values.index_axis(Axis(2), values.dim().2 - 1);
-        let colours = values.slice_axis(Axis(2), Slice::from(..(values.dim().2 - 1) | 1));
+        let colours = values.slice_axis(Axis(2), Slice::from(..picture.colours()));
         let layered = values.dim().2 % 2 == 0 && alpha.iter().any(|&opacity| opacity < white / 2.0);
         if layered { alpha.to_owned() } else { colours.fold_axis(Axis(2), 0.0, |most: &f32, &own| most.max(own)) }
             .into_dyn()
