@@ -4,6 +4,7 @@
 //! arguments. Factorisations run in `f64` alone, because faer's `f32` QR drops long columns that are
 //! merely correlated. Vector instructions are chosen when the program runs.
 
+pub mod batched;
 mod cholesky;
 mod copy;
 mod factor;
