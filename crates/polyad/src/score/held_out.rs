@@ -6,9 +6,10 @@ use ndarray::{Array1, Array2};
 use polyad_linalg::Real;
 use rand::RngExt;
 
-use super::{Spread, median};
-use crate::solve::random::{Stream, seeded};
+use super::{Gaps, Spread, median};
+use crate::solve::random::{Random, Stream, seeded};
 use crate::solve::{Observer, RankTrial};
+use crate::tensor::grid::Grid;
 use crate::tensor::{Hidden, norm, unravel};
 use crate::{Result, Tensor};
 
@@ -16,11 +17,13 @@ use crate::{Result, Tensor};
 const SHARE: f64 = 0.1;
 /// More entries than this would cost time and settle nothing.
 const MOST: f64 = 20_000.0;
+/// At least so many separate gaps are hidden.
+const FEWEST_GAPS: usize = 16;
 
 /// Errors that differ by less than this share of the data say more about when the fits stopped than about the models.
-pub const RESOLUTION: f64 = 1e-4;
-/// A value is wild beyond this many spreads of the held-out residuals. Real residuals have heavy tails, and a
-/// sound value that is replaced is lost, so this is further out than a decomposition's flags.
+const RESOLUTION: f64 = 1e-4;
+/// A value is wild beyond this many spreads of the held-out residuals. Real residuals have heavy tails, so this is
+/// further out than a decomposition's flags.
 const WILD: f64 = 8.0;
 
 /// How a prediction's miss is counted.
@@ -47,26 +50,67 @@ pub struct HeldOut {
     unit: f64,
 }
 
-impl HeldOut {
-    /// Hides random observed entries, never the last of a slice. `None` if too few can be spared.
-    pub fn new<T: Real>(data: &Tensor<T>, loss: Loss, seed: u64, observer: &mut dyn Observer) -> Result<Option<Self>> {
-        let (shape, mut random, mut taken) = (data.shape(), seeded(seed, Stream::HeldOut), HashSet::new());
-        let (mut left, mut indices, mut values) = (data.counts().to_vec(), Vec::new(), Vec::new());
-        let draws = ((SHARE * data.count() as f64).min(MOST) / data.fraction()).ceil() as usize;
-        for start in (0..draws).step_by(1 << 20) {
-            let draw = |_| unravel(random.random_range(0..data.entries() as u64) as usize, shape);
-            let drawn: Vec<Vec<usize>> = (start..draws.min(start + (1 << 20))).map(draw).collect();
-            for (value, index) in data.at(&drawn, observer)?.into_iter().zip(drawn) {
-                if !value.is_nan()
-                    && index.iter().zip(&left).all(|(&index, left)| left[index] > 1)
-                    && taken.insert(index.clone())
-                {
-                    index.iter().zip(&mut left).for_each(|(&index, left)| left[index] -= 1);
-                    values.push(value);
-                    indices.extend(index);
-                }
+/// Moved copies of the gaps of an array in memory, if its holes clump. Each slice keeps half of its entries.
+fn in_gaps<T: Real>(data: &Tensor<T>, wanted: usize, random: &mut Random) -> Option<Vec<Vec<usize>>> {
+    let (grid, mut missing) = (Grid::new(data.shape()), data.missing()?);
+    // The model has no value in an empty slice, so that is no gap to be filled.
+    let mut holes = missing.clone();
+    for mode in 0..grid.order() {
+        data.empty_slices(mode).into_iter().flat_map(|index| grid.slice(mode, index)).for_each(|at| holes[at] = false);
+    }
+    let gaps = Some(Gaps::new(&grid, &holes, wanted, FEWEST_GAPS)).filter(Gaps::are_clumped)?;
+    let mut spare: Vec<Vec<usize>> =
+        data.counts().iter().map(|counts| counts.iter().map(|count| count / 2).collect()).collect();
+    let mut taken = Vec::new();
+    gaps.hide(random, |at| {
+        let index = unravel(at, data.shape());
+        if missing[at] || index.iter().zip(&spare).any(|(&index, spare)| spare[index] == 0) {
+            return 0;
+        }
+        index.iter().zip(&mut spare).for_each(|(&index, spare)| spare[index] -= 1);
+        missing[at] = true;
+        taken.push(index);
+        1
+    });
+    Some(taken)
+}
+
+/// Random observed entries, never the last of a slice, and their values.
+fn scattered<T: Real>(
+    data: &Tensor<T>,
+    wanted: f64,
+    random: &mut Random,
+    observer: &mut dyn Observer,
+) -> Result<(Vec<Vec<usize>>, Vec<f64>)> {
+    let (mut left, mut seen, mut taken, mut values) = (data.counts().to_vec(), HashSet::new(), Vec::new(), Vec::new());
+    let draws = (wanted / data.fraction()).ceil() as usize;
+    for start in (0..draws).step_by(1 << 20) {
+        let draw = |_| unravel(random.random_range(0..data.entries() as u64) as usize, data.shape());
+        let drawn: Vec<Vec<usize>> = (start..draws.min(start + (1 << 20))).map(draw).collect();
+        for (value, index) in data.at(&drawn, observer)?.into_iter().zip(drawn) {
+            if !value.is_nan()
+                && index.iter().zip(&left).all(|(&index, left)| left[index] > 1)
+                && seen.insert(index.clone())
+            {
+                index.iter().zip(&mut left).for_each(|(&index, left)| left[index] -= 1);
+                values.push(value);
+                taken.push(index);
             }
         }
+    }
+    Ok((taken, values))
+}
+
+impl HeldOut {
+    /// Hides observed entries, in gaps like the data's own if those clump. `None` if too few can be spared.
+    pub fn new<T: Real>(data: &Tensor<T>, loss: Loss, seed: u64, observer: &mut dyn Observer) -> Result<Option<Self>> {
+        let (shape, mut random) = (data.shape(), seeded(seed, Stream::HeldOut));
+        let wanted = (SHARE * data.count() as f64).min(MOST);
+        let (taken, values) = match in_gaps(data, wanted as usize, &mut random) {
+            Some(taken) => data.at(&taken, observer).map(|values| (taken, values))?,
+            None => scattered(data, wanted, &mut random, observer)?,
+        };
+        let indices = taken.concat();
         let sizes: Vec<f64> = values.iter().map(|value| value.abs()).filter(|&size| size > 0.0).collect();
         let values = Array1::from(values);
         let unit = match loss {
@@ -75,13 +119,7 @@ impl HeldOut {
             Loss::Absolute => median(sizes),
         };
         let indices = Array2::from_shape_vec((values.len(), shape.len()), indices).expect("one index for each value");
-        Ok((values.len() >= 2).then(|| Self {
-            hidden: data.hiding(taken.into_iter().collect()),
-            indices,
-            values,
-            loss,
-            unit,
-        }))
+        Ok((values.len() >= 2).then(|| Self { hidden: data.hiding(taken), indices, values, loss, unit }))
     }
 
     /// `data` without the hidden entries.
@@ -94,7 +132,7 @@ impl HeldOut {
     }
 
     /// How far a value must be from its prediction to be wild, judged by these predictions.
-    pub fn wild(&self, predicted: &Array1<f64>) -> Spread {
+    fn wild(&self, predicted: &Array1<f64>) -> Spread {
         Spread::of(&self.values.to_vec(), &predicted.to_vec(), self.unit).times(WILD, 1e-3)
     }
 
@@ -111,7 +149,7 @@ impl HeldOut {
     }
 
     /// The root mean square error of the predictions on the sound entries.
-    pub fn rmse(&self, predicted: &Array1<f64>, sound: &[bool]) -> f64 {
+    fn rmse(&self, predicted: &Array1<f64>, sound: &[bool]) -> f64 {
         let misses: Array1<f64> = (&self.values - predicted)
             .into_iter()
             .zip(sound)

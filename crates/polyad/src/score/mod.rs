@@ -1,6 +1,7 @@
 //! Judging models on data that they have not seen.
 
 mod flagged;
+mod gaps;
 mod held_out;
 mod quality;
 mod roc;
@@ -8,7 +9,8 @@ mod splits;
 mod spread;
 
 pub use flagged::{Flagged, flagged};
-pub(crate) use held_out::{HeldOut, Loss, RESOLUTION};
+pub(crate) use gaps::Gaps;
+pub(crate) use held_out::{HeldOut, Loss};
 pub use quality::{Detection, detection, psnr, ssim};
 pub use roc::Roc;
 pub use splits::{Division, Pick, Protocol, Split};

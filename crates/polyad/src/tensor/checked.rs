@@ -210,6 +210,15 @@ impl<'a, T: Real> Tensor<'a, T> {
         Ok(values)
     }
 
+    /// For a tensor in memory that has holes, whether each entry in C order is one.
+    pub(crate) fn missing(&self) -> Option<Vec<bool>> {
+        let Place::Memory(memory) = &self.place else { return None };
+        let whole =
+            memory.block(self.shape.iter().map(|&size| 0..size).collect(), Reading { scale: 1.0, filled: None });
+        (!self.is_complete())
+            .then(|| polyad_linalg::elements(whole.values().view()).iter().map(|value| value.is_nan()).collect())
+    }
+
     pub(crate) fn hiding(&self, mut indices: Vec<Vec<usize>>) -> Hidden {
         let Place::Memory(Memory { values, mask, .. }) = &self.place else {
             indices.sort_unstable();

@@ -8,6 +8,7 @@ pub(crate) mod blocks;
 mod checked;
 mod cp;
 mod form;
+pub(crate) mod grid;
 mod kronecker;
 mod observed;
 pub(crate) mod part;

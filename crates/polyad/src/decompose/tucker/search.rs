@@ -62,7 +62,7 @@ fn choose<T: Real>(
 }
 
 /// The rank that predicts best, and its predictions.
-pub fn grow<T: Real>(
+fn grow<T: Real>(
     training: &Tensor<T>,
     held_out: &HeldOut,
     search: &Search,

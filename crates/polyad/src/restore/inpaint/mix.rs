@@ -1,17 +1,21 @@
 //! The default method: four estimates of each tile, mixed as pixels that are held out advise.
 
-use ndarray::{Array2, Zip, s};
+use ndarray::Zip;
 use serde::{Deserialize, Serialize};
 
 use super::smooth::{Colours, Holes, guess};
 use super::tiles::{self, Tile};
 use super::{Planes, low_rank, patches, spectra};
 use crate::Result;
+use crate::score::Gaps;
 use crate::solve::Observer;
-use crate::solve::random::{Stream, seeded, uniform};
+use crate::solve::random::{Stream, seeded};
+use crate::tensor::grid::Grid;
 
 /// The share of the known values that is held out.
 const HELD: f64 = 0.05;
+/// It is held out in at least so many separate holes.
+const FEWEST_GAPS: usize = 3;
 /// Low rank and spectra cost by the tile, not by the hole. They run on so many tiles, or where this share is missing.
 const FEW_TILES: usize = 6;
 const MANY_HOLES: f64 = 0.1;
@@ -37,30 +41,14 @@ fn holes_in(known: &Planes) -> f64 {
     known.iter().filter(|value| value.is_nan()).count() as f64
 }
 
-/// `known` with more holes of the same shapes: its own, moved, and thinned pixel by pixel or, if they clump, in squares.
+/// `known` with more holes of the same shapes.
 fn held_out(known: &Planes, seed: u64) -> Planes {
-    let ((_, height, width), share) = (known.dim(), holes_in(known) / known.len() as f64);
-    let pairs = |a, b| {
-        Zip::from(known.slice(a))
-            .and(known.slice(b))
-            .fold(0.0, |count, a: &f32, b: &f32| count + f64::from(a.is_nan() && b.is_nan()))
-    };
-    let paired = pairs(s![.., 1.., ..], s![.., ..height - 1, ..]).max(pairs(s![.., .., 1..], s![.., .., ..width - 1]));
-    let cell = if paired / holes_in(known) - share > 0.3 * (1.0 - share) { 32 } else { 1 };
-    let (mut fewer, random) = (known.clone(), &mut seeded(seed, Stream::HeldOut));
-    for _ in 0..((HELD / share) as usize).clamp(1, 8) {
-        let (moves, draws): (ndarray::Array1<f64>, Array2<f64>) =
-            (uniform(2, random), uniform((height.div_ceil(cell), width.div_ceil(cell)), random));
-        let [down, across] =
-            [(moves[0], height), (moves[1], width)].map(|(share, size)| ((0.1 + 0.8 * share) * size as f64) as usize);
-        for ((channel, row, column), value) in fewer.indexed_iter_mut() {
-            if draws[[row / cell, column / cell]] * share < HELD
-                && known[[channel, (row + down) % height, (column + across) % width]].is_nan()
-            {
-                *value = f32::NAN;
-            }
-        }
-    }
+    let (grid, mut fewer) = (Grid::new(known.shape()), known.as_standard_layout().into_owned());
+    let values = fewer.as_slice_mut().expect("in C order");
+    let holes: Vec<bool> = values.iter().map(|value| value.is_nan()).collect();
+    let budget = (HELD * (known.len() as f64 - holes_in(known))) as usize;
+    let hide = |at: usize| usize::from(!std::mem::replace(&mut values[at], f32::NAN).is_nan());
+    Gaps::new(&grid, &holes, budget, FEWEST_GAPS).hide(&mut seeded(seed, Stream::HeldOut), hide);
     fewer
 }
 
