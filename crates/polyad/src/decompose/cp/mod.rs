@@ -1,11 +1,12 @@
 //! The CP (PARAFAC) decomposition.
 
 mod als;
-pub mod descend;
+mod descend;
 mod diagnose;
 pub mod passes;
-pub mod search;
+mod search;
 mod starts;
+pub mod variational;
 
 use descend::{Candidate, Solver};
 use ndarray::Axis;
