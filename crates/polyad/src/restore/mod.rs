@@ -3,7 +3,6 @@
 pub(crate) mod background;
 mod complete;
 mod inpaint;
-mod ladder;
 mod repair;
 mod shrink;
 
@@ -12,7 +11,7 @@ pub use complete::{CompleteMethod, CompleteOptions, Completed, complete};
 pub use inpaint::{InpaintMethod, InpaintOptions, InpaintReport, Inpainted, Mix, inpaint};
 use ndarray::ArrayD;
 use polyad_linalg::Real;
-pub use repair::{RepairOptions, RepairReport, Repaired, repair};
+pub use repair::{Imputer, ImputerOptions, Intervals, RepairOptions, RepairReport, Repaired, repair, repair_where};
 
 use crate::{Observed, Report};
 

@@ -103,6 +103,10 @@ pub enum Warning {
     WildInHoles { ratio: f64 },
     /// The model has more unknowns than the data has values.
     Underdetermined { unknowns: usize, observed: usize },
+    /// Held-out entries were predicted no better than by the means.
+    NoStructure,
+    /// The observed entries say little about some of the holes.
+    NotTiedDown,
     /// The data has a lower rank than the number of components wanted.
     FewerComponents { wanted: usize, found: usize },
     /// The atoms cannot explain some signals within the bound on the residual.
@@ -143,6 +147,14 @@ impl fmt::Display for Warning {
             Self::Underdetermined { unknowns, observed } => write!(
                 f,
                 "the model has {unknowns} unknowns for {observed} observed values, so what it puts in the holes is arbitrary; lower the rank"
+            ),
+            Self::NoStructure => write!(
+                f,
+                "the data looks like pure noise: nothing predicts held-out values better than their mean, so the estimates are near that"
+            ),
+            Self::NotTiedDown => write!(
+                f,
+                "the pattern of the holes does not tie the model down: some lie where no observed values reach, so their estimates are rough and their intervals wide"
             ),
             Self::FewerComponents { wanted, found } => {
                 write!(f, "the rank of the data allows {found} components, not {wanted}; only those are returned")
