@@ -130,7 +130,7 @@ def test_broken_files_are_named_before_any_large_allocation(tmp_path):
         ("cut.safetensors", model[:-9], "cut short"),
         ("huge.safetensors", struct.pack("<Q", 10**12) + b"{}", "not a polyad model"),
         ("foreign.safetensors", struct.pack("<Q", 2) + b"{}", "another program"),
-        ("newer.safetensors", model.replace(b'format_version\\":2', b'format_version\\":9'), "upgrade polyad"),
+        ("newer.safetensors", model.replace(b'format_version\\":3', b'format_version\\":9'), "upgrade polyad"),
     ]:
         (tmp_path / name).write_bytes(content)
         message = polyad("info", tmp_path / name, status=1).stderr

@@ -21,6 +21,8 @@ def test_a_stored_model_opens(path):
         assert model.predict(TENSOR).tolist() == list("abcdefghijkl")
     elif hasattr(model, "separate"):
         assert_allclose(model.separate(TENSOR).background[0, 0, :3], [2.9357, 2.5909, 1.5256], atol=1e-3)
+    elif isinstance(model, pa.Imputer):
+        assert_allclose(model.transform(np.where(np.arange(10) == 4, np.nan, TENSOR)), TENSOR, atol=1e-3)
     elif isinstance(model, pa.SpatialPyramid):
         assert_allclose(model.transform(TENSOR)[0, :4], [0.2282, 0.2440, 0.2402, 0.2326], atol=2e-3)
     elif hasattr(model, "inverse_transform"):

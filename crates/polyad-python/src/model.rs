@@ -88,6 +88,10 @@ impl Model {
             Fitted::Background(model) => {
                 json!({ "kind": "background", "frame_shape": model.frame_shape(), "rank": model.rank() })
             }
+            Fitted::Imputer(model) => json!({
+                "kind": "imputer", "method": model.options(), "sample_shape": model.shape()[1..],
+                "report": model.report(), "messages": messages(&model.report().fit.warnings),
+            }),
             Fitted::Pyramid(model) => json!({ "kind": "pyramid", "method": model.options() }),
             Fitted::Recognizer(model) => json!({
                 "recipes": self.classifier().ok().map(Classifier::recipes),

@@ -11,7 +11,7 @@ pub use recognizer::{Recognition, Recognizer};
 pub use stored::{Stored, StoredArray};
 
 use crate::linear::Linear;
-use crate::restore::Background;
+use crate::restore::{Background, Imputer};
 use crate::sparse::Ksvd;
 use crate::vision::SpatialPyramid;
 
@@ -28,6 +28,8 @@ pub enum Model {
     Pyramid(Box<SpatialPyramid>),
     /// The background of a scene.
     Background(Box<Background>),
+    /// A repair that can be applied to new samples.
+    Imputer(Box<Imputer>),
     /// A model that names factors.
     Recognizer(Recognizer),
 }
@@ -59,6 +61,12 @@ impl From<SpatialPyramid> for Model {
 impl From<Background> for Model {
     fn from(model: Background) -> Self {
         Self::Background(Box::new(model))
+    }
+}
+
+impl From<Imputer> for Model {
+    fn from(model: Imputer) -> Self {
+        Self::Imputer(Box::new(model))
     }
 }
 

@@ -109,6 +109,11 @@ impl From<&Model> for Stored {
                 stored.put("tolerance", &model.tolerance, Precision::Float32);
                 Described::Background(model.learned.clone())
             }
+            Model::Imputer(model) => {
+                let mut model = model.clone();
+                model.arrays().into_iter().for_each(|(name, array)| stored.put(name, array, Precision::Float32));
+                Described::Imputer(model)
+            }
             Model::Recognizer(Recognizer::Classifier(model)) => stored.put_classifier(model),
             Model::Recognizer(Recognizer::Multifactor(model)) => stored.put_multifactor(model),
             Model::Recognizer(Recognizer::Nearest(model)) => stored.put_nearest(model),

@@ -11,7 +11,7 @@ use crate::label::Mode;
 use crate::{Report, classify, linear, multifactor, restore, sparse, vision};
 
 /// The newest format. Every earlier one must still open.
-pub(super) const FORMAT_VERSION: u64 = 2;
+pub(super) const FORMAT_VERSION: u64 = 3;
 
 /// An array of a stored model.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,6 +56,7 @@ pub(super) enum Described {
         dictionary: sparse::Learned,
     },
     Background(restore::background::Learned),
+    Imputer(Box<restore::Imputer>),
     Classifier(classify::Described),
     Multifactor(multifactor::Learned),
     Nearest {

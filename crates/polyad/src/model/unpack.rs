@@ -124,6 +124,12 @@ impl TryFrom<Stored> for Model {
             Described::Background(learned) => {
                 Background::assemble(learned, stored.take("pictures")?, stored.take("tolerance")?)?.into()
             }
+            Described::Imputer(mut model) => {
+                for (name, array) in model.arrays() {
+                    *array = stored.take(&name)?;
+                }
+                model.checked()?.into()
+            }
             Described::Classifier(described) => {
                 let parts =
                     (0..described.factors.len()).map(|factor| stored.take_head(factor)).collect::<Result<_>>()?;
