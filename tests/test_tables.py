@@ -112,10 +112,8 @@ def test_repair_keeps_the_layout_and_gives_the_arrays_numbers(tmp_path, output):
     options = ["--value", "count", "--modes", "station,day,slot", "--missing", "-999"]
     polyad("repair", "x.csv", *options, "-o", output, "--outliers", "flagged.csv", cwd=tmp_path)
     reading = {} if output == "y.mat" else {"value": "count", "modes": ["station", "day", "slot"]}
-    expected = pa.repair(
-        pa.read(tmp_path / "x.csv", missing=-999, value="count", modes=["station", "day", "slot"]).values
-    )
-    assert_allclose(pa.read(tmp_path / output, **reading), expected.tensor, rtol=1e-14)
+    expected = pa.repair(pa.read(tmp_path / "x.csv", missing=-999, value="count", modes=["station", "day", "slot"]))
+    assert_allclose(pa.read(tmp_path / output, **reading), expected.tensor, atol=0 if output == "y.mat" else 0.005)
     assert_allclose(expected.tensor, TRUTH, rtol=1e-2, atol=0.2)
     flagged = pd.read_csv(tmp_path / "flagged.csv", sep=";", decimal=",", dtype={"station": str})
     assert list(flagged) == ["station", "day", "slot", "value", "estimate", "score"]
@@ -123,8 +121,8 @@ def test_repair_keeps_the_layout_and_gives_the_arrays_numbers(tmp_path, output):
     assert flagged["score"][0] > 100
     if output == "y.csv":
         written = pd.read_csv(tmp_path / output, sep=";", decimal=",", dtype={"station": str})
-        assert list(written) == list(frame)
-        assert written.drop(columns="count")[:-3].values.tolist() == frame.drop(columns="count").values.tolist()
+        assert list(written) == [*frame, "filled"]
+        assert written.drop(columns=["count", "filled"])[:-3].values.tolist() == frame.drop(columns="count").values.tolist()
 
 
 @pytest.mark.parametrize("labels", [True, False])

@@ -48,6 +48,19 @@ impl Data {
     pub fn modes(&self) -> &[Mode] {
         self.table.as_ref().map_or(&[], Table::modes)
     }
+
+    /// The same data with each mode of dates or timestamps in order and on its grid. Missing times are holes.
+    ///
+    /// # Errors
+    /// If the dates are ambiguous.
+    pub fn on_time_grid(self) -> Result<Self> {
+        match self {
+            Self { values: AnyArray::F64(values), table: Some(mut table) } => {
+                Ok(Self { values: AnyArray::F64(table.on_time_grid(values)?), table: Some(table) })
+            }
+            other => Ok(other),
+        }
+    }
 }
 
 /// Reads an array, a table or a picture. A picture has its values as they are stored, and its alpha as a last channel.

@@ -15,6 +15,7 @@ mod picture;
 mod pictures;
 mod stream;
 mod table;
+mod time;
 mod video;
 
 use std::path::Path;
@@ -34,6 +35,7 @@ pub use stream::{ArrayFile, scratch_in, streaming_memory, write_blocks};
 pub use table::{
     Decimal, Samples, Table, check_grid, csv_text, is_table, read_labels, read_landmarks, read_samples, write_rows,
 };
+pub use time::{TimeGrid, may_repeat, row_order};
 pub use video::Frames;
 
 fn unreadable(path: &Path, cause: impl ToString) -> Error {

@@ -1,6 +1,6 @@
 //! Long tables: columns of labels, which become the modes, and a column of values.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use ndarray::ArrayD;
 use polyad::Result;
 use polyad::label::{Factor, Label, Mode};
@@ -10,6 +10,7 @@ use super::numbers::{Numbers, is_word, number_in};
 use super::sheet::Sheet;
 use crate::ReadOptions;
 use crate::memory::fits;
+use crate::time::{are_times, may_repeat};
 
 const MOST_MODES: usize = 16;
 /// A large tensor may have so many entries for each row of its table.
@@ -60,7 +61,8 @@ fn lay_out(sheet: &mut Sheet, options: &ReadOptions) -> Result<(Vec<usize>, usiz
     if sheet.top.is_empty() {
         return Err(sheet.refuse("has no row of data"));
     }
-    let value = options.value.as_ref().map_or(Ok(sheet.width() - 1), |name| sheet.column(name))?;
+    let width = sheet.width() - usize::from(sheet.has_marks());
+    let value = options.value.as_ref().map_or(Ok(width - 1), |name| sheet.column(name))?;
     let words = sheet.first_cells(value).filter(|cell| is_word(cell, options)).count();
     if words > 0 && options.value.is_none() && sheet.first_cells(value).all(|cell| number_in(cell).is_none()) {
         let name = sheet.name(value);
@@ -71,9 +73,7 @@ fn lay_out(sheet: &mut Sheet, options: &ReadOptions) -> Result<(Vec<usize>, usiz
     let mut labels = options.modes.iter().map(|name| sheet.column(name)).collect::<Result<Vec<_>>>()?;
     if labels.is_empty() {
         let empty = |column: usize| sheet.first_cells(column).all(str::is_empty);
-        labels.extend(
-            (0..sheet.width()).filter(|&column| column != value && !sheet.is_unnamed(column) && !empty(column)),
-        );
+        labels.extend((0..width).filter(|&column| column != value && !sheet.is_unnamed(column) && !empty(column)));
     }
     if let Some(twice) = (0..labels.len()).find(|&own| labels[own] == value || labels[..own].contains(&labels[own])) {
         return Err(
@@ -105,14 +105,56 @@ pub fn check_grid(names: &[String], shape: &[usize], rows: usize) -> Result<()> 
     Ok(())
 }
 
+fn texts(levels: &[Label]) -> Vec<String> {
+    levels.iter().map(Label::to_string).collect()
+}
+
+/// Whether the rows are a logger's: a new time in each, but for a repeated hour, and then several numbers. Those are all values.
+fn is_log(columns: &[(Vec<Label>, Vec<u32>)]) -> bool {
+    let [(times, rows), others @ ..] = columns else { return false };
+    let are_numbers = |(levels, _): &(Vec<Label>, _)| {
+        levels.len() > 1 && texts(levels).iter().all(|cell| !is_word(cell, &ReadOptions::default()))
+    };
+    !others.is_empty()
+        && times.len() > 4
+        && 100 * times.len() >= 99 * rows.len()
+        && are_times(&texts(times))
+        && others.iter().all(are_numbers)
+}
+
+/// Gives a second label to each time of `mode` that a series has twice because the clocks went back.
+fn part_repeated_hours(columns: &mut [(Vec<Label>, Vec<u32>)], mode: usize) {
+    let levels = &columns[mode].0;
+    if !are_times(&texts(&levels[..1])) {
+        return;
+    }
+    let early = |label: &str| [" 0", "T0", " 1:", " 2:", " 3:"].iter().any(|hour| label.contains(hour));
+    let repeatable: Vec<bool> = texts(levels).iter().map(|label| early(label) && may_repeat(label)).collect();
+    let (mut seen, mut again) = (HashSet::default(), HashMap::default());
+    for row in 0..columns[mode].1.len() {
+        let level = columns[mode].1[row];
+        if repeatable[level as usize] && !seen.insert(columns.iter().map(|(_, rows)| rows[row]).collect::<Vec<_>>()) {
+            let (levels, rows) = &mut columns[mode];
+            rows[row] = *again.entry(level).or_insert_with(|| {
+                levels.push(levels[level as usize].clone());
+                levels.len() as u32 - 1
+            });
+        }
+    }
+}
+
 pub fn read(mut sheet: Sheet, options: &ReadOptions) -> Result<(ArrayD<f64>, Table)> {
     let (labels, value) = lay_out(&mut sheet, options)?;
     let mut columns: Vec<Column> = labels.iter().map(|_| Column::default()).collect();
     let (mut numbers, mut lines) = (Numbers::new(options, sheet.delimiter), Vec::new());
+    let mut unlabelled = None;
     sheet.rows(|row| {
         for (column, &position) in columns.iter_mut().zip(&labels) {
             match row.cell(position) {
-                "" => return Err(format!("the column {} has no label", sheet.name(position))),
+                "" => {
+                    unlabelled.get_or_insert((row.line, position));
+                    column.push("");
+                }
                 label => column.push(label),
             }
         }
@@ -120,16 +162,27 @@ pub fn read(mut sheet: Sheet, options: &ReadOptions) -> Result<(ArrayD<f64>, Tab
         numbers.push(row.cell(value), row.line).map_err(|cause| format!("in the column {}, {cause}", sheet.name(value)))
     })?;
     let (cells, decimal) = numbers.finish().map_err(|cause| sheet.refuse(cause))?;
-    let shape: Vec<usize> = columns.iter().map(|column| column.known.len()).collect();
-    check_grid(&labels.iter().map(|&column| sheet.name(column)).collect::<Vec<_>>(), &shape, cells.len()).map_err(
-        |cause| sheet.refuse(format!("{cause}; name the columns of labels with --modes, or give --wide for a matrix")),
-    )?;
+    let mut columns: Vec<(Vec<Label>, Vec<u32>)> = columns.into_iter().map(Column::sorted).collect();
+    if options.modes.is_empty() && options.value.is_none() && is_log(&columns) {
+        sheet.put_back_header();
+        return super::wide::read(sheet, options);
+    }
+    if let Some((line, column)) = unlabelled {
+        return Err(sheet.refuse(format!("line {line}: the column {} has no label", sheet.name(column))));
+    }
+    let shape = |columns: &[(Vec<Label>, _)]| columns.iter().map(|(levels, _)| levels.len()).collect::<Vec<_>>();
+    let names: Vec<String> = labels.iter().map(|&column| sheet.name(column)).collect();
+    check_grid(&names, &shape(&columns), cells.len()).map_err(|cause| {
+        sheet.refuse(format!("{cause}; name the columns of labels with --modes, or give --wide for a matrix"))
+    })?;
+    if !options.average {
+        (0..columns.len()).for_each(|mode| part_repeated_hours(&mut columns, mode));
+    }
 
-    let (mut entries, mut modes) = (vec![0; cells.len()], Vec::new());
-    for (column, &position) in columns.into_iter().zip(&labels) {
-        let (levels, places) = column.sorted();
+    let (shape, mut entries, mut modes) = (shape(&columns), vec![0; cells.len()], Vec::new());
+    for ((levels, places), name) in columns.into_iter().zip(names) {
         entries.iter_mut().zip(places).for_each(|(entry, place)| *entry = *entry * levels.len() + place as usize);
-        modes.push(Mode { name: sheet.name(position), levels });
+        modes.push(Mode { name, levels });
     }
     let mut tensor = ArrayD::from_elem(shape, f64::NAN);
     let values = tensor.as_slice_mut().expect("just made");
@@ -152,5 +205,8 @@ pub fn read(mut sheet: Sheet, options: &ReadOptions) -> Result<(ArrayD<f64>, Tab
     // A row that went into a mean stays as it is unless that mean is replaced.
     let cells =
         entries.iter().zip(cells).map(|(&entry, cell)| if cell.is_nan() { cell } else { values[entry] }).collect();
-    Ok((tensor, Table { sheet, modes, labels, values: vec![value], entries: Some(entries), cells, decimal }))
+    Ok((
+        tensor,
+        Table { sheet, modes, labels, values: vec![value], wide: false, times: Vec::new(), entries, cells, decimal },
+    ))
 }

@@ -5,6 +5,7 @@ mod landmarks;
 mod long;
 mod numbers;
 mod sheet;
+mod timed;
 mod wide;
 mod write;
 
@@ -38,8 +39,11 @@ pub struct Table {
     /// The columns of the labels, and of the values.
     labels: Vec<usize>,
     values: Vec<usize>,
-    /// For each value cell, row by row, its position in the array. `None` for a wide table, which is in that order.
-    entries: Option<Vec<usize>>,
+    wide: bool,
+    /// The modes whose labels are times on their grid.
+    times: Vec<usize>,
+    /// For each row, the position in the array of its first value. A wide table's others follow that.
+    entries: Vec<usize>,
     /// What each value cell holds.
     cells: Vec<f64>,
     decimal: Decimal,

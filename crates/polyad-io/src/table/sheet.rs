@@ -139,6 +139,27 @@ impl Sheet {
         (self.header, self.start) = (Some(self.top.remove(0)), self.start + 1);
     }
 
+    /// Undoes [`Self::take_header`].
+    pub fn put_back_header(&mut self) {
+        if let Some(header) = self.header.take() {
+            self.top.insert(0, header);
+            self.start -= 1;
+        }
+    }
+
+    /// Whether the last column is the one that marks the rows that a repair has filled. It holds neither labels nor values.
+    pub fn has_marks(&self) -> bool {
+        let is_mark = |cell: &str| ["true", "false"].iter().any(|mark| cell.eq_ignore_ascii_case(mark));
+        let (names, last) = (self.header.as_ref().unwrap_or_else(|| &self.top[0]), self.width() - 1);
+        last > 1
+            && names.get(last).is_some_and(|name| name == super::timed::FILLED)
+            && self.first_cells(last).skip(1).all(is_mark)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn is_ascii(&self) -> bool {
         self.text.is_ascii()
     }

@@ -44,7 +44,8 @@ fn labels_rows(sheet: &Sheet, column: usize, options: &ReadOptions) -> bool {
 }
 
 fn matrix(sheet: &Sheet, labels: Vec<usize>, options: &ReadOptions) -> Result<Wide> {
-    let values: Vec<usize> = (0..sheet.width()).filter(|column| !labels.contains(column)).collect();
+    let values: Vec<usize> =
+        (0..sheet.width() - usize::from(sheet.has_marks())).filter(|column| !labels.contains(column)).collect();
     if values.is_empty() {
         return Err(sheet.refuse("has no column of numbers"));
     }
@@ -69,7 +70,9 @@ pub fn read(mut sheet: Sheet, options: &ReadOptions) -> Result<(ArrayD<f64>, Tab
     }
     find_header(&mut sheet, options);
     let labels = match &options.modes[..] {
-        [] => (0..sheet.width()).filter(|&column| labels_rows(&sheet, column, options)).collect(),
+        [] => (0..sheet.width() - usize::from(sheet.has_marks()))
+            .filter(|&column| labels_rows(&sheet, column, options))
+            .collect(),
         names => names.iter().map(|name| sheet.column(name)).collect::<Result<_>>()?,
     };
     let Wide { matrix, decimal, values, labels } = matrix(&sheet, labels, options)?;
@@ -87,7 +90,11 @@ pub fn read(mut sheet: Sheet, options: &ReadOptions) -> Result<(ArrayD<f64>, Tab
         Mode { name: "column".into(), levels: values.iter().map(|&column| sheet.name(column).into()).collect() },
     ];
     let (cells, labels) = (matrix.iter().copied().collect(), labels.into_iter().map(|(column, _)| column).collect());
-    Ok((matrix.into_dyn(), Table { sheet, modes, labels, values, entries: None, cells, decimal }))
+    let entries = (0..matrix.len()).step_by(matrix.ncols()).collect();
+    Ok((
+        matrix.into_dyn(),
+        Table { sheet, modes, labels, values, wide: true, times: Vec::new(), entries, cells, decimal },
+    ))
 }
 
 /// A table with one row for each sample.

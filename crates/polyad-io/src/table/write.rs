@@ -9,7 +9,9 @@ use rust_xlsxwriter::Workbook;
 
 use super::Table;
 use super::numbers::Decimal;
-use crate::{Element, has_extension, unreadable, write_file};
+use super::sheet::Row;
+use super::timed::FILLED;
+use crate::{Element, has_extension, write_file};
 
 /// Whether a spreadsheet would run the cell.
 pub fn is_formula(cell: &str) -> bool {
@@ -18,7 +20,7 @@ pub fn is_formula(cell: &str) -> bool {
 }
 
 /// Takes one row after another.
-type Rows<'a> = &'a mut dyn FnMut(&[String]) -> io::Result<()>;
+pub type Rows<'a> = &'a mut dyn FnMut(&[String]) -> io::Result<()>;
 
 fn delimited(writer: &mut dyn Write, delimiter: u8, rows: impl FnOnce(Rows) -> io::Result<()>) -> io::Result<()> {
     let mut writer = csv::WriterBuilder::new().delimiter(delimiter).from_writer(writer);
@@ -132,44 +134,68 @@ pub fn write_long<T: Element>(path: &Path, array: ArrayViewD<T>) -> Result<()> {
 }
 
 impl Table {
-    /// The rows as they were, with the values of `array`; then a row for each entry that had none and is not NaN.
+    /// The rows as they were, with the values of `array`, and a row for each entry that had none and is not NaN.
+    ///
+    /// A table with times that gains rows also gains a column, which marks the rows with a value that was missing.
     pub(crate) fn write<T: Element>(&self, path: &Path, array: ArrayViewD<T>) -> Result<()> {
-        if !array.shape().iter().copied().eq(self.modes.iter().map(|mode| mode.levels.len())) {
-            return Err(unreadable(path, format!("an array of shape {:?} does not fit the table", array.shape())));
-        }
-        let (array, decimal) = (array.as_standard_layout(), decimal_of(path, Some(self)));
-        let (values, width) = (array.as_slice().expect("in standard layout"), self.sheet.width());
+        self.ensure_fits(array.shape(), path)?;
+        let (array, decimal, habits) = (array.as_standard_layout(), decimal_of(path, Some(self)), self.habits()?);
+        let (values, is_workbook) = (array.as_slice().expect("in standard layout"), has_extension(path, &["xlsx"]));
+        let new_value = |entry: usize| {
+            let rounded = self.like_its_neighbours(&habits, entry, shown(values[entry]), decimal);
+            // A workbook takes a cell for a number only in its shortest form.
+            let rounded =
+                rounded.map(|text| text.parse().ok().filter(|_| is_workbook).map_or(text, |own| written(own, decimal)));
+            rounded.unwrap_or_else(|| written(shown(values[entry]), decimal))
+        };
+        let mut is_new = vec![true; values.len()];
+        self.entries.iter().for_each(|&entry| is_new[entry] = false);
+        let mut order = self.row_order();
+        order.retain(|&first| {
+            !is_new[first] || values[first..][..self.values.len()].iter().any(|&value| !value.into().is_nan())
+        });
+        let marked = !self.times.is_empty() && order.len() > self.entries.len() && !self.sheet.has_marks();
+        let marked = marked && self.sheet.header.is_some();
         write(path, Some(self), |put| {
-            self.sheet.header.iter().try_for_each(|header| put(header))?;
-            let (mut cells, mut cell, mut failure) = (vec![String::new(); width], 0, Ok(()));
-            let rows = self.sheet.rows(|row| {
-                cells.iter_mut().enumerate().for_each(|(column, text)| row.cell(column).clone_into(text));
-                for &column in &self.values {
-                    let value = shown(values[self.entries.as_ref().map_or(cell, |entries| entries[cell])]);
-                    let kept = if value == self.cells[cell] { self.decimal.parse(&cells[column]) } else { None };
-                    // A value that has not changed keeps its digits.
-                    if kept.is_none() || has_extension(path, &["xlsx"]) {
-                        cells[column] = written(kept.unwrap_or(value), decimal);
+            for header in self.sheet.header.iter() {
+                put(&header.iter().cloned().chain(marked.then(|| FILLED.to_owned())).collect::<Vec<_>>())?;
+            }
+            let (mut order, mut originals) = (order.into_iter(), self.cells.chunks(self.values.len()));
+            let mut put_new_rows = |put: Rows| -> io::Result<Option<usize>> {
+                for first in order.by_ref() {
+                    if !is_new[first] {
+                        return Ok(Some(first));
                     }
-                    cell += 1;
+                    self.put_new_row(&habits, first, new_value, marked, put)?;
                 }
-                failure = put(&cells);
+                Ok(None)
+            };
+            let mut cells = vec![String::new(); self.sheet.width() + usize::from(marked)];
+            let mut put_row = |row: Row| {
+                let first = put_new_rows(put)?.expect("each row is in the order");
+                cells.iter_mut().enumerate().for_each(|(column, text)| row.cell(column).clone_into(text));
+                let mut filled = false;
+                for ((entry, &column), &original) in
+                    (first..).zip(&self.values).zip(originals.next().unwrap_or_default())
+                {
+                    // A value that has not changed keeps its digits.
+                    match self.decimal.parse(&cells[column]).filter(|_| shown(values[entry]) == original) {
+                        Some(kept) if is_workbook => cells[column] = written(kept, decimal),
+                        Some(_) => {}
+                        None => cells[column] = new_value(entry),
+                    }
+                    filled |= original.is_nan() && !cells[column].is_empty();
+                }
+                cells.iter_mut().skip(self.sheet.width()).for_each(|mark| *mark = filled.to_string());
+                put(&cells)
+            };
+            let mut failure = Ok(());
+            let rows = self.sheet.rows(|row| {
+                failure = put_row(row);
                 failure.as_ref().map_err(ToString::to_string).copied()
             });
             failure.and(rows.map_err(io::Error::other))?;
-            let mut absent = vec![self.entries.is_some(); values.len()];
-            self.entries.iter().flatten().for_each(|&entry| absent[entry] = false);
-            cells.fill(String::new());
-            for entry in (0..values.len()).filter(|&entry| absent[entry] && !values[entry].into().is_nan()) {
-                let mut rest = entry;
-                for (mode, &column) in self.modes.iter().zip(&self.labels).rev() {
-                    (cells[column], rest) =
-                        (mode.levels[rest % mode.levels.len()].to_string(), rest / mode.levels.len());
-                }
-                cells[self.values[0]] = written(shown(values[entry]), decimal);
-                put(&cells)?;
-            }
-            Ok(())
+            put_new_rows(put).map(drop)
         })
     }
 }
