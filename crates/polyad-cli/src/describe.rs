@@ -7,11 +7,13 @@ use polyad::classify::{Classifier, Nearest};
 use polyad::linear::Linear;
 use polyad::model::{Decomposition, Model, Recognizer};
 use polyad::multifactor::Multifactor;
+use polyad::restore::Imputer;
 use polyad::sparse::Ksvd;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::console::printable;
+use crate::report::arrays::Names;
 
 pub struct Description {
     lines: Vec<(String, String)>,
@@ -80,6 +82,7 @@ pub fn model(model: &Model) -> Description {
             description.line("frames", format!("{}, rank {}", by(model.frame_shape()), model.rank()));
             description
         }
+        Model::Imputer(model) => imputer(model),
         Model::Recognizer(model) => recognizer(model),
     }
 }
@@ -103,6 +106,18 @@ pub fn decomposition(Decomposition { method, precision, fit, modes }: &Decomposi
     if let Some(outliers) = outliers {
         description.line("outliers", outliers);
     }
+    description
+}
+
+fn imputer(model: &Imputer) -> Description {
+    let mut description = Description::new(json!({
+        "method": "imputer", "options": model.options(), "shape": model.shape(), "report": model.report(), "modes": model.modes(),
+    }));
+    let names = Names(model.modes());
+    description.line("method", "imputer");
+    description
+        .line("data", format!("{}; new data comes along {}", by(model.shape()), names.mode(model.options().mode)));
+    crate::repair::describe_model(&mut description, model.report(), &names);
     description
 }
 

@@ -70,7 +70,7 @@ enum Command {
     Align(align::Arguments),
     /// Decompose an array or a table
     Decompose(decompose::Arguments),
-    /// Fill the holes of an array or a table and replace its wild values
+    /// Fill the holes of an array or a table and replace its errors
     Repair(repair::Arguments),
     /// Fill the holes, scratches or lettering of a picture
     Inpaint(inpaint::Arguments),

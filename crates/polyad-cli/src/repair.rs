@@ -1,21 +1,25 @@
 //! `polyad repair`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use ndarray::ArrayD;
-use polyad::restore::{RepairOptions, Repaired, repair};
-use polyad::{Real, Result};
-use polyad_io::{Data, Element, write_data};
+use ndarray::{ArrayD, ArrayViewD};
+use polyad::model::Model;
+use polyad::restore::{Imputer, ImputerOptions, RepairOptions, RepairReport, Repaired, repair_where};
+use polyad::{Error, Real, Result};
+use polyad_io::{Data, Element, ReadOptions, is_table, load_model, read_data, save_model, write_data, write_rows};
 use serde_json::json;
 
-use crate::arrays::{Input, data_path, with_values, write_outliers};
+use crate::arrays::{Input, data_path, in_file, with_values, write_outliers};
 use crate::console::Console;
 use crate::describe::{Description, by, percent};
-use crate::report::arrays::{self, Names};
-use crate::report::{Page, Report, figure};
+use crate::report::arrays::Names;
+use crate::report::{Report, figure, repair as page};
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  polyad repair counts.csv -o clean.csv --outliers flagged.csv --report repair.html")]
+#[command(after_help = "Examples:
+  polyad repair readings.csv -o clean.csv --outliers flagged.csv --report repair.html
+  polyad repair march.csv -o clean.csv --save meters.safetensors
+  polyad repair april.csv -o clean.csv --model meters.safetensors")]
 pub struct Arguments {
     #[command(flatten)]
     input: Input,
@@ -25,17 +29,161 @@ pub struct Arguments {
     /// Write what was replaced: as a table, each cell's labels, value, estimate and score; as an array, true at each
     #[arg(long, value_name = "FILE", value_parser = data_path)]
     outliers: Option<PathBuf>,
+    /// Write what is unusual but was left alone, in the same way
+    #[arg(long, value_name = "FILE", value_parser = data_path)]
+    anomalies: Option<PathBuf>,
+    /// Write an interval for each estimate: as a table, its labels, estimate and ends; as an array, the low and the high ends
+    #[arg(long, value_name = "FILE", value_parser = data_path)]
+    intervals: Option<PathBuf>,
+    /// The probability that an interval holds the true value
+    #[arg(long, value_name = "P", default_value_t = 0.9, value_parser = probability)]
+    level: f64,
+    /// Array that is non-zero where values may be filled or replaced. It may lack the first modes
+    #[arg(long = "where", value_name = "FILE")]
+    region: Option<PathBuf>,
+    /// The modes along which neighbours are alike, by name or number, or `none` [default: the times, and those that the data shows]
+    #[arg(long, value_name = "MODES", value_delimiter = ',')]
+    ordered: Option<Vec<String>>,
+    /// Only fill the holes. Errors are listed with the anomalies
+    #[arg(long)]
+    no_replace: bool,
     /// Ceiling of the search for a rank [default: 64]
     #[arg(long, value_name = "N")]
     max_rank: Option<usize>,
+    /// Save the model, to repair new samples or days with --model
+    #[arg(long, value_name = "MODEL", conflicts_with = "region")]
+    save: Option<PathBuf>,
+    /// The mode along which new data will come [default: the times, or else the first]
+    #[arg(long, value_name = "MODE", requires = "save")]
+    along: Option<String>,
+    /// Apply a saved model, without fitting again
+    #[arg(long, value_name = "MODEL", conflicts_with_all = ["save", "ordered", "max_rank", "no_replace"])]
+    model: Option<PathBuf>,
     #[command(flatten)]
     report: Report,
 }
 
+fn probability(text: &str) -> std::result::Result<f64, &'static str> {
+    text.parse().ok().filter(|&level| level > 0.0 && level < 1.0).ok_or("it must be between 0 and 1, such as 0.9")
+}
+
 pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()> {
-    arguments.input.check(None, &[Some(&arguments.output), arguments.outliers.as_ref(), arguments.report.path()])?;
-    let data = arguments.input.read(console)?;
+    let Arguments { input, output, outliers, anomalies, intervals, save, .. } = arguments;
+    let outputs = [
+        Some(output),
+        outliers.as_ref(),
+        anomalies.as_ref(),
+        intervals.as_ref(),
+        save.as_ref(),
+        arguments.report.path(),
+    ];
+    [&arguments.region, &arguments.model].into_iter().try_for_each(|other| input.check(other.as_ref(), &outputs))?;
+    let data = input.read(console)?;
+    let read = data.values.shape().to_vec();
+    let data = data.on_time_grid()?;
+    let added = |(mode, before): (&polyad::label::Mode, usize)| {
+        (mode.levels.len() > before)
+            .then(|| format!("{} times are missing from {}; they are holes", mode.levels.len() - before, mode.name))
+    };
+    console.note(data.modes().iter().zip(read).filter_map(added));
     with_values!(&data.values, |values| mend(arguments, &data, values, seed, console))
+}
+
+/// Where values may change.
+fn read_region(path: &Path, shape: &[usize]) -> Result<ArrayD<bool>> {
+    let region = read_data(path, &ReadOptions::default())?.on_time_grid()?.values.cast::<f64>();
+    let whole = region
+        .broadcast(shape)
+        .ok_or_else(|| in_file(path, format!("has shape {:?}, but the data has shape {shape:?}", region.shape())))?;
+    Ok(whole.mapv(|inside| inside.abs() > 0.0))
+}
+
+fn load_imputer(path: &Path) -> Result<Imputer> {
+    match load_model(path)? {
+        Model::Imputer(imputer) => Ok(*imputer),
+        _ => Err(in_file(path, "is not a model that `polyad repair --save` wrote")),
+    }
+}
+
+fn fit_or_apply<T: Real>(
+    arguments: &Arguments,
+    data: &Data,
+    values: &ArrayD<T>,
+    seed: u64,
+    console: &mut Console,
+) -> Result<Repaired<T>> {
+    let region = arguments.region.as_ref().map(|path| read_region(path, values.shape())).transpose()?;
+    let (region, in_input) =
+        (region.as_ref().map(|region| region.view()), |cause| in_file(&arguments.input.input, cause));
+    if let Some(path) = &arguments.model {
+        let imputer = load_imputer(path)?;
+        imputer.ensure_labels(data.modes()).map_err(in_input)?;
+        return imputer
+            .apply(values.view(), region, console)
+            .map_err(|cause| if let Error::Cancelled = cause { cause } else { in_input(cause) });
+    }
+    let (checked, names) = (arguments.input.observe(values, None)?, Names(data.modes()));
+    let mode = |name: &String| names.position(name, values.ndim());
+    let ordered =
+        arguments.ordered.as_ref().map(|modes| modes.iter().filter(|name| *name != "none").map(mode).collect());
+    let times = data.table.as_ref().map_or_else(Vec::new, |table| table.times().to_vec());
+    let options = RepairOptions {
+        ordered: ordered.transpose()?,
+        times,
+        replace: !arguments.no_replace,
+        max_rank: arguments.max_rank,
+        seed,
+    };
+    let Some(path) = &arguments.save else { return repair_where(&checked, region, &options, console) };
+    let mode = arguments.along.as_ref().map_or(Ok(options.times.first().copied().unwrap_or(0)), mode)?;
+    let (imputer, repaired) = Imputer::fit(&checked, &ImputerOptions { mode, repair: options }, console)?;
+    save_model(path, &imputer.labelled(data.modes().to_vec())?.into())?;
+    Ok(repaired)
+}
+
+fn write_intervals<T: Real + Element>(
+    path: &Path,
+    repaired: &Repaired<T>,
+    changed: ArrayViewD<bool>,
+    level: f64,
+    data: &Data,
+) -> Result<()> {
+    let ([low, high], names) = (repaired.interval(level)?, Names(data.modes()));
+    if !is_table(path) {
+        return write_data(path, ndarray::stack![ndarray::Axis(0), low, high].view(), None);
+    }
+    let header: Vec<String> =
+        (0..low.ndim()).map(|mode| names.mode(mode)).chain(["estimate", "low", "high"].map(str::to_owned)).collect();
+    let rows = changed.indexed_iter().filter(|(_, changed)| **changed).map(|(index, _)| {
+        let labels = (0..low.ndim()).map(|mode| names.level(mode, index[mode])).collect();
+        (labels, [&repaired.tensor, &low, &high].map(|array| array[&index].wide()).to_vec())
+    });
+    write_rows(path, data.table.as_ref(), &header, rows)
+}
+
+/// The lines on what a repair found and chose.
+pub fn describe_model(description: &mut Description, report: &RepairReport, names: &Names) {
+    let ordered: Vec<String> = report.ordered.iter().map(|&mode| names.mode(mode)).collect();
+    description.line("ordered", if ordered.is_empty() { "no mode".into() } else { ordered.join(", ") });
+    if let Some(mode) = report.periodic_mode {
+        let periods: Vec<String> = report.periods.iter().map(usize::to_string).collect();
+        description.line("period", format!("{} steps of {}", periods.join(" and "), names.mode(mode)));
+    }
+    let parts = [
+        (report.cp_share, format!("CP of rank up to {}", report.cp_rank)),
+        (report.unfolding_share, "low-rank unfoldings".into()),
+        (report.kriging_share, "kriging".into()),
+        (1.0 - report.cp_share - report.unfolding_share - report.kriging_share, "levels".into()),
+    ];
+    let used = parts
+        .iter()
+        .filter(|(share, _)| *share >= 0.005)
+        .map(|(share, part)| format!("{part} ({:.0}%)", 100.0 * share));
+    description.line("model", used.collect::<Vec<_>>().join(", "));
+    description.line(
+        "expected error",
+        format!("RMSE {}, {} of the data", figure(report.held_out_rmse), percent(report.held_out_error)),
+    );
 }
 
 fn mend<T: Real + Element>(
@@ -45,48 +193,40 @@ fn mend<T: Real + Element>(
     seed: u64,
     console: &mut Console,
 ) -> Result<()> {
-    let (checked, names) = (arguments.input.observe(values, None)?, Names(data.modes()));
-    let Repaired { tensor, outliers, flagged, report } =
-        repair(&checked, &RepairOptions { max_rank: arguments.max_rank, seed }, console)?;
+    let repaired = fit_or_apply(arguments, data, values, seed, console)?;
+    let (Repaired { tensor, outliers, flagged, anomalies, report, .. }, names) = (&repaired, Names(data.modes()));
+    let table = data.table.as_ref();
     console.warn(report.fit.warnings.iter().map(|warning| names.warning(warning)));
-    write_data(&arguments.output, tensor.view(), data.table.as_ref())?;
+    write_data(&arguments.output, tensor.view(), table)?;
+    arguments.outliers.iter().try_for_each(|path| write_outliers(path, outliers.view(), flagged, table))?;
+    if let Some(path) = &arguments.anomalies {
+        let mut unusual = ArrayD::from_elem(tensor.shape(), false);
+        anomalies.iter().for_each(|own| unusual[&own.index[..]] = true);
+        write_outliers(path, unusual.view(), anomalies, table)?;
+    }
+    let filled = ndarray::Zip::from(values).and(tensor).map_collect(|before, after| before.is_nan() && !after.is_nan());
     arguments
-        .outliers
+        .intervals
         .iter()
-        .try_for_each(|path| write_outliers(path, outliers.view(), &flagged, data.table.as_ref()))?;
+        .try_for_each(|path| write_intervals(path, &repaired, (&filled | outliers).view(), arguments.level, data))?;
 
-    let observed = checked.count();
-    let filled = tensor.iter().filter(|value| !value.is_nan()).count() - observed;
-    let replaced = flagged.len();
-    let mut description =
-        Description::new(json!({ "shape": tensor.shape(), "filled": filled, "outliers": replaced, "report": report }));
+    let observed = values.iter().filter(|value| !value.is_nan()).count();
+    let (holes, replaced) = (filled.iter().filter(|&&own| own).count(), flagged.len());
+    let mut description = Description::new(json!({
+        "shape": tensor.shape(), "filled": holes, "outliers": replaced, "anomalies": anomalies.len(), "report": report,
+    }));
     description.line("data", by(tensor.shape()));
-    description.line("filled", format!("{filled} holes"));
+    description.line("filled", format!("{holes} holes"));
     description.line(
         "replaced",
-        format!("{replaced} wild values, {} of those observed", percent(replaced as f64 / observed as f64)),
+        format!("{replaced} errors, {} of the observed values", percent(replaced as f64 / observed.max(1) as f64)),
     );
-    let models = [
-        (report.cp_share, format!("CP of rank {}", report.cp_rank)),
-        (1.0 - report.cp_share, format!("Tucker of rank {}", by(&report.tucker_rank))),
-    ];
-    let used: Vec<String> = models
-        .iter()
-        .filter(|(share, _)| *share > 0.0)
-        .map(|(share, model)| format!("{model} ({:.0}%)", 100.0 * share))
-        .collect();
-    description.line("model", used.join(", "));
-    description.line(
-        "held-out error",
-        format!("RMSE {}, {} of the data", figure(report.held_out_rmse), percent(report.held_out_error)),
-    );
-    arguments.report.write(&format!("Repair of {}", arguments.input.input.display()), &description, console, |_| {
-        let (error, share, ending) = (figure(report.held_out_rmse), percent(report.held_out_error), arrays::ending(&report.fit));
-        let slices = arrays::before_and_after(values.view(), tensor.view(), &flagged, &names)?;
-        Ok(Page {
-            verdict: format!("{filled} holes were filled and {replaced} wild values replaced. On held-out values the error was {error}, which is {share} of their size; expect that in a hole. {ending}"),
-            sections: slices.into_iter().chain(arrays::outliers(&flagged, &names)).chain(arrays::course(&report.fit)).collect(),
-        })
+    description.line("left alone", format!("{} unusual values", anomalies.len()));
+    describe_model(&mut description, report, &names);
+    let title = format!("Repair of {}", arguments.input.input.display());
+    arguments.report.write(&title, &description, console, |_| {
+        let time = table.and_then(|table| table.times().iter().copied().max_by_key(|&mode| tensor.shape()[mode]));
+        page::page(values.view(), &repaired, time, arguments.level, &names)
     })?;
     console.show(&description)
 }

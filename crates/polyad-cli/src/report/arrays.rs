@@ -22,6 +22,15 @@ impl Names<'_> {
         self.0.get(mode).map_or_else(|| format!("mode {mode}"), |own| own.name.clone())
     }
 
+    /// The mode that has this name or number.
+    pub fn position(&self, name: &str, order: usize) -> Result<usize> {
+        let named = (0..order).find(|&mode| self.mode(mode).eq_ignore_ascii_case(name));
+        named.or(name.parse().ok().filter(|&mode| mode < order)).ok_or_else(|| {
+            let modes: Vec<String> = (0..order).map(|mode| self.mode(mode)).collect();
+            polyad::Error::Invalid(format!("there is no mode {name}; the modes are {}", modes.join(", ")))
+        })
+    }
+
     pub fn level(&self, mode: usize, index: usize) -> String {
         self.0.get(mode).map_or_else(|| index.to_string(), |own| own.levels[index].to_string())
     }

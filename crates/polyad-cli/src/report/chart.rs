@@ -118,3 +118,57 @@ pub fn lines((across, x): (&str, Scale), (up, y): (&str, Scale), lines: &[Line])
         } }
     } }
 }
+
+/// One step of a repaired series.
+pub struct Step {
+    pub label: String,
+    pub value: f64,
+    /// The ends of the interval, if the value is an estimate.
+    pub interval: Option<[f64; 2]>,
+    /// The value that the estimate replaced.
+    pub error: Option<f64>,
+}
+
+/// A wide chart of a series, with its estimates, their intervals and the values that they replaced.
+pub fn series(name: &str, steps: &[Step]) -> Markup {
+    const WIDE_BOX: [f64; 4] = [64.0, 950.0, 180.0, 10.0];
+    const TICKS: usize = 4;
+    let [left, right, bottom, top] = WIDE_BOX;
+    let y =
+        Side::new(Scale::Linear, steps.iter().flat_map(|step| step.interval.into_iter().flatten().chain([step.value])));
+    let width = (right - left) / steps.len() as f64;
+    let at_x = |step: usize| (10.0 * (left + (step as f64 + 0.5) * width)).round() / 10.0;
+    let at_y = |value: f64| (10.0 * (bottom + y.share(value).clamp(0.0, 1.0) * (top - bottom))).round() / 10.0;
+    let known = || steps.iter().enumerate().filter(|(_, step)| !step.value.is_nan());
+    // A segment with an estimate at either end is drawn as estimated.
+    let path = |estimated: bool| -> String {
+        let pairs = known()
+            .zip(known().skip(1))
+            .filter(|((a, from), (b, to))| b - a == 1 && from.interval.or(to.interval).is_some() == estimated);
+        pairs
+            .map(|((a, from), (b, to))| format!("M{},{}L{},{}", at_x(a), at_y(from.value), at_x(b), at_y(to.value)))
+            .collect()
+    };
+    let band = |(number, step): (usize, &Step)| {
+        step.interval.map(|[low, high]| format!("M{},{}V{}", at_x(number), at_y(low), at_y(high)))
+    };
+    html! { figure.wide {
+        figcaption { (name) }
+        svg viewBox="0 0 960 205" role="img" aria-label=(name) {
+            @for (value, label) in y.ticks() {
+                line x1=(left) x2=(right) y1=(at_y(value)) y2=(at_y(value)) stroke="#e4e8ed" {}
+                text x=(left - 5.0) y=(at_y(value) + 4.0) text-anchor="end" { (label) }
+            }
+            @for (number, step) in steps.iter().enumerate().step_by(steps.len().div_ceil(TICKS)) {
+                line x1=(at_x(number)) x2=(at_x(number)) y1=(top) y2=(bottom + 18.0) stroke="#e4e8ed" {}
+                text x=(at_x(number) + 4.0) y=(bottom + 18.0) { (step.label.chars().take(25).collect::<String>()) }
+            }
+            path d=(known().filter_map(band).collect::<String>()) stroke="#fbdcb4" stroke-width=(width + 0.2) {}
+            path d=(path(false)) fill="none" stroke=(COLOURS[0]) stroke-width="1.3" {}
+            path d=(path(true)) fill="none" stroke=(COLOURS[1]) stroke-width="1.3" {}
+            @for (number, error) in known().filter_map(|(number, step)| Some((number, step.error?))) {
+                circle cx=(at_x(number)) cy=(at_y(error)) r="2.5" fill="#c1121f" {}
+            }
+        }
+    } }
+}

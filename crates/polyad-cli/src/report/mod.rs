@@ -2,8 +2,10 @@
 
 pub mod arrays;
 pub mod chart;
+mod events;
 pub mod pictures;
 pub mod recognition;
+pub mod repair;
 
 use std::path::PathBuf;
 
