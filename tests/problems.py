@@ -31,3 +31,23 @@ def damaged(truth, noise=0.0, missing=0.0, outliers=0.0, seed=1):
     x[wild] += truth.std() * rng.uniform(5, 10, wild.sum()) * rng.choice([-1, 1], wild.sum())
     x[rng.random(truth.shape) < missing] = np.nan
     return x, wild & ~np.isnan(x)
+
+
+def meters(series=12, days=28, seed=0):
+    """Hourly series of different sizes, with a daily and a weekly cycle, slow drifts and noise in proportion."""
+    rng, hours = np.random.default_rng(seed), np.arange(24 * days)
+    day = 1 + 0.5 * np.sin(2 * np.pi * (hours + rng.uniform(0, 4, (series, 1))) / 24)
+    week = 1 - rng.uniform(0.2, 0.4, (series, 1)) * (hours // 24 % 7 > 4)
+    drift = np.zeros((series, hours.size))
+    for hour in hours[1:]:
+        drift[:, hour] = 0.95 * drift[:, hour - 1] + 0.015 * rng.standard_normal(series)
+    return 10 ** rng.uniform(1, 3, (series, 1)) * day * week * (1 + drift + 0.02 * rng.standard_normal(drift.shape))
+
+
+def with_outages(x, count, shortest, longest, seed=1):
+    """Runs of NaN along the last mode."""
+    rng, x = np.random.default_rng(seed), x.copy()
+    for _ in range(count):
+        *series, start = (rng.integers(size) for size in x.shape)
+        x[(*series, slice(start, start + rng.integers(shortest, longest + 1)))] = np.nan
+    return x

@@ -122,7 +122,10 @@ def test_repair_keeps_the_layout_and_gives_the_arrays_numbers(tmp_path, output):
     if output == "y.csv":
         written = pd.read_csv(tmp_path / output, sep=";", decimal=",", dtype={"station": str})
         assert list(written) == [*frame, "filled"]
-        assert written.drop(columns=["count", "filled"])[:-3].values.tolist() == frame.drop(columns="count").values.tolist()
+        assert (
+            written.drop(columns=["count", "filled"])[:-3].values.tolist()
+            == frame.drop(columns="count").values.tolist()
+        )
 
 
 @pytest.mark.parametrize("labels", [True, False])

@@ -51,6 +51,7 @@ from polyad._threads import get_threads, set_threads
 if TYPE_CHECKING:
     from polyad._classify import CFA, DKSVD, KCFA, LCKSVD, MACE, OTSDF, SCFA, SRC, KSVDClassifier
     from polyad._evaluate import Evaluation, evaluate
+    from polyad._imputer import Imputer
     from polyad._ksvd import KSVD
     from polyad._linear import ICA, LDA, LPP, NMF, PCA
     from polyad._multifactor import CSMA, MICA, SPMA, TensorFaces
@@ -61,6 +62,7 @@ if TYPE_CHECKING:
 _LATER = {
     "_classify": ("CFA", "DKSVD", "KCFA", "KSVDClassifier", "LCKSVD", "MACE", "OTSDF", "SCFA", "SRC"),
     "_evaluate": ("Evaluation", "evaluate"),
+    "_imputer": ("Imputer",),
     "_ksvd": ("KSVD",),
     "_linear": ("ICA", "LDA", "LPP", "NMF", "PCA"),
     "_multifactor": ("CSMA", "MICA", "SPMA", "TensorFaces"),
@@ -99,6 +101,7 @@ __all__ = [
     "Dictionary",
     "Evaluation",
     "Guarantees",
+    "Imputer",
     "KSVDClassifier",
     "Large",
     "Nearest",

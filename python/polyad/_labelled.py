@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyad import _core
-from polyad._arguments import Floats
+from polyad._arguments import Floats, mode_of
 
 Mode: TypeAlias = tuple[str, list[Any]]
+Places: TypeAlias = dict[int, NDArray[np.intp]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,10 @@ class Labelled:
     array: Any
     modes: list[Mode] = field(default_factory=list)
     like: Callable[[Any], Any] = as_it_is
+    indexes: list[Any] = field(default_factory=list)
+    """The pandas index of each mode, if it has one."""
+    reindexed: "Callable[[list[Any], Places], Labelled] | None" = None
+    """The same labelling for longer indexes, given the places in them of the present labels."""
 
 
 def is_a(x: Any, module: str, kind: str) -> bool:
@@ -94,53 +99,123 @@ def _like_frame(index: Any, columns: Any, values: Any) -> Any:
     return sys.modules["pandas"].DataFrame(values, index, columns)
 
 
-def _like_series(levels: list[Any], entries: NDArray[np.intp], name: Any, framed: bool, values: NDArray[Any]) -> Any:
-    """The rows that there were, and then one for each other entry."""
-    pandas, absent = sys.modules["pandas"], np.ones(values.size, bool)
-    absent[entries] = False
-    order = np.concatenate([entries, np.flatnonzero(absent)])
-    index = pandas.MultiIndex(levels, np.unravel_index(order, values.shape), names=[own.name for own in levels])
+def _like_single_series(index: Any, name: Any, values: Any) -> Any:
+    return sys.modules["pandas"].Series(values, index, name=name)
+
+
+def _like_log(index: Any, columns: Any, values: Any) -> Any:
+    return _like_frame(index, columns, values).reset_index()
+
+
+def _like_series(
+    levels: list[Any], entries: NDArray[np.intp], times: list[int], name: Any, framed: bool, values: NDArray[Any]
+) -> Any:
+    """The rows that there were, and one for each other entry: in its place if there are times, and else last."""
+    pandas, order = sys.modules["pandas"], _core.row_order(entries.astype(np.uintp), list(values.shape), times)
+    places = np.unravel_index(order.astype(np.intp), values.shape)
+    index = pandas.MultiIndex.from_arrays([own.take(place) for own, place in zip(levels, places, strict=True)])
     series = pandas.Series(values.ravel()[order], index, name=name)
     return series.reset_index() if framed else series
 
 
+def _long(x: Any, framed: bool, codes: list[Any], array: Any, levels: list[Any], places: Places) -> Labelled:
+    moved = [places[mode][own] if mode in places else own for mode, own in enumerate(codes)]
+    entries = np.ravel_multi_index(moved, [len(own) for own in levels])
+    modes = [_mode(own.name, f"mode {mode}", own) for mode, own in enumerate(levels)]
+    like = partial(_like_series, levels, entries, list(places), x.name, framed)
+    return Labelled(array, modes, like, levels, partial(_long, x, framed, codes, array))
+
+
+def _part_repeated_hours(x: Any, codes: list[Any], levels: list[Any]) -> None:
+    """Gives a second label to each time that repeats because the clocks went back, and refuses other repeats."""
+    twice = np.flatnonzero(x.index.duplicated())
+    for mode, own in enumerate(levels):
+        repeated, numbers = np.unique(codes[mode][twice], return_inverse=True)
+        if twice.size and all(_core.may_repeat(str(own[level])) for level in repeated):
+            codes[mode][twice], levels[mode] = len(own) + numbers, own.append(own[repeated])
+            twice = twice[x.index[twice].duplicated()]
+    if twice.size:
+        raise ValueError(f"several rows have the labels {x.index[twice[0]]}; take their mean with groupby first")
+
+
 def _of_series(x: Any, framed: bool) -> Labelled:
     found = [x.index.get_level_values(level).factorize(sort=True) for level in range(x.index.nlevels)]
-    codes, levels = (
-        [own for own, _ in found],
-        [own.rename(name) for (_, own), name in zip(found, x.index.names, strict=True)],
-    )
-    modes = [_mode(own.name, f"mode {mode}", own) for mode, own in enumerate(levels)]
-    for (name, _), own in zip(modes, codes, strict=True):
+    codes = [own.copy() for own, _ in found]
+    levels = [own.rename(name) for (_, own), name in zip(found, x.index.names, strict=True)]
+    names = [f"mode {mode}" if own.name is None else str(own.name) for mode, own in enumerate(levels)]
+    for name, own in zip(names, codes, strict=True):
         if (own < 0).any():
             raise ValueError(f"row {own.argmin()} has no label of {name}")
-    _core.check_grid([name for name, _ in modes], [len(own) for own in levels], len(x))
-    entries = np.ravel_multi_index(codes, [len(own) for own in levels])
-    if (twice := np.flatnonzero(x.index.duplicated())).size:
-        raise ValueError(f"several rows have the labels {x.index[twice[0]]}; take their mean with groupby first")
+    _core.check_grid(names, [len(own) for own in levels], len(x))
+    _part_repeated_hours(x, codes, levels)
     array: Floats = np.full([len(own) for own in levels], np.nan, np.float32 if x.dtype == np.float32 else float)
-    array.flat[entries] = x.to_numpy(array.dtype, na_value=np.nan)
-    return Labelled(array, modes, partial(_like_series, levels, entries, x.name, framed))
+    array[tuple(codes)] = x.to_numpy(array.dtype, na_value=np.nan)
+    return _long(x, framed, codes, array, levels, {})
 
 
-def unlabel(x: Any) -> Labelled:
-    """A ``DataFrame`` of numbers is a matrix. One with other columns too is long, with its values last."""
+def _of_xarray(x: Any, indexes: list[Any], places: Places) -> Labelled:
+    coords = x.coords
+    if places:
+        # Other coordinates along a mode of times are NaN at the times that were missing.
+        grown = {x.dims[mode]: np.arange(len(indexes[mode])) for mode in places}
+        coords = x.coords.to_dataset().assign_coords({x.dims[mode]: own for mode, own in places.items()}).reindex(grown)
+        coords = coords.assign_coords(
+            {x.dims[mode]: (x.dims[mode], indexes[mode], x[x.dims[mode]].attrs) for mode in places}
+        ).coords
+    modes = [_mode(name, "", index) for name, index in zip(x.dims, indexes, strict=True)]
+    return Labelled(
+        x.data, modes, partial(_like_xarray, x.dims, coords, x.name, x.attrs), indexes, partial(_of_xarray, x)
+    )
+
+
+def _of_frame(x: Any, like: Any, indexes: list[Any], _: Places) -> Labelled:
+    modes = [_mode(own.name, default, own) for own, default in zip(indexes, ("row", "column"), strict=True)]
+    return Labelled(x, modes, partial(like, *indexes), indexes, partial(_of_frame, x, like))
+
+
+def _of_single_series(x: Any, indexes: list[Any], _: Places) -> Labelled:
+    array = x.to_numpy(np.float32 if x.dtype == np.float32 else float, na_value=np.nan)
+    like = partial(_like_single_series, indexes[0], x.name)
+    return Labelled(array, [_mode(indexes[0].name, "row", indexes[0])], like, indexes, partial(_of_single_series, x))
+
+
+def _is_log(x: Any, numeric: list[bool]) -> bool:
+    """Whether the rows are a logger's: a new time in each, and then several numbers. Those are all values."""
+    if len(numeric) < 3 or numeric[0] or not all(numeric[1:]) or len(x) < 5 or x.iloc[:, 0].nunique() < 0.99 * len(x):
+        return False
+    return (x.iloc[:, 1:-1].nunique() > 1).all() and _core.time_grid([str(x.iloc[0, 0])]) is not None
+
+
+def unlabel(x: Any, *, series: bool = False) -> Labelled:
+    """A ``DataFrame`` of numbers is a matrix. One with other columns too is long, with its values last.
+
+    A ``Series`` with a plain index keeps its labels only if ``series`` is set.
+    """
     if isinstance(x, Data):
         return Labelled(x.values, x.modes, partial(_like_data, x))
     if is_a(x, "xarray", "DataArray"):
-        modes = [_mode(name, "", x.get_index(name)) for name in x.dims]
-        return Labelled(x.data, modes, partial(_like_xarray, x.dims, x.coords, x.name, x.attrs))
+        return _of_xarray(x, [x.get_index(name) for name in x.dims], {})
     if is_a(x, "pandas", "Series") and x.index.nlevels > 1:
         return _of_series(x, framed=False)
+    if is_a(x, "pandas", "Series") and series:
+        return _of_single_series(x, [x.index], {})
     if is_a(x, "pandas", "DataFrame"):
-        if (
-            any(dtype.kind not in "biuf" for dtype in x.convert_dtypes().dtypes.iloc[:-1])
-            and x.iloc[:, :-1].notna().any().all()
-        ):
+        numeric = [dtype.kind in "biuf" for dtype in x.convert_dtypes().dtypes]
+        if _is_log(x, numeric):
+            x = x.set_index(x.columns[0])
+            return _of_frame(x, _like_log, [x.index, x.columns], {})
+        if not all(numeric[:-1]) and x.iloc[:, :-1].notna().any().all():
             return _of_series(x.set_index(list(x.columns[:-1])).iloc[:, 0], framed=True)
-        modes = [_mode(x.index.name, "row", x.index), _mode(x.columns.name, "column", x.columns)]
-        return Labelled(x, modes, partial(_like_frame, x.index, x.columns))
+        return _of_frame(x, _like_frame, [x.index, x.columns], {})
     return Labelled(x)
+
+
+def position_of(mode: int | str, modes: list[Mode], order: int) -> int:
+    """The mode that has this number or name."""
+    names = [name for name, _ in modes]
+    if isinstance(mode, str) and mode not in names:
+        raise ValueError(f"there is no mode {mode!r}; " + (f"the modes are {names}" if names else "give its number"))
+    return names.index(mode) if isinstance(mode, str) else mode_of(mode, order)
 
 
 def alongside(other: Any, x: Any) -> Any:

@@ -38,15 +38,28 @@ class RepairReport(Report):
     """What `repair` chose, and how far to trust it."""
 
     held_out_rmse: float
-    """The error on sound entries that the model had not seen, in the data's units: what to expect in a hole."""
+    """The root mean square error to expect in the holes that were filled, in the data's units."""
     held_out_error: float
-    """That error over the root mean square of those entries."""
+    """That error over the root mean square of the sound values."""
+    ordered: tuple[int, ...]
+    """The modes that were taken as ordered, smoothest first."""
+    periods: tuple[int, ...]
+    """The periods that were found along `periodic_mode`, in steps."""
+    periodic_mode: int | None
+    scaled_mode: int | None
+    """The mode whose slices each have their own level and scale."""
     cp_share: float
-    """The share of the estimate that comes from the CP model; the rest is from the Tucker model."""
+    """The share of the estimates that rests on the CP models, with or without kriging of their residuals."""
+    unfolding_share: float
+    """The share that rests on low-rank models of unfoldings."""
+    kriging_share: float
+    """The share that comes from kriging the data itself. What is left comes from the slices' levels."""
     cp_rank: int
-    ridge: float
-    """The CP model's ridge, in units of noise² / (a typical entry of a factor)²."""
-    tucker_rank: tuple[int, ...]
+    """The highest rank of the CP models."""
+    ridge: float = field(repr=False)
+    """The strength of their priors, averaged by their shares. 1 is the Bayesian ridge."""
+    tucker_rank: tuple[int, ...] = field(repr=False)
+    """For each mode, the rank of the model of its unfolding, or its size if it has none."""
 
 
 AnyReport = TypeVar("AnyReport", bound=Report)

@@ -5,6 +5,7 @@ from typing import Any
 from polyad import _core
 from polyad._classify import CLASSIFIERS
 from polyad._estimator import Estimator, from_options
+from polyad._imputer import Imputer
 from polyad._ksvd import KSVD
 from polyad._linear import METHODS, Linear
 from polyad._multifactor import VARIANTS
@@ -22,6 +23,8 @@ def estimator_of(model: _core.Model, description: dict[str, Any]) -> Estimator:
     method = description["method"]
     if description["kind"] == "linear":
         estimator = _linear(method)
+    elif description["kind"] == "imputer":
+        estimator = from_options(Imputer, method["repair"], mode=method["mode"])
     elif description["kind"] == "ksvd":
         estimator = from_options(KSVD, method)
     elif description["kind"] == "pyramid":

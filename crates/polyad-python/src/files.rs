@@ -18,6 +18,17 @@ pub fn load(py: Python, path: PathBuf) -> PyResult<Model> {
 #[pyclass(frozen, module = "polyad._core")]
 pub struct Table(polyad_io::Table);
 
+#[pymethods]
+impl Table {
+    /// The values on the grid of the table's times, the modes as JSON, the table, and the modes that are times.
+    fn on_time_grid<'py>(&self, x: Object<'py>) -> PyResult<(Object<'py>, String, Self, Vec<usize>)> {
+        let mut table = self.0.clone();
+        let values = table.on_time_grid(borrow::<f64>(&x)?.as_array().to_owned()).map_err(raise)?;
+        let (modes, times) = (json!(table.modes()).to_string(), table.times().to_vec());
+        Ok((give(x.py(), values), modes, Self(table), times))
+    }
+}
+
 /// The values, the modes as JSON, and the table.
 #[pyfunction]
 pub fn read<'py>(py: Python<'py>, path: PathBuf, options: &str) -> PyResult<(Object<'py>, String, Option<Table>)> {

@@ -17,6 +17,7 @@ mod recognize;
 mod restore;
 mod sensing;
 mod sparse;
+mod time;
 
 use pyo3::prelude::*;
 
@@ -49,7 +50,7 @@ mod _core {
     #[pymodule_export]
     use crate::recognize::fit_recognizer;
     #[pymodule_export]
-    use crate::restore::{complete, repair};
+    use crate::restore::{complete, fit_imputer, interval, repair};
     #[pymodule_export]
     use crate::sensing::{
         best_term_error, diagnose, guarantees, hadamard_transform, johnson_lindenstrauss, measurement_matrix, sketch,
@@ -57,6 +58,8 @@ mod _core {
     };
     #[pymodule_export]
     use crate::sparse::{Dictionary, code, fit_ksvd};
+    #[pymodule_export]
+    use crate::time::{may_repeat, row_order, time_grid};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

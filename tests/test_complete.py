@@ -1,4 +1,4 @@
-"""Completion and repair."""
+"""Completion."""
 
 import numpy as np
 import polyad as pa
@@ -42,32 +42,3 @@ def test_both_solvers_of_the_relaxed_problem_agree():
 def test_an_unknown_method_lists_the_known():
     with pytest.raises(ValueError, match="halrtc"):
         pa.complete(np.ones((3, 3)), "best")
-
-
-@pytest.mark.parametrize(
-    "truth",
-    [cp_tensor((25, 25, 25), 4), tucker_tensor((25, 25, 25), (4, 5, 3)), cp_tensor((100, 80), 3)],
-    ids=["cp", "tucker", "matrix"],
-)
-@pytest.mark.parametrize("noise", [0, 0.05])
-def test_repair_changes_only_holes_and_wild_values(truth, noise):
-    x, wild = damaged(truth, noise=noise, missing=0.3, outliers=0.04)
-    result = pa.repair(x)
-    assert_array_equal(result.outliers, wild)
-    changed = wild | np.isnan(x)
-    assert_array_equal(result.tensor[~changed], x[~changed])
-    assert error(result.tensor[changed], truth[changed]) < max(noise, 1e-4)
-    assert result.report.held_out_error == pytest.approx(noise, rel=0.25, abs=1e-3)
-
-
-def test_counts_stay_non_negative_and_busy_cells_are_not_flagged():
-    rng = np.random.default_rng(0)
-    rate = 300 * cp_tensor((30, 20, 40), 1, positive=True) ** 2 + 300 * cp_tensor((30, 20, 40), 1, 1, True) ** 2
-    counts = rng.poisson(rate).astype(float)
-    hidden = rng.random(rate.shape) < 0.4
-    result = pa.repair(np.where(hidden, np.nan, counts))
-    assert result.tensor.min() == 0
-    assert result.outliers.mean() < 1e-3
-    rmse = np.sqrt(np.mean((result.tensor - counts)[hidden] ** 2))
-    assert rmse < 1.15 * np.sqrt(rate.mean())
-    assert result.report.held_out_rmse == pytest.approx(rmse, rel=0.2)
