@@ -7,7 +7,7 @@ use super::als::{Als, Factors};
 use crate::decompose::typical_size;
 use crate::score::Spread;
 use crate::solve::random::{Random, normal, uniform};
-use crate::solve::{Observer, Report, Step, Stopping};
+use crate::solve::{Momentum, Observer, Report, Step, Stopping};
 use crate::tensor::runner::Runner;
 use crate::tensor::{Cp, inner};
 use crate::{Result, Tensor};
@@ -140,7 +140,7 @@ impl<'a, T: Real> Solver<'a, T> {
         let finest = (1e-3 * tolerance).max(1e-13).max(4.0 * T::EPSILON);
         // Entries without weight constrain nothing; a ridge at the level of rounding keeps the model finite there.
         let leash = if self.data().is_complete() && !self.robust { 0.0 } else { (4.0 * T::EPSILON).max(1e-12) };
-        let mut momentum = Momentum::new(&candidate.factors);
+        let mut momentum = Extrapolation::new(&candidate.factors);
         let (mut noise, mut calm, mut sweeps) = (
             (candidate
                 .spread
@@ -203,18 +203,18 @@ pub fn revived(factors: Factors, least: f64) -> Factors {
 }
 
 /// Nesterov's extrapolation, restarted whenever a sweep pulls against it (O'Donoghue and Candès 2015).
-struct Momentum {
+struct Extrapolation {
     before: Factors,
-    run: f64,
+    momentum: Momentum,
 }
 
-impl Momentum {
+impl Extrapolation {
     fn new(factors: &Factors) -> Self {
-        Self { before: factors.clone(), run: 0.0 }
+        Self { before: factors.clone(), momentum: Momentum::default() }
     }
 
     fn ahead(&self, factors: &Factors, nonnegative: bool) -> Factors {
-        let (weight, least) = (self.run / (self.run + 3.0), if nonnegative { 0.0 } else { f64::MIN });
+        let (weight, least) = (self.momentum.weight(), if nonnegative { 0.0 } else { f64::MIN });
         let extrapolated = |(now, before): (&Array2<f64>, &Array2<f64>)| {
             (now * (1.0 + weight) - before * weight).mapv_into(|value| value.max(least))
         };
@@ -228,7 +228,8 @@ impl Momentum {
             let step = reached - start;
             (along, pull) = (along + inner(&step, &(reached - before))?, pull + inner(&step, &step)?);
         }
-        (self.before, self.run) = (before, if along > 0.0 { self.run + 1.0 } else { 0.0 });
+        self.before = before;
+        self.momentum.advance(along > 0.0);
         Ok((along / pull).abs().max(1.0))
     }
 }
