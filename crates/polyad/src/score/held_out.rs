@@ -6,7 +6,7 @@ use ndarray::{Array1, Array2};
 use polyad_linalg::Real;
 use rand::RngExt;
 
-use super::{Gaps, Spread, median};
+use super::{Excess, Gaps, Spread, first_unbeaten, median};
 use crate::solve::random::{Random, Stream, seeded};
 use crate::solve::{Observer, RankTrial};
 use crate::tensor::grid::Grid;
@@ -170,25 +170,21 @@ impl HeldOut {
         RankTrial { rank, held_out_error: self.error(predicted, &self.sound(predicted)), ..RankTrial::default() }
     }
 
-    /// The mean by which the loss of `worse` exceeds that of `better`, and its standard error.
-    pub fn excess(&self, worse: &Array1<f64>, better: &Array1<f64>) -> (f64, f64) {
+    /// By how much the loss of `worse` exceeds that of `better`.
+    pub fn excess(&self, worse: &Array1<f64>, better: &Array1<f64>) -> Excess {
         let loss = |miss: f64| if self.loss == Loss::Squared { miss * miss } else { miss };
-        let pairs = self.misses(worse).zip(self.misses(better));
-        let differences: Array1<f64> = pairs.map(|(worse, better)| loss(worse) - loss(better)).collect();
-        let count = differences.len() as f64;
-        let mean = differences.sum() / count;
-        (mean, crate::tensor::norm(&(differences - mean)) / (count * (count - 1.0)).sqrt())
+        Excess::of(self.misses(worse).zip(self.misses(better)).map(|(worse, better)| loss(worse) - loss(better)))
     }
 
     /// Whether `challenger` predicts better than `holder` by more than chance, and by more than fits can resolve.
     pub fn beats(&self, challenger: &Array1<f64>, holder: &Array1<f64>) -> bool {
-        let (excess, standard_error) = self.excess(holder, challenger);
-        excess > 2.0 * standard_error + if self.loss == Loss::Squared { RESOLUTION * RESOLUTION } else { RESOLUTION }
+        let mut excess = self.excess(holder, challenger);
+        excess.mean -= if self.loss == Loss::Squared { RESOLUTION * RESOLUTION } else { RESOLUTION };
+        excess.is_significant(2.0)
     }
 
-    /// Of candidates listed from simple to complex, the first that the best does not beat.
+    /// Of candidates listed from simple to complex, the first that none beats.
     pub fn simplest(&self, candidates: &[Array1<f64>]) -> usize {
-        let best = candidates.iter().reduce(|best, next| if self.excess(best, next).0 > 0.0 { next } else { best });
-        best.and_then(|best| candidates.iter().position(|candidate| !self.beats(best, candidate))).unwrap_or(0)
+        first_unbeaten(candidates, |challenger, holder| self.beats(challenger, holder))
     }
 }

@@ -5,6 +5,7 @@ mod gaps;
 mod held_out;
 mod quality;
 mod roc;
+mod selection;
 mod splits;
 mod spread;
 
@@ -13,6 +14,7 @@ pub(crate) use gaps::Gaps;
 pub(crate) use held_out::{HeldOut, Loss};
 pub use quality::{Detection, detection, psnr, ssim};
 pub use roc::Roc;
+pub(crate) use selection::{Excess, first_unbeaten};
 pub use splits::{Division, Pick, Protocol, Split};
 pub(crate) use spread::{Spread, SpreadSums};
 

@@ -53,7 +53,7 @@ pub fn choose<T: Real>(
         let mut fitted: Vec<_> =
             starts.into_iter().map(|fit| (fit.model().at(&held_out.indices) / solver.scale(), fit)).collect();
         let agreement = Some(agreement(&fitted[0].1.model(), &fitted[1].1.model()));
-        let (predicted, fit) = fitted.swap_remove(usize::from(held_out.excess(&fitted[0].0, &fitted[1].0).0 > 0.0));
+        let (predicted, fit) = fitted.swap_remove(usize::from(held_out.excess(&fitted[0].0, &fitted[1].0).mean > 0.0));
         let core_consistency = core_consistency(&mut solver, &fit, observer)?;
         trials.push(RankTrial { core_consistency, agreement, ..held_out.trial(vec![rank], &predicted) });
         if predictions.get(best).is_some_and(|holder| held_out.beats(&predicted, holder)) {
