@@ -4,8 +4,7 @@ use ndarray::{Array2, Axis};
 use polyad_linalg::{Real, Spectrum, cast, dual_basis, multiply};
 use serde::{Deserialize, Serialize};
 
-use super::Parts;
-use super::model::{ensure_components, shortfall};
+use super::parts::{Parts, ensure_components, shortfall};
 use super::principal::Centred;
 use super::unmix::{independent_basis, unmix};
 use crate::solve::{Observer, Report, Stopping};

@@ -4,9 +4,8 @@ use ndarray::{Array1, Array2, Axis, s};
 use polyad_linalg::{Cholesky, Real, Spectrum, eigh, gram, multiply, triangle};
 use serde::{Deserialize, Serialize};
 
-use super::model::{ensure_components, shortfall};
+use super::parts::{Discriminants, Parts, ensure_components, shortfall};
 use super::principal::Centred;
-use super::{Discriminants, Parts};
 use crate::error::{ensure, ensure_room};
 use crate::label::Factor;
 use crate::solve::{Observer, Report, check};

@@ -4,8 +4,7 @@ use ndarray::{Array1, Array2, Axis, s};
 use polyad_linalg::{Cholesky, Real, Spectrum, cast, eigh, gram, multiply, threads};
 use serde::{Deserialize, Serialize};
 
-use super::Parts;
-use super::model::{ensure_components, shortfall};
+use super::parts::{Parts, ensure_components, shortfall};
 use super::principal::Centred;
 use crate::error::{ensure, ensure_room};
 use crate::label::Factor;

@@ -4,10 +4,15 @@ use ndarray::{Array1, Array2, ArrayD, ArrayView1, ArrayView2, Axis};
 use polyad_linalg::{Real, cast, multiply, threads};
 use serde::{Deserialize, Serialize};
 
-use super::{IcaOptions, LdaOptions, LppOptions, NmfOptions, PcaOptions, ica, lda, lpp, nmf, pca};
+use super::ica::{self, Architecture, IcaOptions};
+use super::lda::{self, LdaOptions};
+use super::lpp::{self, LppOptions};
+use super::nmf::{self, NmfOptions};
+use super::parts::{Discriminants, Parts};
+use super::pca::{self, PcaOptions};
 use crate::error::{ensure, ensure_room, ensure_shape};
 use crate::label::{Factor, Naming};
-use crate::solve::{Observer, Report, Warning, check};
+use crate::solve::{Observer, Report, check};
 use crate::tensor::{column_signs, reshaped};
 use crate::{Error, Observed, Result};
 
@@ -59,45 +64,6 @@ pub(crate) struct Learned {
     pub report: Report,
 }
 
-/// The arrays of a model. Each matrix has a row for each component, or class, and a column for each value.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Parts {
-    pub mean: Array1<f64>,
-    pub components: Array2<f64>,
-    /// What each code adds to the mean, if the method says so and it is not the component itself.
-    pub patterns: Option<Array2<f64>>,
-    pub strengths: Array1<f64>,
-    pub shares: Array1<f64>,
-    pub discriminants: Option<Discriminants>,
-}
-
-/// Log-probabilities of the classes, up to a constant: (x − mean) · weightsᵀ + offsets.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Discriminants {
-    pub weights: Array2<f64>,
-    pub offsets: Array1<f64>,
-}
-
-impl Parts {
-    /// Components with their strengths, whose shares are of `total`.
-    pub fn new(mean: Array1<f64>, components: Array2<f64>, strengths: Array1<f64>, total: f64) -> Self {
-        let shares = &strengths / total.max(f64::MIN_POSITIVE);
-        Self { mean, components, patterns: None, strengths, shares, discriminants: None }
-    }
-}
-
-/// Checks a number of components that was asked for.
-pub(super) fn ensure_components(components: Option<usize>) -> Result<()> {
-    ensure!(components != Some(0), "the number of components must be at least 1");
-    Ok(())
-}
-
-/// Says so if there are fewer components than wanted, and refuses to return none.
-pub(super) fn shortfall(wanted: usize, found: usize) -> Result<Vec<Warning>> {
-    ensure!(found > 0, "there is no component to find: the samples, or the means of their classes, are all the same");
-    Ok((found < wanted).then_some(Warning::FewerComponents { wanted, found }).into_iter().collect())
-}
-
 impl LinearMethod {
     /// Its name in lower case.
     pub fn name(&self) -> &'static str {
@@ -147,7 +113,7 @@ impl LinearMethod {
         parts.patterns.iter_mut().for_each(|patterns| *patterns *= &signs);
         let unitless = match self {
             Self::Pca(options) => options.whiten,
-            Self::Ica(options) => options.architecture == super::Architecture::Factorial,
+            Self::Ica(options) => options.architecture == Architecture::Factorial,
             Self::Lda(_) | Self::Lpp(_) => true,
             Self::Nmf(_) => false,
         };

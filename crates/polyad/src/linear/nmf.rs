@@ -6,8 +6,7 @@ use polyad_linalg::fused::vectorized;
 use polyad_linalg::{Real, Spectrum, cast, gram, multiply, threads};
 use serde::{Deserialize, Serialize};
 
-use super::Parts;
-use super::model::{ensure_components, shortfall};
+use super::parts::{Parts, ensure_components, shortfall};
 use super::principal::{leading, signal_rank};
 use crate::decompose::solve_row::solve_row;
 use crate::decompose::tucker::Keep;

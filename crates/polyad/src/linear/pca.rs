@@ -4,8 +4,7 @@ use ndarray::{Array1, Array2, Axis, Zip};
 use polyad_linalg::{Real, Spectrum, eigh, gram, threads};
 use serde::{Deserialize, Serialize};
 
-use super::Parts;
-use super::model::{ensure_components, shortfall};
+use super::parts::{Parts, ensure_components, shortfall};
 use super::principal::{Centred, leading, mean_of};
 use crate::decompose::tucker::Keep;
 use crate::error::ensure;
