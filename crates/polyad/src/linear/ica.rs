@@ -11,6 +11,9 @@ use crate::solve::{Observer, Report, Stopping};
 use crate::tensor::{column_signs, norm};
 use crate::{Observed, Result};
 
+/// The most components, unless a number is given.
+const DEFAULT_COMPONENTS: usize = 100;
+
 /// What ICA makes independent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,11 +44,12 @@ pub fn fit<T: Real>(data: &Observed<T>, options: &IcaOptions, observer: &mut dyn
     ensure_components(*components)?;
     stopping.validate()?;
     let centred = Centred::<T>::new(data);
-    let ((count, length), total) = (centred.rows.dim(), norm(&centred.rows).powi(2));
-    let wanted = components.unwrap_or(length.min(count - 1).min(100));
+    let (count, length) = centred.rows.dim();
+    let total = norm(&centred.rows).powi(2);
+    let wanted = components.unwrap_or(length.min(count - 1).min(DEFAULT_COMPONENTS));
     let principal = centred.components(wanted, *seed, observer)?;
-    let (warnings, relative_error) =
-        (shortfall(wanted, principal.values.len())?, centred.unexplained(&principal, total));
+    let warnings = shortfall(wanted, principal.values.len())?;
+    let relative_error = centred.unexplained(&principal, total);
     let Spectrum { values, mut vectors } = principal;
     vectors *= &column_signs(vectors.view());
     let deviations = values / (count as f64).sqrt();

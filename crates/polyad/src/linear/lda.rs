@@ -14,12 +14,18 @@ use crate::{Observed, Result};
 
 /// A shrinkage that makes a singular covariance solvable, and changes no other.
 const LEAST_SHRINKAGE: f64 = 1e-9;
+/// A feature is constant if its deviation is within so many roundings of its mean.
+const ROUNDINGS: f64 = 8.0;
+/// A feature's variance within the classes counts as at least this share of that between them, which bounds its gain.
+const LEAST_WITHIN: f64 = 1e-4;
+/// An eigenvalue under this share of the largest is rounding, even for data in double precision.
+const RANK_TOLERANCE: f64 = 1e-11;
 
 /// Options of LDA.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LdaOptions {
-    /// How many to keep; if unset, one fewer than there are classes. Classes are always named from all.
+    /// How many to keep; if unset, one fewer than there are classes. Predictions always use all.
     pub components: Option<usize>,
     /// From 0 to 1, how far the covariance within the classes is moved towards its diagonal. Unset, it is the estimate
     /// of Ledoit and Wolf (2004).
@@ -59,8 +65,8 @@ fn fit_centred(
     }
     // Each feature is scaled by its deviation within the classes; one that has next to none, by a share of that between.
     let gain = |((within, between), mean): ((f64, f64), &f64)| {
-        if (within + between).sqrt() > 8.0 * rounding * mean.abs() + 1e-100 {
-            within.max(1e-4 * between).sqrt().recip()
+        if (within + between).sqrt() > ROUNDINGS * rounding * mean.abs() + 1e-100 {
+            within.max(LEAST_WITHIN * between).sqrt().recip()
         } else {
             0.0
         }
@@ -76,14 +82,16 @@ fn fit_centred(
     let solved = solve_within(&rows, between.clone(), options.shrinkage, observer)?;
     let Spectrum { values, vectors } = eigh(&multiply(&solved, &between.t()))?;
     let most = (classes.levels_in_use().len() - 1).min(length);
-    let rank = values.iter().take(most).filter(|&&value| value > rounding.max(1e-11) * values[0] + 1e-20).count();
+    let rank =
+        values.iter().take(most).filter(|&&value| value > rounding.max(RANK_TOLERANCE) * values[0] + 1e-20).count();
     let warnings = shortfall(options.components.unwrap_or(most), rank)?;
     let values = values.slice_move(s![..rank]);
     let components = multiply(&(&vectors.slice(s![.., ..rank]) / &values.sqrt()).t(), &solved);
 
     let codes = multiply(&centres, &components.t());
     let offsets = priors.mapv(|prior| prior.max(1e-300).ln()) - 0.5 * codes.pow2().sum_axis(Axis(1));
-    let (components, kept) = (components * &gains, options.components.unwrap_or(rank).min(rank));
+    let components = components * &gains;
+    let kept = options.components.unwrap_or(rank).min(rank);
     let mut parts = Parts::new(
         mean,
         components.slice(s![..kept, ..]).to_owned(),
@@ -101,16 +109,11 @@ fn solve_within(
     shrinkage: Option<f64>,
     observer: &mut dyn Observer,
 ) -> Result<Array2<f64>> {
-    let ((count, length), wide) = (rows.dim(), rows.ncols() > rows.nrows());
+    let (count, length) = rows.dim();
+    let wide = length > count;
     let mut products = if wide { gram(rows) } else { gram(&rows.t()) } / count as f64;
     check(observer)?;
-    let shrinkage = shrinkage.unwrap_or_else(|| {
-        let (squares, fourth) =
-            (norm(&products).powi(2), rows.outer_iter().map(|row| row.dot(&row).powi(2)).sum::<f64>());
-        let (noise, distance) =
-            ((fourth / count as f64 - squares) / count as f64, squares - products.diag().sum().powi(2) / length as f64);
-        if noise > 1e-9 * squares && distance > noise { noise / distance } else { 1.0 }
-    });
+    let shrinkage = shrinkage.unwrap_or_else(|| ledoit_wolf(rows, &products));
     let ridge = shrinkage.max(LEAST_SHRINKAGE);
     products *= 1.0 - ridge;
     let cholesky = Cholesky::ridged(&products, ridge)?;
@@ -121,4 +124,34 @@ fn solve_within(
     let mut mixes = multiply(&right, &rows.t()) * ((1.0 - ridge) / count as f64);
     cholesky.solve_rows(mixes.view_mut());
     Ok((right - multiply(&mixes, rows)) / ridge)
+}
+
+/// The shrinkage of Ledoit and Wolf (2004): the sampling variance of the covariance over its squared distance from a
+/// multiple of the identity, up to one. `products` is either Gram matrix of `rows`, over their number.
+fn ledoit_wolf(rows: &Array2<f64>, products: &Array2<f64>) -> f64 {
+    let count = rows.nrows() as f64;
+    let squares = norm(products).powi(2);
+    let fourth_powers: f64 = rows.outer_iter().map(|row| row.dot(&row).powi(2)).sum();
+    let variance = (fourth_powers / count - squares) / count;
+    let distance = squares - products.diag().sum().powi(2) / rows.ncols() as f64;
+    if variance > LEAST_SHRINKAGE * squares && distance > variance { variance / distance } else { 1.0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Silent;
+    use crate::solve::random::{Stream, normal, seeded};
+
+    #[test]
+    fn both_gram_matrices_invert_the_shrunken_covariance() {
+        let mut random = seeded(0, Stream::Synthetic);
+        for (count, length) in [(12, 5), (5, 12)] {
+            let rows = normal((count, length), &mut random);
+            let right = normal((2, length), &mut random);
+            let shrunken = gram(&rows.t()) * (0.7 / count as f64) + Array2::<f64>::eye(length) * 0.3;
+            let solved = solve_within(&rows, right.clone(), Some(0.3), &mut Silent).unwrap();
+            assert!(norm(&(solved.dot(&shrunken) - right)) < 1e-12);
+        }
+    }
 }

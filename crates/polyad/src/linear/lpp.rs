@@ -15,6 +15,13 @@ use crate::{Observed, Result};
 const MOST_SAMPLES: usize = 200_000;
 /// The principal components that the projections are made of, unless more projections are asked for.
 const PRINCIPAL: usize = 200;
+/// The most projections, unless a number is given.
+const DEFAULT_COMPONENTS: usize = 100;
+/// The neighbours of a sample unless a number is given: among all samples, and within its class. Empirical.
+const NEIGHBOURS: usize = 5;
+const NEIGHBOURS_IN_CLASS: usize = 30;
+/// The samples whose distances to all others are one matrix product.
+const BATCH: usize = 64;
 
 /// Options of LPP.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,10 +45,13 @@ pub fn fit<T: Real>(
     ensure_components(options.components)?;
     ensure!(options.neighbours != Some(0), "the number of neighbours must be at least 1");
     ensure!(count <= MOST_SAMPLES, "lpp takes at most {MOST_SAMPLES} samples, not {count}; fit a subset");
-    // Classes that join no two samples say nothing.
+    // The classes are ignored if there is only one, or none has two samples.
     let groups =
         classes.map(Factor::members).filter(|groups| groups.len() > 1 && groups.iter().any(|group| group.len() > 1));
-    let (usual, neighbours) = groups.as_ref().map_or((100, 5), |groups| ((groups.len() - 1).clamp(2, 100), 30));
+    let (usual, neighbours) = match &groups {
+        Some(groups) => ((groups.len() - 1).clamp(2, DEFAULT_COMPONENTS), NEIGHBOURS_IN_CLASS),
+        None => (DEFAULT_COMPONENTS, NEIGHBOURS),
+    };
     let neighbours = options.neighbours.unwrap_or(neighbours).min(count);
     ensure_room::<[f64; 3]>("the list of neighbours", &[count, neighbours])?;
 
@@ -75,13 +85,16 @@ fn nearest(
     let mut edges = Vec::new();
     for group in groups.iter().filter(|group| group.len() > 1) {
         let own = codes.select(Axis(0), group);
-        let (squares, kept) = (own.pow2().sum_axis(Axis(1)).to_vec(), neighbours.min(group.len() - 1));
+        let squares = own.pow2().sum_axis(Axis(1)).to_vec();
+        let kept = neighbours.min(group.len() - 1);
         let batch = |start: usize| {
-            let products = multiply(&own.slice(s![start..group.len().min(start + 64), ..]), &own.t());
+            let products = multiply(&own.slice(s![start..group.len().min(start + BATCH), ..]), &own.t());
             let mut edges = Vec::new();
             for (a, products) in (start..).zip(products.rows()) {
-                // Candidates gather until they are twice too many; the cut then gives a bar that most others fail.
-                let (mut near, mut bar) = (Vec::<(f64, usize)>::new(), f64::INFINITY);
+                // Candidates are cut to the nearest `kept` whenever they are twice as many. Later ones must be nearer
+                // than the furthest of those.
+                let mut near = Vec::<(f64, usize)>::new();
+                let mut bar = f64::INFINITY;
                 let cut = |near: &mut Vec<(f64, usize)>| {
                     let bar = near.select_nth_unstable_by(kept - 1, |x, y| x.0.total_cmp(&y.0).then(x.1.cmp(&y.1))).1.0;
                     near.truncate(kept);
@@ -100,7 +113,9 @@ fn nearest(
             }
             edges
         };
-        edges.extend(threads::map((0..group.len()).step_by(64), batch, &mut || check(observer))?.into_iter().flatten());
+        edges.extend(
+            threads::map((0..group.len()).step_by(BATCH), batch, &mut || check(observer))?.into_iter().flatten(),
+        );
     }
     edges.sort_by_key(|&(a, b, _)| (a, b));
     edges.dedup_by_key(|&mut (a, b, _)| (a, b));
@@ -120,8 +135,8 @@ fn smoothest(mut codes: Array2<f64>, edges: &[(usize, usize, f64)]) -> Result<(A
     codes -= &centre;
     let mut around = Array2::<f64>::zeros(codes.dim());
     both_ways().for_each(|((a, b), weight)| around.row_mut(a).scaled_add(weight / total, &codes.row(b)));
-    let spread = gram(&(&codes.t() * &(degrees / total).sqrt()));
-    let whiten = Cholesky::ridged(&spread, 1e-14 * codes.pow2().sum() / codes.nrows() as f64)?.inverse_factor();
+    let covariance = gram(&(&codes.t() * &(degrees / total).sqrt()));
+    let whiten = Cholesky::ridged(&covariance, 1e-14 * codes.pow2().sum() / codes.nrows() as f64)?.inverse_factor();
     let Spectrum { values, vectors } =
         eigh(&multiply(&multiply(&whiten, &multiply(&codes.t(), &around)), &whiten.t()))?;
     Ok((centre, Spectrum { values, vectors: multiply(&whiten.t(), &vectors) }))

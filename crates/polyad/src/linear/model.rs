@@ -16,6 +16,10 @@ use crate::solve::{Observer, Report, check};
 use crate::tensor::{column_signs, reshaped};
 use crate::{Error, Observed, Result};
 
+/// Samples are projected in batches of about so many values, which fit the cache, but of at least so many samples.
+const BATCH_VALUES: usize = 1 << 16;
+const LEAST_BATCH: usize = 96;
+
 /// A linear method with its options.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "name", content = "options", rename_all = "snake_case")]
@@ -166,7 +170,7 @@ impl Linear {
         &self.learned.report
     }
 
-    /// For LDA, the classes that [`Self::classify`] names.
+    /// For LDA, the classes that [`Self::classify`] predicts.
     pub fn classes(&self) -> Option<&Factor> {
         self.learned.classes.as_ref()
     }
@@ -250,7 +254,8 @@ impl Linear {
         data.ensure_samples_like(self.sample_shape())?;
         self.method().ensure_complete(data)?;
         let directions: Array2<T> = cast(&directions.t().as_standard_layout());
-        let (scale, batch) = (self.learned.unit.recip(), (1usize << 16).div_ceil(length).max(96));
+        let scale = self.learned.unit.recip();
+        let batch = BATCH_VALUES.div_ceil(length).max(LEAST_BATCH);
         let mut out = Array2::zeros((count, directions.ncols()));
         let project = |(mut out, start): (ndarray::ArrayViewMut2<f64>, usize)| {
             let rows = data.rows_less(start..start + out.nrows(), scale, &self.parts.mean);

@@ -7,7 +7,7 @@ use polyad_linalg::{Real, Spectrum, cast, gram, multiply, threads};
 use serde::{Deserialize, Serialize};
 
 use super::parts::{Parts, ensure_components, shortfall};
-use super::principal::{leading, signal_rank};
+use super::principal::{FEW_VALUES, cancellation, leading, signal_rank};
 use crate::decompose::solve_row::solve_row;
 use crate::decompose::tucker::Keep;
 use crate::error::ensure;
@@ -17,6 +17,26 @@ use crate::{Observed, Result};
 
 /// Passes over the components for each product with the data, which costs far more.
 const SWEEPS: usize = 8;
+/// The defaults of [`NmfOptions::stopping`].
+const TOLERANCE: f64 = 1e-4;
+const ITERATIONS: usize = 2000;
+/// The iterations over which the fall of the objective is averaged.
+const PATIENCE: usize = 5;
+/// The weight of the extrapolation grows while the objective falls, and shrinks when it rises. The scheme is Ang and
+/// Gillis's; the values are empirical.
+const FIRST_MOMENTUM: f64 = 0.3;
+const MOMENTUM_GROWTH: f64 = 1.1;
+const MOMENTUM_SHRINKAGE: f64 = 1.5;
+const LEAST_MOMENTUM: f64 = 0.1;
+const MOST_MOMENTUM: f64 = 0.95;
+/// The most components, unless a number is given. Twice as many singular values are found, to see the noise.
+const DEFAULT_COMPONENTS: usize = 64;
+/// With few singular values, those above this share of the largest count as components. Empirical.
+const SIGNIFICANT: f64 = 0.01;
+/// The start keeps this share of the size of a value that it clips. An exact zero could silence a component for good.
+const LEAK: f64 = 0.01;
+/// The samples that a thread codes at a time.
+const BATCH: usize = 64;
 
 /// Options of NMF, which minimises ½‖X − CD‖² + `alpha`‖C‖₁ over codes C ≥ 0 and components D ≥ 0 of unit length.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -44,17 +64,22 @@ pub fn fit<T: Real>(data: &Observed<T>, options: &NmfOptions, observer: &mut dyn
     ensure_components(*components)?;
     ensure!((0.0..f64::INFINITY).contains(alpha), "alpha must be finite and not negative, not {alpha}");
     stopping.validate()?;
-    let (scale, count) = (data.unit().recip(), data.shape()[0]);
+    let scale = data.unit().recip();
+    let count = data.shape()[0];
     let rows = data.rows(0..count, |value| T::of(value * scale));
-    let (alpha, total) = ((alpha * scale).min(1e30), (data.norm() * scale).powi(2).max(f64::MIN_POSITIVE));
+    let alpha = (alpha * scale).min(1e30);
+    let total = (data.norm() * scale).powi(2).max(f64::MIN_POSITIVE);
     let mut best = start(rows.view(), *components, *seed, observer)?;
     let mut warnings = shortfall(components.unwrap_or(0), best.parts.nrows())?;
     warnings.extend(
         Some(data.negatives(observer)?).filter(|&count| count > 0).map(|count| Warning::NegativeData { count }),
     );
 
-    let (mut ahead, mut momentum, mut lowest, mut recent) = (best.clone(), 0.3f64, f64::INFINITY, Vec::new());
-    let mut report = stopping.iterate(2000, observer, |_| {
+    let mut ahead = best.clone();
+    let mut momentum = FIRST_MOMENTUM;
+    let mut lowest = f64::INFINITY;
+    let mut recent = Vec::new();
+    let mut report = stopping.iterate(ITERATIONS, observer, |_| {
         // The penalty is alpha·‖code‖₁·‖part‖₂, which rescaling leaves alone. For the parts, a ridge bounds it.
         let mut normal = gram(&ahead.codes);
         let lengths = ahead.parts.map_axis(Axis(1), |part| part.dot(&part).sqrt().max(1e-12));
@@ -69,13 +94,17 @@ pub fn fit<T: Real>(data: &Observed<T>, options: &NmfOptions, observer: &mut dyn
         let objective = (total - 2.0 * inner(&codes, &right)? + inner(&gram(&codes), &normal)?).max(0.0);
         if objective <= lowest {
             ahead.codes = extrapolated(&codes, &best.codes, momentum);
-            (best, lowest, momentum) = (Factors { codes, parts }, objective, (1.1 * momentum).clamp(0.1, 0.95));
+            best = Factors { codes, parts };
+            lowest = objective;
+            momentum = (MOMENTUM_GROWTH * momentum).clamp(LEAST_MOMENTUM, MOST_MOMENTUM);
         } else {
-            (ahead, momentum) = (best.clone(), momentum / 1.5);
+            ahead = best.clone();
+            momentum /= MOMENTUM_SHRINKAGE;
         }
         recent.push(lowest);
-        let gain = recent.iter().rev().nth(5).map_or(f64::INFINITY, |before| (before - lowest) / 5.0);
-        let converged = gain <= stopping.tolerance.unwrap_or(1e-4) * lowest + T::EPSILON * total;
+        let gain =
+            recent.iter().rev().nth(PATIENCE).map_or(f64::INFINITY, |before| (before - lowest) / PATIENCE as f64);
+        let converged = gain <= stopping.tolerance.unwrap_or(TOLERANCE) * lowest + T::EPSILON * total;
         Ok(Step { error: (lowest / total).sqrt(), converged })
     })?;
 
@@ -84,14 +113,15 @@ pub fn fit<T: Real>(data: &Observed<T>, options: &NmfOptions, observer: &mut dyn
     let right: Array2<f64> = cast(&multiply(&rows, &cast(&parts.t())));
     let codes = codes(&parts, right.clone(), alpha, observer)?;
     let mut left = total - 2.0 * inner(&codes, &right)? + inner(&gram(&codes.t()), &gram(&parts))?;
-    if left < 10.0 * T::EPSILON.sqrt() * total {
+    if left < cancellation::<T>(total) {
         left = norm(&(multiply::<T>(&cast(&codes), &cast(&parts)) - &rows)).powi(2);
     }
     report.relative_error = if data.norm() > 0.0 { (left / total).sqrt() } else { 0.0 };
     let strengths = codes.pow2().sum_axis(Axis(0)) / count as f64;
     let mut order: Vec<usize> = (0..strengths.len()).collect();
     order.sort_by(|&a, &b| strengths[b].total_cmp(&strengths[a]));
-    let (parts, strengths) = (parts.select(Axis(0), &order), strengths.select(Axis(0), &order));
+    let parts = parts.select(Axis(0), &order);
+    let strengths = strengths.select(Axis(0), &order);
     let notes = Report { warnings, ..Report::default() };
     Ok((Parts::new(Array1::zeros(rows.ncols()), parts, strengths, total / count as f64), report.after(notes)))
 }
@@ -108,7 +138,7 @@ pub fn codes(
     products -= alpha.min(1e30);
     let near = descend(&Array2::zeros(products.t().dim()), &normal, products.t().as_standard_layout().into_owned());
     let mut codes = near.t().as_standard_layout().into_owned();
-    let batches = codes.axis_chunks_iter_mut(Axis(0), 64).zip(products.axis_chunks_iter(Axis(0), 64));
+    let batches = codes.axis_chunks_iter_mut(Axis(0), BATCH).zip(products.axis_chunks_iter(Axis(0), BATCH));
     let solve = |(mut codes, products): (ndarray::ArrayViewMut2<f64>, ArrayView2<f64>)| {
         codes
             .outer_iter_mut()
@@ -119,23 +149,22 @@ pub fn codes(
     Ok(codes)
 }
 
-/// The larger non-negative half of each pair of singular vectors (Boutsidis and Gallopoulos 2008).
+/// NNDSVD: the larger non-negative half of each pair of singular vectors (Boutsidis and Gallopoulos 2008).
 fn start<T: Real>(
     rows: ArrayView2<T>,
     components: Option<usize>,
     seed: u64,
     observer: &mut dyn Observer,
 ) -> Result<Factors> {
-    let mut spectrum = leading(rows, Keep::Rank(components.unwrap_or(128)), seed, observer)?;
+    let mut spectrum = leading(rows, Keep::Rank(components.unwrap_or(2 * DEFAULT_COMPONENTS)), seed, observer)?;
     if components.is_none() {
-        // Few features show no bulk of noise to compare with.
         let values = spectrum.values.to_vec();
-        let rank = if values.len() < 16 {
-            values.iter().filter(|&&value| value > 0.01 * values[0]).count()
+        let rank = if values.len() < FEW_VALUES {
+            values.iter().filter(|&&value| value > SIGNIFICANT * values[0]).count()
         } else {
             signal_rank(&values)
         };
-        spectrum = spectrum.leading(rank.clamp(1, 64));
+        spectrum = spectrum.leading(rank.clamp(1, DEFAULT_COMPONENTS));
     }
     let Spectrum { vectors, .. } = spectrum;
     let mut parts = vectors.t().as_standard_layout().into_owned();
@@ -144,8 +173,7 @@ fn start<T: Real>(
         let half =
             |sign: f64| [&code, &part].map(|each| each.fold(0.0, |sum, value| sum + (sign * value).max(0.0).powi(2)));
         let sign = if half(1.0).iter().product::<f64>() >= half(-1.0).iter().product() { 1.0 } else { -1.0 };
-        // Clipping to exactly zero could silence a component for good.
-        code.iter_mut().chain(&mut part).for_each(|value| *value = (sign * *value).max(-0.01 * sign * *value));
+        code.iter_mut().chain(&mut part).for_each(|value| *value = (sign * *value).max(-LEAK * sign * *value));
     }
     Ok(Factors { codes, parts })
 }
@@ -154,11 +182,12 @@ fn extrapolated(now: &Array2<f64>, before: &Array2<f64>, momentum: f64) -> Array
     Zip::from(now).and(before).map_collect(|now, before| (now + momentum * (now - before)).max(0.0))
 }
 
-/// From `start`, lowers xᵀNx − 2bᵀx over x ≥ 0 for each column b of `right`, one coordinate at a time.
+/// HALS: from `start`, lowers xᵀNx − 2bᵀx over x ≥ 0 for each column b of `right`, one coordinate at a time.
 fn descend(start: &Array2<f64>, normal: &Array2<f64>, mut right: Array2<f64>) -> Array2<f64> {
     /// Columns that move together, held in registers.
     const WIDTH: usize = 32;
-    let (rank, normal) = (normal.nrows(), normal.as_standard_layout());
+    let rank = normal.nrows();
+    let normal = normal.as_standard_layout();
     let normal = normal.as_slice().expect("in standard layout");
     threads::for_each(
         right.axis_chunks_iter_mut(Axis(1), WIDTH).zip(start.axis_chunks_iter(Axis(1), WIDTH)),
@@ -166,12 +195,14 @@ fn descend(start: &Array2<f64>, normal: &Array2<f64>, mut right: Array2<f64>) ->
             let padded = |rows: ArrayView2<f64>| -> Vec<[f64; WIDTH]> {
                 rows.outer_iter().map(|row| std::array::from_fn(|lane| row.get(lane).copied().unwrap_or(0.0))).collect()
             };
-            let (targets, mut values) = (padded(right.view()), padded(start));
+            let targets = padded(right.view());
+            let mut values = padded(start);
             vectorized(
                 #[inline(always)]
                 || {
                     for step in 0..SWEEPS * rank {
-                        let (own, weights) = (step % rank, &normal[step % rank * rank..][..rank]);
+                        let own = step % rank;
+                        let weights = &normal[step % rank * rank..][..rank];
                         let mut slope = targets[own];
                         for (weight, values) in weights.iter().zip(&values) {
                             slope = std::array::from_fn(|lane| slope[lane] - weight * values[lane]);

@@ -5,12 +5,18 @@ use polyad_linalg::{Real, Spectrum, eigh, gram, threads};
 use serde::{Deserialize, Serialize};
 
 use super::parts::{Parts, ensure_components, shortfall};
-use super::principal::{Centred, leading, mean_of};
+use super::principal::{Centred, cancellation, leading, mean_of, rounding_floor};
 use crate::decompose::tucker::Keep;
 use crate::error::ensure;
 use crate::solve::{Observer, Report, check};
 use crate::tensor::norm;
 use crate::{Observed, Result};
+
+/// The covariance is summed in one pass if samples have at most so many values, and are so many times as numerous.
+const SHORT_SAMPLE: usize = 1000;
+const SAMPLES_PER_VALUE: usize = 10;
+/// The values in a batch of that pass, which fit the cache.
+const BATCH_VALUES: usize = 1 << 16;
 
 /// Options of PCA.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,7 +44,8 @@ pub fn fit<T: Real>(data: &Observed<T>, options: &PcaOptions, observer: &mut dyn
         "the share of the variance must be above 0 and at most 1"
     );
     let (count, length) = data.samples()?;
-    let (wanted, variance) = (components.unwrap_or(length.min(count - 1)), variance.filter(|&share| share < 1.0));
+    let wanted = components.unwrap_or(length.min(count - 1));
+    let variance = variance.filter(|&share| share < 1.0);
     let keep = |total: f64| match variance {
         Some(share) if total > 0.0 => Keep::AllBut((1.0 - share) * total),
         _ => Keep::Rank(wanted),
@@ -55,7 +62,8 @@ pub fn fit<T: Real>(data: &Observed<T>, options: &PcaOptions, observer: &mut dyn
             Principal { relative_error: centred.unexplained(&kept, total), mean: centred.mean, kept, total }
         }
     };
-    let (warnings, freedom) = (shortfall(components.unwrap_or(0), kept.values.len())?, (count - 1) as f64);
+    let warnings = shortfall(components.unwrap_or(0), kept.values.len())?;
+    let freedom = (count - 1) as f64;
     let mut parts = Parts::new(mean, kept.vectors.reversed_axes(), kept.values.pow2() / freedom, total / freedom);
     if whiten {
         let deviations = parts.strengths.sqrt().insert_axis(Axis(1));
@@ -79,20 +87,24 @@ fn in_one_pass<T: Real>(
     keep: impl Fn(f64) -> Keep,
     observer: &mut dyn Observer,
 ) -> Result<Option<Principal>> {
-    let ((count, length), scale) = (data.samples()?, data.unit().recip());
-    if length > 1000 || count < 10 * length {
+    let (count, length) = data.samples()?;
+    let scale = data.unit().recip();
+    if length > SHORT_SAMPLE || count < SAMPLES_PER_VALUE * length {
         return Ok(None);
     }
     // Each batch is centred on its own mean, so no offset or drift cancels.
-    let batch = ((1usize << 16) / length).max(2 * length);
+    let batch = (BATCH_VALUES / length).max(2 * length);
     let summarise = |start: usize| {
         let samples = start..count.min(start + batch);
         let mean = mean_of(data, samples.clone());
         (samples.len() as f64, gram(&data.rows_less::<T>(samples, scale, &mean).t()), mean)
     };
-    let (mut seen, mut products, mut mean) = (0.0, Array2::<f64>::zeros((length, length)), Array1::zeros(length));
+    let mut seen = 0.0;
+    let mut products = Array2::<f64>::zeros((length, length));
+    let mut mean = Array1::zeros(length);
     let merge = |(more, own, centre): (f64, Array2<T>, Array1<f64>)| {
-        let (step, share) = (centre - &mean, more / (seen + more));
+        let step = centre - &mean;
+        let share = more / (seen + more);
         for ((mut row, own), along) in products.outer_iter_mut().zip(own.outer_iter()).zip(&step * (seen * share)) {
             Zip::from(&mut row).and(&own).and(&step).for_each(|sum, own, step| *sum += own.wide() + along * step);
         }
@@ -101,12 +113,13 @@ fn in_one_pass<T: Real>(
     };
     threads::map_merge((0..count).step_by(batch), summarise, merge, &mut || check(observer))?;
 
-    let (total, squares) = (products.diag().sum(), eigh(&products)?);
+    let total = products.diag().sum();
+    let squares = eigh(&products)?;
     let (rank, left) = keep(total).split(&squares.values);
-    let rounded = squares.values[rank - 1] <= 16.0 * T::EPSILON.powi(2) * (count + length) as f64;
+    let rounded = squares.values[rank - 1] <= rounding_floor(T::EPSILON, count, length).powi(2);
     if rounded
         || !keep(total).is_resolved(&squares.values, T::EPSILON)
-        || rank < length && left < 10.0 * T::EPSILON.sqrt() * total
+        || rank < length && left < cancellation::<T>(total)
     {
         return Ok(None);
     }

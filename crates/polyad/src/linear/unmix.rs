@@ -14,8 +14,23 @@ use crate::solve::random::{Stream, normal, seeded};
 use crate::solve::{Observer, Report, Step, Stopping, check};
 use crate::tensor::column_signs;
 
-/// Past steps that L-BFGS remembers.
+/// Picard's defaults: the past steps that L-BFGS remembers, the steps that a line search tries, and the floor under the
+/// curvature of a pair of signals.
 const MEMORY: usize = 7;
+const LINE_SEARCH_STEPS: usize = 10;
+const LEAST_CURVATURE: f64 = 0.01;
+/// FastICA goes on while each step raises the contrast by this factor. Empirical.
+const LEAST_GAIN: f64 = 1.002;
+/// The defaults of the stopping rule.
+const TOLERANCE: f64 = 1e-5;
+const ITERATIONS: usize = 2000;
+/// About the rounding of the loss and of the gradient, which are summed from single precision.
+const LOSS_ROUNDING: f64 = 1e-7;
+const GRADIENT_ROUNDING: f64 = 2e-7;
+/// A direction is constant if its variance is under this share of the signals' mean square.
+const CONSTANT: f64 = 1e-8;
+/// The observations that a thread takes at a time.
+const BATCH: usize = 768;
 /// The mean of log(2 cosh y) for a standard normal y.
 const NORMAL: f64 = 1.067_714_4;
 
@@ -30,14 +45,16 @@ struct Point {
 
 impl Point {
     fn new(signals: ArrayView2<f32>, rotation: Array2<f64>, observer: &mut dyn Observer) -> Result<Self> {
-        let (size, narrow): (usize, Array2<f32>) = (rotation.nrows(), cast(&rotation));
+        let size: usize = rotation.nrows();
+        let narrow: Array2<f32> = cast(&rotation);
         let block = |signals: ArrayView2<f32>| {
             let mut scores = multiply(&narrow, &signals.t());
             let sums =
                 scores.rows_mut().into_iter().map(|row| fused::tanh_and_sums(row.into_slice().expect("just made")));
             (sums.collect::<Vec<_>>(), multiply(&scores, &signals))
         };
-        let (mut contrasts, mut moments) = (Array1::from_elem(size, -NORMAL), Array2::<f64>::zeros((size, size)));
+        let mut contrasts = Array1::from_elem(size, -NORMAL);
+        let mut moments = Array2::<f64>::zeros((size, size));
         let mut slopes = Array1::<f64>::ones(size);
         let share = (signals.nrows() as f64).recip();
         let merge = |(sums, products): (Vec<[f64; 2]>, Array2<f32>)| {
@@ -47,7 +64,7 @@ impl Point {
                 slopes[signal] -= share * squares;
             }
         };
-        threads::map_merge(signals.axis_chunks_iter(Axis(0), 768), block, merge, &mut || check(observer))?;
+        threads::map_merge(signals.axis_chunks_iter(Axis(0), BATCH), block, merge, &mut || check(observer))?;
         Ok(Self { moments: multiply(&moments, &rotation.t()) - Array2::from_diag(&slopes), rotation, contrasts })
     }
 
@@ -69,8 +86,8 @@ impl Point {
         Ok(orthonormalize(&multiply(&turn, &self.rotation).t())?.reversed_axes())
     }
 
-    /// The rotation turned by Cayley's approximation of the exponential of a skew-symmetric `step`.
-    fn turned(&self, step: &Array2<f64>) -> Result<Array2<f64>> {
+    /// The retraction: the rotation times the Cayley transform of a skew-symmetric `step`.
+    fn retracted(&self, step: &Array2<f64>) -> Result<Array2<f64>> {
         let half = Array2::<f64>::eye(step.nrows()) + step / 2.0;
         let mut turn = multiply(&half, &half);
         Cholesky::ridged(&gram(&half), 0.0)?.solve_rows(turn.view_mut());
@@ -80,7 +97,8 @@ impl Point {
     /// The two-loop recursion, on the curvature that independent signals would have.
     fn direction(&self, memory: &VecDeque<[Array2<f64>; 2]>) -> Array2<f64> {
         let inner = |a: &Array2<f64>, b: &Array2<f64>| (a * b).sum();
-        let (mut direction, mut shares) = (-self.gradient(), Vec::new());
+        let mut direction = -self.gradient();
+        let mut shares = Vec::new();
         for [step, change] in memory.iter().rev() {
             shares.push(inner(step, &direction) / inner(step, change));
             direction.scaled_add(-shares[shares.len() - 1], change);
@@ -88,7 +106,7 @@ impl Point {
         let curvature = |signal: usize| self.moments[[signal, signal]].abs();
         direction
             .indexed_iter_mut()
-            .for_each(|((a, b), value)| *value /= (0.5 * (curvature(a) + curvature(b))).max(0.01));
+            .for_each(|((a, b), value)| *value /= (0.5 * (curvature(a) + curvature(b))).max(LEAST_CURVATURE));
         for ([step, change], share) in memory.iter().zip(shares.into_iter().rev()) {
             let excess = inner(change, &direction) / inner(step, change);
             direction.scaled_add(share - excess, step);
@@ -109,22 +127,26 @@ pub fn unmix(
 ) -> Result<(Array2<f64>, Report)> {
     let start = orthonormalize(&normal((signals.ncols(), signals.ncols()), &mut seeded(seed, Stream::Start)))?;
     let mut point = Point::new(signals, start, observer)?;
-    let (mut quick, mut memory) = (true, VecDeque::new());
-    let report = stopping.iterate(2000, observer, |observer| {
+    let mut fast_ica = true;
+    let mut memory = VecDeque::new();
+    let report = stopping.iterate(ITERATIONS, observer, |observer| {
         let mut stuck = false;
-        if quick {
+        if fast_ica {
             let next = Point::new(signals, point.fixed_point()?, observer)?;
-            let (before, after) = (point.contrasts.abs().sum(), next.contrasts.abs().sum());
-            quick = after > 1.002 * before;
+            let before = point.contrasts.abs().sum();
+            let after = next.contrasts.abs().sum();
+            fast_ica = after > LEAST_GAIN * before;
             if after > before {
                 point = next;
             }
         } else {
-            let (signs, mut step, mut found) = (point.signs(), point.direction(&memory), None);
-            for _ in 0..10 {
-                let next = Point::new(signals, point.turned(&step)?, observer)?;
+            let signs = point.signs();
+            let mut step = point.direction(&memory);
+            let mut found = None;
+            for _ in 0..LINE_SEARCH_STEPS {
+                let next = Point::new(signals, point.retracted(&step)?, observer)?;
                 // Near the end, the loss changes by less than its rounding.
-                if signs.dot(&(&next.contrasts - &point.contrasts)) < 1e-7 {
+                if signs.dot(&(&next.contrasts - &point.contrasts)) < LOSS_ROUNDING {
                     found = Some(next);
                     break;
                 }
@@ -144,7 +166,7 @@ pub fn unmix(
             }
         }
         let error = point.gradient().fold(0.0, |largest: f64, value| largest.max(value.abs()));
-        Ok(Step { error, converged: stuck || error <= stopping.tolerance.unwrap_or(1e-5).max(2e-7) })
+        Ok(Step { error, converged: stuck || error <= stopping.tolerance.unwrap_or(TOLERANCE).max(GRADIENT_ROUNDING) })
     })?;
     Ok((point.rotation, report))
 }
@@ -161,9 +183,10 @@ pub fn independent_basis(
     let count = signals.nrows() as f64;
     let centred = &signals - &(signals.sum_axis(Axis(0)) / count);
     let Spectrum { values, vectors } = eigh(&(gram(&centred.t()) / count))?;
-    let floor = 1e-8 * signals.pow2().sum() / signals.len() as f64;
+    let floor = CONSTANT * signals.pow2().sum() / signals.len() as f64;
     let rank = values.iter().filter(|&&value| value > floor).count();
-    let (mut basis, mut report) = (&vectors * &column_signs(vectors.view()), Report::default());
+    let mut basis = &vectors * &column_signs(vectors.view());
+    let mut report = Report::default();
     if rank > 1 {
         let mut whiten = &basis.slice(s![.., ..rank]) / &values.slice(s![..rank]).sqrt();
         if rank == values.len() {
@@ -176,4 +199,21 @@ pub fn independent_basis(
     }
     let lengths = multiply(&signals, &basis).pow2().sum_axis(Axis(0)).sqrt();
     Ok((basis / lengths.mapv(|length| if length * length > floor { length } else { 1.0 }), report))
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::array;
+
+    use super::*;
+    use crate::tensor::norm;
+
+    #[test]
+    fn the_retraction_is_a_rotation_that_follows_the_step_to_first_order() {
+        let point = Point { rotation: Array2::eye(3), contrasts: Array1::zeros(3), moments: Array2::zeros((3, 3)) };
+        let step = array![[0.0, 1.0, -2.0], [-1.0, 0.0, 3.0], [2.0, -3.0, 0.0]];
+        assert!(norm(&(gram(&point.retracted(&step).unwrap()) - &point.rotation)) < 1e-12);
+        let short = step * 1e-4;
+        assert!(norm(&(point.retracted(&short).unwrap() - &point.rotation - &short)) < norm(&short).powi(2));
+    }
 }
