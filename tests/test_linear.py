@@ -8,6 +8,7 @@ from problems import error
 from scipy.linalg import eigh, subspace_angles
 from sklearn import decomposition
 from sklearn.covariance import ledoit_wolf_shrinkage
+from sklearn.datasets import load_breast_cancer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neighbors import kneighbors_graph
 
@@ -163,6 +164,14 @@ def test_nearest_scores_a_level_by_its_best_cosine():
     codes /= np.linalg.norm(codes, axis=1, keepdims=True)
     expected = [(codes[:40][y[:40] == level] @ codes[40]).max() for level in range(5)]
     assert_allclose(pa.Nearest(pa.PCA(4)).fit(x[:40], y[:40]).decision_function(x[40:])[0], expected, atol=1e-4)
+
+
+def test_nearest_tells_two_classes_apart_by_one_code(tmp_path):
+    x, y = load_breast_cancer(return_X_y=True)
+    model = pa.Nearest(pa.LDA()).fit(x[::2], y[::2])
+    assert model.score(x[1::2], y[1::2]) > 0.92
+    model.save(tmp_path / "model.safetensors")
+    assert_allclose(pa.load(tmp_path / "model.safetensors").decision_function(x), model.decision_function(x))
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

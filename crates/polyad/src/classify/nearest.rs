@@ -1,6 +1,6 @@
 //! The classic way to recognise with a linear model: the gallery's sample whose code has the highest cosine.
 
-use ndarray::{Array2, Axis};
+use ndarray::{Array2, Axis, concatenate};
 use polyad_linalg::{Real, multiply};
 use serde::{Deserialize, Serialize};
 
@@ -8,11 +8,15 @@ use crate::error::{ensure, ensure_shape};
 use crate::label::{Factor, Naming, ensure_labelled};
 use crate::linear::{Linear, LinearMethod, NmfOptions, PcaOptions};
 use crate::solve::{Observer, Silent, Warning};
+use crate::tensor::norm;
 use crate::vision::{Features, FrontEnd, in_batches, single, stacked, to_unit_rows};
 use crate::{Observed, Result};
 
 /// The components of PCA and NMF, unless a number is given.
 const COMPONENTS: usize = 100;
+/// A cosine ignores the length of a code, which is one of its k degrees of freedom; for k = 1 only a sign is left.
+/// Codes of up to so many components get a constant appended, so that their length counts too.
+const FEW_COMPONENTS: usize = 3;
 
 /// Options of [`Nearest::fit`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,7 +34,7 @@ pub struct NearestOptions {
     pub columns: Vec<String>,
 }
 
-/// A linear model, and the gallery's codes in it at unit length.
+/// A linear model, and the gallery's codes in it, as [`unit_codes`] gives them.
 #[derive(Clone, Debug)]
 pub(crate) struct Space {
     pub model: Linear,
@@ -46,6 +50,15 @@ pub(crate) struct Learned {
     pub unit: f64,
     /// For each factor, the space that it is named in.
     pub spaces: Vec<usize>,
+    /// For each space, the constant that is appended to its codes, if any.
+    #[serde(default)]
+    pub constants: Vec<Option<f32>>,
+}
+
+impl Learned {
+    fn constant(&self, space: usize) -> Option<f32> {
+        self.constants.get(space).copied().flatten()
+    }
 }
 
 /// Eigenfaces, Fisherfaces and their like. LDA and LPP make one space for each factor, and the others one for all.
@@ -67,6 +80,14 @@ fn features(options: &NearestOptions, sample_shape: &[usize]) -> Result<Features
         "the standardized front end is for multifactor models; scale the features first"
     );
     Features::new(front_end, Array2::zeros((0, 0)).view(), sample_shape)
+}
+
+/// The codes with the constant appended, if there is one, and at unit length.
+fn unit_codes(codes: Array2<f32>, constant: Option<f32>) -> Array2<f32> {
+    to_unit_rows(match constant {
+        Some(constant) => concatenate![Axis(1), codes, Array2::from_elem((codes.nrows(), 1), constant)],
+        None => codes,
+    })
 }
 
 impl Nearest {
@@ -92,18 +113,31 @@ impl Nearest {
             components.get_or_insert(COMPONENTS.min(rows.shape()[0] - 1).min(rows.shape()[1]));
         }
         let supervised = matches!(method, LinearMethod::Lda(_) | LinearMethod::Lpp(_));
-        let (mut spaces, mut chosen) = (Vec::new(), Vec::new());
+        let mut spaces = Vec::new();
+        let mut chosen = Vec::new();
+        let mut constants = Vec::new();
         for factor in factors {
             let own = spaces.is_empty() || supervised && factor.levels_in_use().len() > 1;
             chosen.push(if own { spaces.len() } else { 0 });
             if own {
                 let mut model = method.fit(&rows, supervised.then_some(factor), observer)?;
                 (model.parts.discriminants, model.learned.classes) = (None, None);
-                spaces.push(Space { codes: to_unit_rows(model.transform(&rows, observer)?), model });
+                let codes = model.transform(&rows, observer)?;
+                let typical_length = norm(&codes) / (codes.nrows() as f64).sqrt();
+                let constant = (codes.ncols() <= FEW_COMPONENTS).then_some(typical_length as f32);
+                constants.push(constant);
+                spaces.push(Space { model, codes: unit_codes(codes, constant) });
             }
         }
         Self::assemble(
-            Learned { options: options.clone(), factors: factors.to_vec(), sample_shape, unit, spaces: chosen },
+            Learned {
+                options: options.clone(),
+                factors: factors.to_vec(),
+                sample_shape,
+                unit,
+                spaces: chosen,
+                constants,
+            },
             spaces,
         )
     }
@@ -117,8 +151,9 @@ impl Nearest {
         ensure!((1..1 << 32).contains(&values), "a sample cannot have shape {sample_shape:?}");
         let (count, features) = (factors[0].samples.len(), features(options, sample_shape)?);
         factors.iter().try_for_each(|factor| factor.validate(count))?;
-        for Space { model, codes } in &spaces {
-            ensure_shape("the array of codes", codes.shape(), &[count, model.parts.components.nrows()])?;
+        for (space, Space { model, codes }) in spaces.iter().enumerate() {
+            let width = model.parts.components.nrows() + usize::from(learned.constant(space).is_some());
+            ensure_shape("the array of codes", codes.shape(), &[count, width])?;
             ensure_shape("a component", model.sample_shape(), &[features.length(values)])?;
         }
         Ok(Self { learned, spaces, features })
@@ -154,16 +189,19 @@ impl Nearest {
 
     /// Names every factor of each probe. A level's score is the highest cosine with one of its samples.
     ///
+    /// Codes of up to three components first get a constant appended: the root mean square length of the gallery's.
+    ///
     /// # Errors
     /// If a value is missing, or the probes do not have the shape of the gallery's samples.
     pub fn predict<T: Real>(&self, probes: &Observed<T>, observer: &mut dyn Observer) -> Result<Vec<Naming>> {
         ensure_complete(probes, self.options())?;
         let batches = in_batches(probes, self.sample_shape(), self.learned.unit, "naming", observer, |samples| {
             let rows = self.features.of(samples.view());
-            let cosines = |Space { model, codes }: &Space| {
-                Ok(multiply(&to_unit_rows(model.transform(&Observed::new(rows.view())?, &mut Silent)?), &codes.t()))
+            let cosines = |(space, Space { model, codes }): (usize, &Space)| {
+                let probes = model.transform(&Observed::new(rows.view())?, &mut Silent)?;
+                Ok(multiply(&unit_codes(probes, self.learned.constant(space)), &codes.t()))
             };
-            let cosines = self.spaces.iter().map(cosines).collect::<Result<Vec<_>>>()?;
+            let cosines = self.spaces.iter().enumerate().map(cosines).collect::<Result<Vec<_>>>()?;
             let scores = |(factor, &space): (&Factor, &usize)| {
                 let mut scores = Array2::from_elem((samples.nrows(), factor.levels.len()), -1.0f64);
                 for (mut scores, cosines) in scores.axis_iter_mut(Axis(0)).zip(cosines[space].outer_iter()) {
