@@ -1,4 +1,4 @@
-//! The Gaussian kernel of unit vectors, from their inner products.
+//! Matrices of inner products, and the Gaussian kernel of the unit vectors that have them.
 
 use ndarray::{Array2, ArrayRef2, ArrayView2};
 use polyad_linalg::fused::{exp, vectorized};
@@ -39,4 +39,18 @@ pub fn inner_products(probes: &Array2<f32>, gallery: &ArrayRef2<f32>) -> Array2<
     } else {
         multiply(probes, &gallery.t())
     }
+}
+
+/// The entries of `matrix` in these rows and columns.
+pub fn submatrix<T: Copy>(
+    matrix: ArrayView2<T>,
+    rows: impl ExactSizeIterator<Item = usize>,
+    columns: &[usize],
+) -> Array2<T> {
+    let (shape, matrix) = ((rows.len(), columns.len()), matrix.as_standard_layout());
+    let (all, mut entries) = (matrix.as_slice().expect("in standard layout"), Vec::with_capacity(shape.0 * shape.1));
+    for row in rows.map(|row| &all[row * matrix.ncols()..]) {
+        entries.extend(columns.iter().map(|&column| row[column]));
+    }
+    Array2::from_shape_vec(shape, entries).expect("one entry for each row and column")
 }

@@ -6,7 +6,7 @@
 use ndarray::{Array2, ArrayView2, Axis, concatenate, s};
 use polyad_linalg::{cast, multiply, threads};
 
-use super::filters::{indicators, least_squares};
+use super::regression::{indicators, least_squares};
 use super::{ClassifierMethod, DictionaryOptions};
 use crate::kernel::SHORT;
 use crate::label::Factor;

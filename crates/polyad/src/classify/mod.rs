@@ -5,16 +5,18 @@ mod classifier;
 mod correlation;
 mod filters;
 mod head;
+mod hyperparameters;
 mod label_consistent;
 mod nearest;
 mod options;
+mod regression;
 mod representation;
 mod whitening;
 
 pub use classifier::Classifier;
 pub(crate) use classifier::Described;
-pub use head::Recipe;
 pub(crate) use head::{Head, Parts};
+pub use hyperparameters::Recipe;
 pub(crate) use nearest::{Learned, Space};
 pub use nearest::{Nearest, NearestOptions};
 pub use options::{

@@ -5,29 +5,32 @@
 
 mod cells;
 mod cleaner;
+mod encoder;
 mod enrol;
 mod evidence;
 mod fit;
+mod hyperparameters;
 mod joint;
+mod matcher;
 mod model;
 mod modes;
 mod options;
 mod predict;
 mod projection;
 mod render;
-mod rule;
+mod report;
 mod search;
 mod submanifold;
 mod synthesis;
 mod validation;
 
 pub(crate) use cleaner::Cleaner;
+pub use hyperparameters::{Reader, Rule};
 pub(crate) use model::Learned;
-pub use model::{Multifactor, MultifactorReport, Strangers};
+pub use model::Multifactor;
 pub use options::{Alignment, Basis, MultifactorOptions, Variant};
 pub use predict::Restored;
 pub use render::Setting;
-pub use rule::{Reader, Rule};
+pub use report::{MultifactorReport, Strangers, Trial};
 pub(crate) use search::best_front_ends;
-pub use validation::Trial;
 pub(crate) use validation::seen_samples;

@@ -5,50 +5,15 @@ use std::sync::OnceLock;
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use super::predict::Prepared;
-use super::{Cleaner, MultifactorOptions, Trial};
+use super::encoder::Encoder;
+use super::matcher::Matcher;
+use super::{Cleaner, MultifactorOptions, MultifactorReport};
 use crate::Result;
 use crate::error::{ensure, ensure_shape};
 use crate::label::Factor;
-use crate::solve::Warning;
 
 /// The model holds a few samples × samples matrices, of 3.2 GB each at this size.
 const MOST_SAMPLES: usize = 20_000;
-
-/// The best score that a sample gets in the first factor when its own level is not enrolled, as validation found it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Strangers {
-    /// Its mean.
-    pub mean: f64,
-    /// Its standard deviation.
-    pub deviation: f64,
-}
-
-/// What a fit found and chose.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct MultifactorReport {
-    /// For each factor, the reader that names it, and how that did in validation.
-    pub chosen: Vec<Trial>,
-    /// For each factor, every reader that was tried.
-    pub trials: Vec<Vec<Trial>>,
-    /// For each factor, the relative error that the alignment of its shapes left. `None` where the singular vectors were
-    /// kept: if no alignment was asked for, or the factor has under four levels, or too few of them occur together.
-    #[serde(default)]
-    pub alignments: Vec<Option<f64>>,
-    /// The values of a sample that the sketch keeps, if there is one.
-    pub compressed: Option<usize>,
-    /// How strangers score.
-    #[serde(default)]
-    pub strangers: Strangers,
-    /// Whether gross errors are replaced before matching.
-    pub robust: bool,
-    /// The share of the gallery's values that was missing.
-    pub missing: f64,
-    /// The share of them that was replaced as gross errors.
-    pub outliers: f64,
-    /// What the caller should know.
-    pub warnings: Vec<Warning>,
-}
 
 /// A multilinear model of samples that vary by labelled factors: TensorFaces, MICA, SPMA or, by default, CSMA.
 ///
@@ -81,6 +46,14 @@ pub struct Multifactor {
     pub(crate) modes: Vec<Array2<f64>>,
     /// Made on the first prediction.
     pub(super) prepared: OnceLock<Vec<Prepared>>,
+}
+
+/// One front end, the gallery as it sees it, and the matchers of the factors that use it.
+#[derive(Clone, Debug)]
+pub(super) struct Prepared {
+    pub encoder: Encoder,
+    pub gallery: Array2<f32>,
+    pub matchers: Vec<(Vec<usize>, Matcher)>,
 }
 
 /// The part of a model that is not arrays.

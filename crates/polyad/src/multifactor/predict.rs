@@ -1,17 +1,18 @@
 //! Naming and restoring probes.
 
-use ndarray::{Array1, Array2, ArrayD, ArrayView2, Zip};
+use ndarray::{Array1, Array2, ArrayD, Zip};
 use polyad_linalg::{Real, fused, gram};
 
-use super::rule::{Gallery, Matcher};
-use super::{Multifactor, MultifactorOptions, Reader, Strangers};
+use super::encoder::Encoder;
+use super::matcher::{Gallery, Matcher};
+use super::model::Prepared;
+use super::{Multifactor, Reader, Strangers};
 use crate::error::ensure;
 use crate::kernel::inner_products;
 use crate::label::Naming;
-use crate::sensing::Sketch;
 use crate::solve::{Observer, Silent};
 use crate::tensor::reshaped;
-use crate::vision::{Features, Frame, FrontEnd, in_batches, stacked, to_unit_rows};
+use crate::vision::{Frame, FrontEnd, in_batches, stacked};
 use crate::{Observed, Result};
 
 /// Samples with their holes filled and their gross errors replaced.
@@ -21,38 +22,6 @@ pub struct Restored<T> {
     pub samples: ArrayD<T>,
     /// True at each value that was replaced.
     pub outliers: ArrayD<bool>,
-}
-
-/// From a cleaned sample to the unit vector that is compared: a front end, then the sketch.
-#[derive(Clone, Debug)]
-pub(super) struct Encoder {
-    features: Features,
-    sketch: Option<Sketch>,
-}
-
-impl Encoder {
-    pub fn new(
-        front_end: FrontEnd,
-        gallery: ArrayView2<f32>,
-        sample_shape: &[usize],
-        options: &MultifactorOptions,
-    ) -> Result<Self> {
-        let features = Features::new(front_end, gallery, sample_shape)?;
-        Ok(Self { sketch: options.sketch_for((gallery.nrows(), features.length(gallery.ncols()))), features })
-    }
-
-    pub fn encode(&self, samples: ArrayView2<f32>) -> Array2<f32> {
-        let features = self.features.of(samples);
-        self.sketch.map(|sketch| to_unit_rows(sketch.apply(features.view()))).unwrap_or(features)
-    }
-}
-
-/// One front end, the gallery as it sees it, and the matchers of the factors that use it.
-#[derive(Clone, Debug)]
-pub(super) struct Prepared {
-    encoder: Encoder,
-    gallery: Array2<f32>,
-    matchers: Vec<(Vec<usize>, Matcher)>,
 }
 
 /// The distinct items, each with the positions that have it.

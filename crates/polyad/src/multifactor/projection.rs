@@ -8,8 +8,8 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 use polyad_linalg::{Cholesky, Spectrum, eigh, gram, multiply, threads};
 
 use super::cells::{Cells, Mixes};
-use super::rule::submatrix;
 use crate::Result;
+use crate::kernel::submatrix;
 use crate::label::Factor;
 use crate::tensor::column_signs;
 

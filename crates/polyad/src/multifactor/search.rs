@@ -3,7 +3,7 @@
 use ndarray::{Array2, ArrayView2, Axis, CowArray};
 use polyad_linalg::gram;
 
-use super::predict::Encoder;
+use super::encoder::Encoder;
 use super::validation::{Validation, seen_samples};
 use super::{MultifactorOptions, Reader, Rule, Strangers, Trial};
 use crate::Result;

@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use ndarray::{Array1, Array2, Axis};
 use polyad_linalg::{Cholesky, eigh, multiply};
 
-use super::rule::submatrix;
 use super::submanifold::{Submanifold, covariance};
 use crate::Result;
+use crate::kernel::submatrix;
 use crate::label::Factor;
 
 /// The share of a sample's energy that the model is not asked to explain.

@@ -6,11 +6,11 @@
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 use polyad_linalg::threads;
 use rand::seq::SliceRandom;
-use serde::{Deserialize, Serialize};
 
-use super::rule::{Gallery, Matcher, submatrix};
-use super::{Reader, Rule, Strangers};
+use super::matcher::{Gallery, Matcher};
+use super::{Reader, Rule, Strangers, Trial};
 use crate::Result;
+use crate::kernel::submatrix;
 use crate::label::{Factor, best};
 use crate::solve::random::{Stream, seeded};
 use crate::solve::{Observer, check};
@@ -18,19 +18,6 @@ use crate::solve::{Observer, check};
 /// Folds for each factor that is left out, and probes in each.
 const FOLDS: usize = 3;
 const PROBES: usize = 200;
-
-/// How one reader did on one factor.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Trial {
-    /// The reader.
-    pub reader: Reader,
-    /// The left-out samples that it was asked to name; zero if the gallery is too small to spare any.
-    pub probes: usize,
-    /// The share of them that it named correctly.
-    pub accuracy: f64,
-    /// The mean lead of the right level over the best wrong one, squashed to ±1. It breaks ties.
-    pub margin: f64,
-}
 
 impl Trial {
     /// Whether this is more accurate than `other` by more than so many standard errors.

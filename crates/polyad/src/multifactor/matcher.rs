@@ -2,44 +2,15 @@
 
 use ndarray::{Array2, ArrayView2, Axis};
 use polyad_linalg::{Cholesky, multiply, threads};
-use serde::{Deserialize, Serialize};
 
+use super::hyperparameters::{Reader, Rule};
 use super::modes::truncation;
 use super::projection::Projector;
 use super::submanifold::{Submanifold, groups};
 use super::synthesis::{Synthesizer, one_hot};
 use crate::Result;
-use crate::kernel::{lifted, sharpness, variance};
+use crate::kernel::{lifted, sharpness, submatrix, variance};
 use crate::label::Factor;
-use crate::vision::FrontEnd;
-
-/// How a sample is matched to the levels of a factor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Rule {
-    /// Person-specific TensorFaces: the score is the share of the sample that the level's own samples can explain.
-    Subspace,
-    /// Multilinear projection (Vasilescu and Terzopoulos 2007), with a ridge: the sample is fitted by one
-    /// coefficient vector for each factor at once. The score is a vector's cosine with the level's row of the mode matrix.
-    Projection,
-    /// The projection's response tensor summed over the other factors, without forcing it to rank one.
-    Response,
-    /// The kernel form of TensorFaces: that sum, in the feature space of a Gaussian kernel.
-    Kernel,
-}
-
-/// A way to name one factor.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reader {
-    /// What is done to a sample first.
-    pub front_end: FrontEnd,
-    /// How it is matched.
-    pub rule: Rule,
-    /// The ridge, as a share of the gallery's variance.
-    pub ridge: f64,
-    /// For the kernel rule, w in exp(−‖x − y‖² / (2w · the gallery's variance)).
-    pub width: Option<f64>,
-}
 
 /// What probes are matched to.
 pub struct Gallery<'a> {
@@ -150,18 +121,4 @@ impl Matcher {
             Scorer::Response(factors) => factors.iter().map(|weights| multiply(&products, weights)).collect(),
         }
     }
-}
-
-/// The entries of `matrix` in these rows and columns.
-pub fn submatrix<T: Copy>(
-    matrix: ArrayView2<T>,
-    rows: impl ExactSizeIterator<Item = usize>,
-    columns: &[usize],
-) -> Array2<T> {
-    let (shape, matrix) = ((rows.len(), columns.len()), matrix.as_standard_layout());
-    let (all, mut entries) = (matrix.as_slice().expect("in standard layout"), Vec::with_capacity(shape.0 * shape.1));
-    for row in rows.map(|row| &all[row * matrix.ncols()..]) {
-        entries.extend(columns.iter().map(|&column| row[column]));
-    }
-    Array2::from_shape_vec(shape, entries).expect("one entry for each row and column")
 }

@@ -1,0 +1,20 @@
+//! Ridge regression on the indicators of classes.
+
+use ndarray::{Array2, ArrayView2};
+use polyad_linalg::{Cholesky, cast, gram, multiply};
+
+use crate::Result;
+
+/// One row for each sample, which is one at its class.
+pub fn indicators(samples: &[usize], classes: usize) -> Array2<f32> {
+    Array2::from_shape_fn((samples.len(), classes), |(sample, class)| f32::from(samples[sample] == class))
+}
+
+/// The W that minimises ‖design · W − targets‖² + ridge‖W‖², through the smaller Gram matrix.
+pub fn least_squares(design: ArrayView2<f32>, targets: ArrayView2<f32>, ridge: f64) -> Result<Array2<f32>> {
+    let wide = design.ncols() > design.nrows();
+    let products = || cast(&if wide { gram(&design) } else { gram(&design.t()) });
+    let mut solved: Array2<f64> = cast(&if wide { targets.to_owned() } else { multiply(&design.t(), &targets) });
+    Cholesky::ridged_from(products, ridge.max(1e-6))?.solve_rows(solved.view_mut().reversed_axes());
+    Ok(if wide { multiply(&design.t(), &cast(&solved)) } else { cast(&solved) })
+}

@@ -1,0 +1,54 @@
+//! What a fit reports.
+
+use serde::{Deserialize, Serialize};
+
+use super::hyperparameters::Reader;
+use crate::solve::Warning;
+
+/// How one reader did on one factor.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    /// The reader.
+    pub reader: Reader,
+    /// The left-out samples that it was asked to name; zero if the gallery is too small to spare any.
+    pub probes: usize,
+    /// The share of them that it named correctly.
+    pub accuracy: f64,
+    /// The mean lead of the right level over the best wrong one, squashed to ±1. It breaks ties.
+    pub margin: f64,
+}
+
+/// The best score that a sample gets in the first factor when its own level is not enrolled, as validation found it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Strangers {
+    /// Its mean.
+    pub mean: f64,
+    /// Its standard deviation.
+    pub deviation: f64,
+}
+
+/// What a fit found and chose.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MultifactorReport {
+    /// For each factor, the reader that names it, and how that did in validation.
+    pub chosen: Vec<Trial>,
+    /// For each factor, every reader that was tried.
+    pub trials: Vec<Vec<Trial>>,
+    /// For each factor, the relative error that the alignment of its shapes left. `None` where the singular vectors were
+    /// kept: if no alignment was asked for, or the factor has under four levels, or too few of them occur together.
+    #[serde(default)]
+    pub alignments: Vec<Option<f64>>,
+    /// The values of a sample that the sketch keeps, if there is one.
+    pub compressed: Option<usize>,
+    /// How strangers score.
+    #[serde(default)]
+    pub strangers: Strangers,
+    /// Whether gross errors are replaced before matching.
+    pub robust: bool,
+    /// The share of the gallery's values that was missing.
+    pub missing: f64,
+    /// The share of them that was replaced as gross errors.
+    pub outliers: f64,
+    /// What the caller should know.
+    pub warnings: Vec<Warning>,
+}
