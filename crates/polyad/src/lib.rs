@@ -33,6 +33,8 @@ pub mod score;
 
 mod kernel;
 
+mod validation;
+
 pub mod decompose;
 
 pub mod linear;

@@ -1,60 +1,79 @@
-//! Settling the recipe of SCFA, KCFA or CFA by validation inside the gallery.
+//! Choosing the hyperparameters of SCFA, KCFA or CFA by validation inside the gallery.
 
-use ndarray::{Array2, ArrayView2, Axis};
+use ndarray::{ArrayView2, Axis};
 use polyad_linalg::threads;
 
 use super::filters::Design;
 use super::head::Head;
+use super::options::NONZEROS;
 use super::{ClassifierMethod, FilterOptions, Recipe, Whitening};
 use crate::Result;
-use crate::label::{Factor, best};
-use crate::multifactor::seen_samples;
-use crate::score::{Protocol, Split};
+use crate::label::Factor;
+use crate::score::{Protocol, Split, first_unbeaten};
 use crate::solve::{Observer, Silent, check};
+use crate::validation::{CUT, MOST_SAMPLES, Scorecard, subsample};
 use crate::vision::FrontEnd;
 
-/// Validation sees at most this many samples.
-const SAMPLES: usize = 1500;
-/// A later recipe must cut the errors, plus one in a hundred, to this share.
-const CUT: f64 = 0.75;
+// The candidates were tuned on splits of Yale B.
+/// The shrinkages of a strong and of a mild whitening.
+const STRONG_WHITENING: f64 = 0.03;
+const MILD_WHITENING: f64 = 1.0;
+/// The kernel's usual width; that for strongly whitened samples and for codes; and the factor of a wider candidate.
+const WIDTH: f64 = 3.0;
+const NARROW_WIDTH: f64 = 1.0;
+const WIDENING: f64 = 4.0;
+/// The usual ridge, and a heavier candidate.
+const RIDGE: f64 = 0.01;
+const HEAVY_RIDGE: f64 = 0.3;
+/// The default penalties of L1 filters and of SCFA's codes.
+const FILTER_PENALTY: f64 = 0.01;
+const CODE_PENALTY: f64 = 0.03;
 
-/// The recipes that the options leave open, the preferred first. Those with one front end and whitening are together.
-fn recipes(method: &ClassifierMethod, options: &FilterOptions, front_ends: &[FrontEnd], pictures: bool) -> Vec<Recipe> {
-    let (sparse, linear) = (matches!(method, ClassifierMethod::Scfa(_)), matches!(method, ClassifierMethod::Cfa(_)));
+/// The whitenings that the options leave open, each with its shrinkage, the preferred first.
+fn whitenings(options: &FilterOptions, linear: bool, pictures: bool) -> Vec<(Whitening, f64)> {
     let given = options
         .whitening
         .or(options.shrinkage.map(|_| Whitening::Covariance))
         .or((options.published || linear).then_some(Whitening::Power));
-    let (strong, mild, none) = ((Whitening::Covariance, 0.03), (Whitening::Covariance, 1.0), (Whitening::None, 0.0));
-    let whitenings = match given {
-        None if pictures => vec![none, mild],
-        None => vec![strong, mild, none],
-        Some(Whitening::Covariance) => {
-            options.shrinkage.map_or_else(|| vec![strong, mild], |given| vec![(Whitening::Covariance, given)])
-        }
-        Some(other) => vec![(other, 0.0)],
-    };
-    let nonzeros = (sparse && options.published).then(|| options.nonzeros.unwrap_or(30));
-    let penalty =
-        options.penalty.or((nonzeros.is_some() || options.grouped || options.weights.is_some()).then_some(0.01));
+    let strong = (Whitening::Covariance, STRONG_WHITENING);
+    let mild = (Whitening::Covariance, MILD_WHITENING);
+    let none = (Whitening::None, 0.0);
+    match (given, options.shrinkage) {
+        (None, _) if pictures => vec![none, mild],
+        (None, _) => vec![strong, mild, none],
+        (Some(Whitening::Covariance), None) => vec![strong, mild],
+        (Some(Whitening::Covariance), Some(shrinkage)) => vec![(Whitening::Covariance, shrinkage)],
+        (Some(other), _) => vec![(other, 0.0)],
+    }
+}
+
+/// The candidates that the options leave open, the preferred first. Those with one front end and whitening are together.
+fn candidates(
+    method: &ClassifierMethod,
+    options: &FilterOptions,
+    front_ends: &[FrontEnd],
+    pictures: bool,
+) -> Vec<Recipe> {
+    let linear = matches!(method, ClassifierMethod::Cfa(_));
+    let coded = matches!(method, ClassifierMethod::Scfa(_)) && options.published;
+    let nonzeros = coded.then(|| options.nonzeros.unwrap_or(NONZEROS));
+    let penalty = options.penalty.or((coded || options.grouped || options.weights.is_some()).then_some(FILTER_PENALTY));
     let mut all = Vec::new();
-    for (&front_end, &(whitening, shrinkage)) in
-        front_ends.iter().flat_map(|own| whitenings.iter().map(move |whitening| (own, whitening)))
-    {
-        let usual = if shrinkage == strong.1 || nonzeros.is_some() { 1.0 } else { 3.0 };
-        // An L1 filter is too slow to try many.
-        let settings =
-            [(usual, 0.01), (4.0 * usual, 0.01), (usual, 0.3)].into_iter().take(if penalty.is_some() { 1 } else { 3 });
-        for (width, ridge) in settings {
-            let (width, ridge) = (
-                options.kernel.unwrap_or(!linear).then(|| options.width.unwrap_or(width)),
-                options.ridge.unwrap_or(ridge),
-            );
-            let recipe = Recipe { whitening, shrinkage, nonzeros, width, ridge, penalty, ..front_end.into() };
-            all.extend((!all.contains(&recipe)).then_some(recipe));
+    for &front_end in front_ends {
+        for (whitening, shrinkage) in whitenings(options, linear, pictures) {
+            let usual = if shrinkage == STRONG_WHITENING || coded { NARROW_WIDTH } else { WIDTH };
+            for (width, ridge) in [(usual, RIDGE), (WIDENING * usual, RIDGE), (usual, HEAVY_RIDGE)] {
+                let width = options.kernel.unwrap_or(!linear).then(|| options.width.unwrap_or(width));
+                let ridge = options.ridge.unwrap_or(ridge);
+                let candidate = Recipe { whitening, shrinkage, nonzeros, width, ridge, penalty, ..front_end.into() };
+                all.extend((!all.contains(&candidate)).then_some(candidate));
+            }
         }
     }
-    all.truncate(if penalty.is_some() { 1 } else { usize::MAX });
+    // L1 filters are too slow to try more than one.
+    if penalty.is_some() {
+        all.truncate(1);
+    }
     all
 }
 
@@ -76,76 +95,63 @@ impl Choice<'_> {
         pictures: bool,
         observer: &mut dyn Observer,
     ) -> Result<Recipe> {
-        let filters = self.among(recipes(method, self.options, front_ends, pictures), observer)?;
+        let filters = self.among(&candidates(method, self.options, front_ends, pictures), observer)?;
         if !matches!(method, ClassifierMethod::Scfa(_)) || self.options.published {
             return Ok(filters);
         }
-        let coded = Recipe { alpha: self.options.alpha.or(Some(0.03)), accuracy: None, ..filters };
-        self.among([coded].into_iter().chain(self.options.alpha.is_none().then_some(filters)).collect(), observer)
+        let coded = Recipe { alpha: self.options.alpha.or(Some(CODE_PENALTY)), accuracy: None, ..filters };
+        if self.options.alpha.is_some() { Ok(coded) } else { self.among(&[coded, filters], observer) }
     }
 
-    /// The first of the recipes that no other clearly beats.
-    fn among(&self, mut recipes: Vec<Recipe>, observer: &mut dyn Observer) -> Result<Recipe> {
-        let seen = seen_samples(self.classes, SAMPLES, self.seed);
+    /// The first of the candidates that no other beats, with its accuracy.
+    fn among(&self, candidates: &[Recipe], observer: &mut dyn Observer) -> Result<Recipe> {
+        let seen = subsample(self.classes, MOST_SAMPLES, self.seed);
         let splits = Protocol { seed: self.seed, ..Protocol::default() }.splits(&[self.classes.select(&seen)]);
-        let Some(splits) = splits.ok().filter(|_| recipes.len() > 1) else { return Ok(recipes[0]) };
-        let jobs: Vec<(&Split, &[Recipe])> = recipes
-            .chunk_by(|a, b| a.front_end == b.front_end)
-            .flat_map(|own| splits.iter().map(move |split| (split, own)))
-            .collect();
-        let found = threads::map(jobs.into_iter(), |(split, recipes)| self.hits(&seen, split, recipes), &mut || {
-            check(observer)
-        })?;
-        let (found, probes) = (
-            found.into_iter().collect::<Result<Vec<_>>>()?,
-            splits.iter().map(|split| split.probes.len()).sum::<usize>(),
-        );
-        let hits = found.chunks(splits.len()).flat_map(|folds| {
-            (0..folds[0].len()).map(|recipe| folds.iter().map(|hits| hits[recipe]).sum::<usize>()).collect::<Vec<_>>()
-        });
-        recipes.iter_mut().zip(hits).for_each(|(recipe, hits)| recipe.accuracy = Some(hits as f64 / probes as f64));
-        let errors = |recipe: &Recipe| 1.0 - recipe.accuracy.unwrap_or_default();
-        let least = recipes.iter().map(errors).fold(1.0, f64::min);
-        let sure = 2.0 * (2.0 * least * (1.0 - least) / probes as f64).sqrt() + 0.01;
-        Ok(*recipes
-            .iter()
-            .find(|recipe| CUT * (errors(recipe) + 0.01) <= least + 0.01 && errors(recipe) <= least + sure)
-            .unwrap_or(&recipes[0]))
+        let Some(splits) = splits.ok().filter(|_| candidates.len() > 1) else { return Ok(candidates[0]) };
+        let groups: Vec<&[Recipe]> = candidates.chunk_by(|a, b| a.front_end == b.front_end).collect();
+        let jobs: Vec<_> = splits.iter().flat_map(|split| groups.iter().map(move |&group| (split, group))).collect();
+        let validate = |(split, group)| self.scorecards(&seen, split, group);
+        let found = threads::map(jobs.into_iter(), validate, &mut || check(observer))?;
+
+        let mut cards = vec![Scorecard::default(); candidates.len()];
+        for split in found.into_iter().collect::<Result<Vec<_>>>()?.chunks(groups.len()) {
+            cards.iter_mut().zip(split.iter().flatten()).for_each(|(card, fold)| card.extend(fold));
+        }
+        let winner = first_unbeaten(&cards, |challenger, holder| challenger.beats(holder, CUT, Scorecard::loss));
+        Ok(Recipe { accuracy: Some(cards[winner].accuracy()), ..candidates[winner] })
     }
 
-    /// For recipes of one front end, the probes of a split that each names correctly.
-    fn hits(&self, seen: &[usize], split: &Split, recipes: &[Recipe]) -> Result<Vec<usize>> {
-        let [enrolled, probes] =
+    /// How each of some candidates with one front end does on a split. They share the steps that they have in common.
+    fn scorecards(&self, seen: &[usize], split: &Split, candidates: &[Recipe]) -> Result<Vec<Scorecard>> {
+        let [enrolled, held_out] =
             [&split.gallery, &split.probes].map(|own| own.iter().map(|&sample| seen[sample]).collect::<Vec<_>>());
-        let (gallery, classes) = (self.gallery.select(Axis(0), &enrolled), self.classes.select(&enrolled));
-        let blank = Head::new(recipes[0], gallery.view(), self.sample_shape)?;
-        let (rows, asked) =
-            (blank.features(gallery.view()), blank.features(self.gallery.select(Axis(0), &probes).view()));
-        let (mut scatter, mut hits) = (None, Vec::new());
-        for recipes in recipes.chunk_by(|a, b| (a.whitening, a.shrinkage) == (b.whitening, b.shrinkage)) {
+        let gallery = self.gallery.select(Axis(0), &enrolled);
+        let classes = self.classes.select(&enrolled);
+        let blank = Head::new(candidates[0], gallery.view(), self.sample_shape)?;
+        let rows = blank.features(gallery.view());
+        let probes = blank.features(self.gallery.select(Axis(0), &held_out).view());
+        let truths = || held_out.iter().map(|&probe| Some(self.classes.samples[probe]));
+
+        let mut scatter = None;
+        let mut cards = Vec::new();
+        for candidates in candidates.chunk_by(|a, b| (a.whitening, a.shrinkage) == (b.whitening, b.shrinkage)) {
             let mut head = blank.clone();
-            head.recipe = recipes[0];
+            head.recipe = candidates[0];
             let mut design =
                 Design::new(head, rows.clone(), &classes, &mut scatter, self.options, self.seed, &mut Silent)?;
-            let asked = design.head.whitened(asked.clone());
-            let sums = design.head.sums(&asked)?;
-            for recipes in recipes.chunk_by(|a, b| (a.width, a.ridge) == (b.width, b.ridge)) {
-                design.head.recipe = recipes[0];
+            let probes = design.head.whitened(probes.clone());
+            let sums = design.head.sums(&probes)?;
+            for candidates in candidates.chunk_by(|a, b| (a.width, a.ridge) == (b.width, b.ridge)) {
+                design.head.recipe = candidates[0];
                 design.solve(&classes, self.options, &mut Silent)?;
-                let responses = design.head.responses(&asked)?.expect("just solved");
-                for recipe in recipes {
-                    let scores: Array2<f64> =
-                        sums.iter().filter(|_| recipe.alpha.is_some()).fold(responses.clone(), |all, sums| all + sums);
-                    hits.push(
-                        scores
-                            .outer_iter()
-                            .zip(&probes)
-                            .filter(|(scores, probe)| best(scores.view()) == self.classes.samples[**probe])
-                            .count(),
-                    );
+                let responses = design.head.responses(&probes)?.expect("just solved");
+                for candidate in candidates {
+                    let sums = sums.as_ref().filter(|_| candidate.alpha.is_some());
+                    let scores = sums.map_or_else(|| responses.clone(), |sums| &responses + sums);
+                    cards.push(Scorecard::of(scores.view(), truths()));
                 }
             }
         }
-        Ok(hits)
+        Ok(cards)
     }
 }

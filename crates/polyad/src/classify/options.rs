@@ -6,6 +6,9 @@ use crate::Result;
 use crate::error::ensure;
 use crate::vision::FrontEnd;
 
+/// The atoms in an OMP code unless an option says otherwise, as for LC-KSVD on faces (Jiang, Lin and Davis 2011).
+pub(super) const NONZEROS: usize = 30;
+
 /// Options of [`Classifier::fit`](super::Classifier::fit).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -6,6 +6,7 @@ use polyad_linalg::{Real, fused};
 use super::model::ensure_size;
 use super::modes::Modes;
 use super::search::{Search, winner};
+use super::validation::Candidate;
 use super::{Basis, Cleaner, Learned, Multifactor, MultifactorOptions, MultifactorReport, joint};
 use crate::decompose::typical_size;
 use crate::label::{Factor, ensure_labelled};
@@ -100,7 +101,7 @@ impl Multifactor {
         if options.robust.is_none() && outliers > 0 {
             // Rare large values may be the very thing that tells the classes apart, above all outside pictures.
             let untouched = enrolled.cleaned(&cleaner, frame, false, observer)?.0;
-            if search.prefers(untouched.view(), if frame.is_some() { 2.0 } else { 0.0 }, observer)? {
+            if search.prefers(untouched.view(), frame.is_some(), observer)? {
                 (robust, gallery, outliers) = (false, untouched, 0);
             }
         }
@@ -108,8 +109,9 @@ impl Multifactor {
         let (modes, alignments) = mode_matrices(gallery.view(), damaged.view(), &factors, options, observer)?;
         drop(damaged);
 
-        let trials = search.run(gallery.view(), &modes, observer)?;
-        let chosen: Vec<_> = trials.iter().map(|trials| winner(trials)).collect();
+        let candidates = search.run(gallery.view(), &modes, observer)?;
+        let trials = candidates.iter().map(|own| own.iter().map(Candidate::trial).collect()).collect();
+        let chosen: Vec<_> = candidates.iter().map(|own| winner(own).trial()).collect();
         let strangers = search.strangers(chosen[0].reader, gallery.view(), &modes, observer)?;
         let outliers = outliers as f64 / gallery.len() as f64;
         let report = MultifactorReport {

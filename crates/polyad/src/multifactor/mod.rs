@@ -33,4 +33,3 @@ pub use predict::Restored;
 pub use render::Setting;
 pub use report::{MultifactorReport, Strangers, Trial};
 pub(crate) use search::best_front_ends;
-pub(crate) use validation::seen_samples;

@@ -4,22 +4,27 @@ use ndarray::{Array2, ArrayView2, Axis, CowArray};
 use polyad_linalg::gram;
 
 use super::encoder::Encoder;
-use super::validation::{Validation, seen_samples};
-use super::{MultifactorOptions, Reader, Rule, Strangers, Trial};
+use super::validation::{Candidate, Validation};
+use super::{MultifactorOptions, Reader, Rule, Strangers};
 use crate::Result;
 use crate::label::Factor;
+use crate::score::first_unbeaten;
 use crate::solve::{Observer, Progress};
+use crate::validation::{CUT, MOST_SAMPLES, Scorecard, subsample};
 use crate::vision::FrontEnd;
 
-/// A bolder reader must cut the loss to this share, or lead by so many standard errors. The folds only stand in for the
-/// probes to come, so a small lead on them is no reason for it.
-const CUT: f64 = 0.75;
-const SURE: f64 = 3.0;
-/// Validation sees at most this many samples.
-const SAMPLES: usize = 1500;
+// These values and the grid were tuned on PIE, Yale B, cmu-faces and other picture sets.
+/// Within a rule, the weight of the margin in the loss. It is small, so it only breaks near ties.
+const MARGIN_WEIGHT: f64 = 0.02;
+/// Between rules, what is added to each loss, so that a rule needs a larger gain to displace the preferred one.
+const RULE_FLOOR: f64 = 0.02;
+/// Overall size seldom tells pictures apart, so they are standardized only if all else is less accurate than this.
+const POOR: f64 = 0.5;
+/// From this accuracy on, no other ridge or width is tried.
+const GOOD_ENOUGH: f64 = 0.995;
 
 /// The ridges and widths that are worth trying, the usual ones first.
-fn settings(rule: Rule) -> &'static [(f64, Option<f64>)] {
+fn grid(rule: Rule) -> &'static [(f64, Option<f64>)] {
     match rule {
         Rule::Kernel => &[(0.01, Some(3.0)), (0.01, Some(15.0)), (0.01, Some(0.7)), (0.3, Some(3.0))],
         Rule::Subspace => &[(0.01, None), (0.3, None), (1e-4, None)],
@@ -61,8 +66,9 @@ impl<'a> Search<'a> {
     ) -> Result<Self> {
         // The projection holds twice as much as the other rules.
         let projects = options.rules(0, factors.len()).contains(&Rule::Projection);
-        let most = if projects { (gallery.nrows() * 2 / 3).clamp(SAMPLES / 3, SAMPLES) } else { SAMPLES };
-        let seen = seen_samples(&factors[0], most, options.seed);
+        let most =
+            if projects { (gallery.nrows() * 2 / 3).clamp(MOST_SAMPLES / 3, MOST_SAMPLES) } else { MOST_SAMPLES };
+        let seen = subsample(&factors[0], most, options.seed);
         let plain = products(FrontEnd::Plain, gallery, &seen, sample_shape, options)?;
         let validation =
             Validation::new(factors.iter().map(|factor| factor.select(&seen)).collect(), plain.view(), options.seed);
@@ -78,15 +84,19 @@ impl<'a> Search<'a> {
     }
 
     /// Whether some factor is named better from `other` than from the gallery that this search began with. If so, the
-    /// search goes on with `other`.
-    pub fn prefers(&mut self, other: ArrayView2<f32>, doubt: f64, observer: &mut dyn Observer) -> Result<bool> {
+    /// search goes on with `other`. With `clearly`, a lead that may be chance does not count.
+    pub fn prefers(&mut self, other: ArrayView2<f32>, clearly: bool, observer: &mut dyn Observer) -> Result<bool> {
         let quick = [Rule::Kernel, Rule::Subspace].map(|rule| self.readers(FrontEnd::Plain, rule)[0]);
         let other = products(FrontEnd::Plain, other, &self.seen, self.sample_shape, self.options)?;
-        let mut trials = |products: &Array2<f32>| {
+        let mut validate = |products: &Array2<f32>| {
             self.validation.run(&quick, &vec![true; self.factors], products.view(), &[], observer)
         };
-        let (own, others) = (trials(&self.products)?, trials(&other)?);
-        let better = own.iter().zip(&others).any(|(own, other)| winner(other).beats(&winner(own), doubt));
+        let holders = validate(&self.products)?;
+        let challengers = validate(&other)?;
+        let better = challengers.iter().zip(&holders).any(|(challengers, holders)| {
+            let [challenger, holder] = [challengers, holders].map(|own| &winner(own).card);
+            if clearly { challenger.leads(holder) } else { challenger.accuracy() > holder.accuracy() }
+        });
         if better {
             self.products = other;
         }
@@ -96,7 +106,7 @@ impl<'a> Search<'a> {
     /// The readers of this front end and rule that the options leave open, the usual one first.
     fn readers(&self, front_end: FrontEnd, rule: Rule) -> Vec<Reader> {
         let mut readers = Vec::new();
-        for &(ridge, width) in settings(rule) {
+        for &(ridge, width) in grid(rule) {
             let (ridge, width) =
                 (self.options.ridge.unwrap_or(ridge), width.map(|width| self.options.width.unwrap_or(width)));
             let reader = Reader { front_end, rule, ridge, width };
@@ -114,31 +124,32 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    /// For each factor, its trials, the preferred first: every front end with the usual readers, then the other readers
-    /// with the front ends that promise most.
+    /// For each factor, its candidates, the preferred first: every front end with the usual settings, then the other
+    /// settings with the most promising front ends.
     pub fn run(
         &mut self,
         gallery: ArrayView2<f32>,
         modes: &[Array2<f64>],
         observer: &mut dyn Observer,
-    ) -> Result<Vec<Vec<Trial>>> {
+    ) -> Result<Vec<Vec<Candidate>>> {
         let front_ends =
             self.options.front_end.map_or_else(|| FrontEnd::suiting(self.sample_shape), |given| vec![given]);
-        let (rules, mut trials) = (self.options.rules(0, self.factors), vec![Vec::<Trial>::new(); self.factors]);
+        let rules = self.options.rules(0, self.factors);
+        let mut candidates: Vec<Vec<Candidate>> = (0..self.factors).map(|_| Vec::new()).collect();
         let costly = |rule: Rule| rule == Rule::Projection && rules.len() > 1;
         let steps =
             [true, false].into_iter().flat_map(|first| front_ends.iter().map(move |&front_end| (first, front_end)));
         for (done, (first, front_end)) in steps.enumerate() {
             observer.progress(Progress { stage: "choosing the rules", done, total: Some(2 * front_ends.len()) });
-            let open = |own: &Vec<Trial>| match own.first().map(|_| winner(own)) {
+            let open = |own: &Vec<Candidate>| match own.first().map(|_| &winner(own).card) {
                 None => true,
-                // Overall size seldom tells pictures apart, so it is tried on them only when all else does badly.
-                Some(best) if first => front_end != FrontEnd::Standardized || best.accuracy < 0.5,
+                Some(best) if first => front_end != FrontEnd::Standardized || best.accuracy() < POOR,
                 Some(best) => {
-                    promises(own, front_end) && (costly(rules[0]) || best.probes > 0 && best.accuracy < 0.995)
+                    is_promising(own, front_end)
+                        && (costly(rules[0]) || best.probes() > 0 && best.accuracy() < GOOD_ENOUGH)
                 }
             };
-            let wanted: Vec<bool> = trials.iter().map(open).collect();
+            let wanted: Vec<bool> = candidates.iter().map(open).collect();
             let now = |&rule: &Rule| {
                 let mut usual = self.readers(front_end, rule);
                 let others = usual.split_off(usize::from(!costly(rule)));
@@ -148,15 +159,14 @@ impl<'a> Search<'a> {
             if wanted.contains(&true) && !readers.is_empty() {
                 self.turn_to(front_end, gallery)?;
                 let found = self.validation.run(&readers, &wanted, self.products.view(), modes, observer)?;
-                for (factor, (all, own)) in trials.iter_mut().zip(found).enumerate() {
+                for (factor, (all, own)) in candidates.iter_mut().zip(found).enumerate() {
                     all.extend(own);
-                    all.sort_by_key(|trial| {
-                        self.options.rules(factor, self.factors).iter().position(|&rule| rule == trial.reader.rule)
-                    });
+                    let preferred = self.options.rules(factor, self.factors);
+                    all.sort_by_key(|candidate| preferred.iter().position(|&rule| rule == candidate.reader.rule));
                 }
             }
         }
-        Ok(trials)
+        Ok(candidates)
     }
 
     pub fn strangers(
@@ -179,7 +189,7 @@ pub fn best_front_ends(
     seed: u64,
     observer: &mut dyn Observer,
 ) -> Result<Vec<FrontEnd>> {
-    let (ridge, width) = settings(Rule::Kernel)[0];
+    let (ridge, width) = grid(Rule::Kernel)[0];
     let options = MultifactorOptions {
         rule: Some(Rule::Kernel),
         ridge: Some(ridge),
@@ -188,36 +198,31 @@ pub fn best_front_ends(
         seed,
         ..MultifactorOptions::default()
     };
-    let trials = Search::new(gallery, factors, sample_shape, &options)?.run(gallery, &[], observer)?;
-    Ok(trials.iter().map(|trials| winner(trials).reader.front_end).collect())
+    let candidates = Search::new(gallery, factors, sample_shape, &options)?.run(gallery, &[], observer)?;
+    Ok(candidates.iter().map(|own| winner(own).reader.front_end).collect())
 }
 
-/// Whether the winner so far has this front end, or the most accurate trial has.
-fn promises(trials: &[Trial], front_end: FrontEnd) -> bool {
-    let accurate = trials.iter().rev().max_by(|a, b| a.accuracy.total_cmp(&b.accuracy));
-    accurate.is_some_and(|accurate| [accurate, &winner(trials)].iter().any(|trial| trial.reader.front_end == front_end))
+/// Whether the winner so far has this front end, or the most accurate candidate has.
+fn is_promising(candidates: &[Candidate], front_end: FrontEnd) -> bool {
+    let accurate = candidates.iter().rev().max_by(|a, b| a.card.accuracy().total_cmp(&b.card.accuracy()));
+    accurate.is_some_and(|accurate| [accurate, winner(candidates)].iter().any(|own| own.reader.front_end == front_end))
 }
 
-/// The best trial of each rule, and then the best rule. `trials` starts with what is preferred.
-///
-/// Margins compare well only within a rule. A floor under each loss keeps a stray error or two from deciding.
-pub fn winner(trials: &[Trial]) -> Trial {
-    let mut finalists: Vec<Trial> = Vec::new();
-    for rule in trials.iter().map(|trial| trial.reader.rule) {
-        if finalists.iter().all(|finalist| finalist.reader.rule != rule) {
-            let own: Vec<Trial> = trials.iter().filter(|trial| trial.reader.rule == rule).copied().collect();
-            finalists.push(first_unbeaten(&own, |trial| 1.0 - trial.accuracy + 0.01 + 0.02 * (1.0 - trial.margin)));
-        }
-    }
-    first_unbeaten(&finalists, |trial| 1.0 - trial.accuracy + 0.03)
+/// The best candidate of each rule, and then the best of those. `candidates` is in the order of preference, with those
+/// of one rule together.
+pub fn winner(candidates: &[Candidate]) -> &Candidate {
+    // Margins compare well only within a rule.
+    let within_rule = |card: &Scorecard| card.loss() + MARGIN_WEIGHT * (1.0 - card.margin());
+    let rules = candidates.chunk_by(|a, b| a.reader.rule == b.reader.rule);
+    let finalists = rules.map(|own| unbeaten(own.iter().collect(), within_rule));
+    unbeaten(finalists.collect(), |card| card.loss() + RULE_FLOOR)
 }
 
-fn first_unbeaten(trials: &[Trial], loss: impl Fn(&Trial) -> f64) -> Trial {
-    let beaten = |trial: &Trial, other: &Trial| {
+fn unbeaten(candidates: Vec<&Candidate>, loss: impl Fn(&Scorecard) -> f64) -> &Candidate {
+    let normalises = |candidate: &Candidate| candidate.reader.front_end == FrontEnd::Lighting;
+    candidates[first_unbeaten(&candidates, |challenger, holder| {
         // A gallery of mild lights cannot show all that lighting normalisation gains, so any lead is enough for it.
-        let [own, others] = [trial, other].map(|trial| trial.reader.front_end == FrontEnd::Lighting);
-        let cut = if others && !own && trial.reader.rule == other.reader.rule { 1.0 } else { CUT };
-        loss(other) < cut * loss(trial) || other.beats(trial, SURE)
-    };
-    *trials.iter().find(|trial| !trials.iter().any(|other| beaten(trial, other))).unwrap_or(&trials[0])
+        let favoured = normalises(challenger) && !normalises(holder) && challenger.reader.rule == holder.reader.rule;
+        challenger.card.beats(&holder.card, if favoured { 1.0 } else { CUT }, &loss)
+    })]
 }

@@ -3,7 +3,7 @@
 //! Probes differ from the gallery by conditions that it lacks. So a fold leaves out whole levels of one factor, and
 //! the other factors are named on those samples; or it leaves out combinations of levels that all stay.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis};
+use ndarray::{Array1, Array2, ArrayView2};
 use polyad_linalg::threads;
 use rand::seq::SliceRandom;
 
@@ -15,27 +15,23 @@ use crate::label::{Factor, best};
 use crate::solve::random::{Stream, seeded};
 use crate::solve::{Observer, check};
 
+use crate::validation::Scorecard;
 /// Folds for each factor that is left out, and probes in each.
 const FOLDS: usize = 3;
 const PROBES: usize = 200;
+/// The folds that run side by side. Together they hold about three samples × samples matrices.
+const PARALLEL_FOLDS: usize = 4;
 
-impl Trial {
-    /// Whether this is more accurate than `other` by more than so many standard errors.
-    pub(crate) fn beats(&self, other: &Self, errors: f64) -> bool {
-        let variance = self.accuracy * (1.0 - self.accuracy) + other.accuracy * (1.0 - other.accuracy);
-        self.accuracy - other.accuracy > errors * (variance / self.probes.max(1) as f64).sqrt()
-    }
+/// Hyperparameters, and how they did on one factor.
+pub struct Candidate {
+    pub reader: Reader,
+    pub card: Scorecard,
+}
 
-    fn record(&mut self, scores: ArrayView2<f64>, truth: impl Iterator<Item = Option<usize>>) {
-        let spread = scores.var_axis(Axis(1), 0.0).mean().unwrap_or(0.0).sqrt().max(f64::MIN_POSITIVE);
-        for (scores, truth) in scores.rows().into_iter().zip(truth) {
-            let Some(truth) = truth else { continue };
-            let rival =
-                (0..scores.len()).filter(|&level| level != truth).map(|level| scores[level]).fold(f64::MIN, f64::max);
-            self.probes += 1;
-            self.accuracy += (f64::from(best(scores) == truth) - self.accuracy) / self.probes as f64;
-            self.margin += (((scores[truth] - rival) / spread).tanh() - self.margin) / self.probes as f64;
-        }
+impl Candidate {
+    pub fn trial(&self) -> Trial {
+        let Self { reader, card } = self;
+        Trial { reader: *reader, probes: card.probes(), accuracy: card.accuracy(), margin: card.margin() }
     }
 }
 
@@ -57,21 +53,6 @@ impl Fold {
             Self { enrolled, probes, named: named.to_vec() }
         })
     }
-}
-
-/// The samples that validation sees, in order. If there are over `most`, it sees fewer classes rather than thin ones.
-pub fn seen_samples(classes: &Factor, most: usize, seed: u64) -> Vec<usize> {
-    if classes.samples.len() <= most {
-        return (0..classes.samples.len()).collect();
-    }
-    let (mut members, mut random) = (classes.members(), seeded(seed, Stream::HeldOut));
-    members.iter_mut().for_each(|members| members.shuffle(&mut random));
-    members.shuffle(&mut random);
-    let quota = (12..most).find(|&quota| members.iter().map(|own| own.len().min(quota)).sum::<usize>() >= most);
-    let mut seen: Vec<usize> =
-        members.into_iter().flat_map(|own| own.into_iter().take(quota.unwrap_or(most))).take(most).collect();
-    seen.sort_unstable();
-    seen
 }
 
 /// The folds of one gallery.
@@ -133,7 +114,7 @@ impl Validation {
         readers.iter().map(|reader| Ok(Matcher::new(reader, &gallery, named)?.scores(crossed.view()))).collect()
     }
 
-    /// For each factor, one trial for each reader, on the vectors that have these inner products. A factor that is
+    /// For each factor, one candidate for each of the `settings`, on the vectors that have these inner products. A factor that is
     /// not `wanted` gets none.
     pub fn run(
         &self,
@@ -142,9 +123,9 @@ impl Validation {
         products: ArrayView2<f32>,
         modes: &[Array2<f64>],
         observer: &mut dyn Observer,
-    ) -> Result<Vec<Vec<Trial>>> {
-        let blank = |&reader: &Reader| Trial { reader, probes: 0, accuracy: 0.0, margin: 0.0 };
-        let mut trials: Vec<Vec<Trial>> =
+    ) -> Result<Vec<Vec<Candidate>>> {
+        let blank = |&reader: &Reader| Candidate { reader, card: Scorecard::default() };
+        let mut candidates: Vec<Vec<Candidate>> =
             wanted.iter().map(|&wanted| readers.iter().filter(|_| wanted).map(blank).collect()).collect();
         let named =
             |fold: &Fold| -> Vec<usize> { fold.named.iter().copied().filter(|&factor| wanted[factor]).collect() };
@@ -152,15 +133,15 @@ impl Validation {
         for folds in folds.chunks(at_once(readers)) {
             let scored = |fold: &&Fold| self.scores(fold, &named(fold), readers, products, modes);
             for (fold, scores) in folds.iter().zip(threads::map(folds.iter(), scored, &mut || check(observer))?) {
-                for (reader, scores) in scores?.iter().enumerate() {
+                for (position, scores) in scores?.iter().enumerate() {
                     for (factor, scores) in named(fold).into_iter().zip(scores) {
-                        trials[factor][reader]
-                            .record(scores.view(), known(&self.factors[factor], &fold.enrolled, &fold.probes));
+                        let truths = known(&self.factors[factor], &fold.enrolled, &fold.probes);
+                        candidates[factor][position].card.extend(&Scorecard::of(scores.view(), truths));
                     }
                 }
             }
         }
-        Ok(trials)
+        Ok(candidates)
     }
 
     /// The best scores that a reader gives to levels of the first factor that are not enrolled.
@@ -185,9 +166,9 @@ impl Validation {
     }
 }
 
-/// The folds that run side by side. Together they hold about three samples × samples matrices.
+/// A fold of the projection holds so much that it runs alone.
 fn at_once(readers: &[Reader]) -> usize {
-    if readers.iter().any(|reader| reader.rule == Rule::Projection) { 1 } else { 4 }
+    if readers.iter().any(|reader| reader.rule == Rule::Projection) { 1 } else { PARALLEL_FOLDS }
 }
 
 /// Deals the levels that are in use out to the folds.
