@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::blank_empty_slices;
 use super::shrink::shrunk;
 use crate::error::ensure;
-use crate::solve::{Observer, Report, Step, Stopping, check};
-use crate::tensor::norm;
+use crate::solve::{Momentum, Observer, Report, Step, Stopping, check};
+use crate::tensor::{inner, norm};
 use crate::{Observed, Result};
 
 /// The members of the family.
@@ -70,8 +70,7 @@ struct State {
     target: ArrayD<f64>,
     /// ADMM's multipliers, times the threshold.
     multipliers: Vec<ArrayD<f64>>,
-    /// Iterations since the momentum was last restarted.
-    run: f64,
+    momentum: Momentum,
 }
 
 impl State {
@@ -100,8 +99,8 @@ impl State {
             Lrtc => self.target = (mean + &filled) * 0.5,
             Falrtc | FalrtcExact => {
                 self.target -= &filled;
-                self.run = if crate::tensor::inner(&self.target, &change)? > 0.0 { 0.0 } else { self.run + 1.0 };
-                self.target = &change * (self.run / (self.run + 3.0)) + &filled;
+                self.momentum.advance(inner(&self.target, &change)? <= 0.0);
+                self.target = &change * self.momentum.weight() + &filled;
             }
             Halrtc | CompleteMethod::Silrtc | CompleteMethod::SilrtcExact => self.target.assign(&filled),
         }
@@ -183,7 +182,7 @@ pub fn complete<T: Real>(
             target: filled.clone(),
             filled,
             multipliers,
-            run: 0.0,
+            momentum: Momentum::default(),
         };
         report = stopping.iterate(2000, observer, |observer| {
             let (change, gap) = state.step(observer)?;

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::decompose::tucker::Keep;
 use crate::error::ensure;
 use crate::linear::principal::leading;
-use crate::solve::{Observer, Progress, check};
+use crate::solve::{Momentum, Observer, Progress, check};
 
 const BATCH: usize = 256;
 /// Iterations between two tests of whether a signal is done.
@@ -98,10 +98,12 @@ struct Moving {
     seen: Option<Array2<f64>>,
     levels: Array1<f64>,
     codes: Array2<f64>,
-    /// For FISTA, the point that the next step starts from, and the steps since a restart. For ADMM, the scaled
-    /// multipliers, and the step length ρ.
+    /// For FISTA, the point that the next step starts from. For ADMM, the scaled multipliers.
     others: Array2<f64>,
-    paces: Array1<f64>,
+    /// For FISTA, how far that point is ahead.
+    momenta: Array1<Momentum>,
+    /// For ADMM, the penalty parameter ρ.
+    rhos: Array1<f64>,
     /// For ADMM, the least-squares half of the split.
     fitted: Array2<f64>,
 }
@@ -114,7 +116,9 @@ impl Moving {
         {
             *array = array.select(Axis(0), rows);
         }
-        (self.levels, self.paces) = (self.levels.select(Axis(0), rows), self.paces.select(Axis(0), rows));
+        self.levels = self.levels.select(Axis(0), rows);
+        self.momenta = self.momenta.select(Axis(0), rows);
+        self.rhos = self.rhos.select(Axis(0), rows);
     }
 
     fn residuals(&self, codes: &Array2<f64>, groups: &Groups) -> Array2<f64> {
@@ -130,18 +134,18 @@ impl Moving {
             let mut next =
                 multiply(&(self.residuals(&self.others, groups) / curvature), &groups.atoms.t()) + &self.others;
             let rows = Zip::from(next.rows_mut()).and(self.codes.rows()).and(self.others.rows_mut());
-            rows.and(&self.levels).and(&mut self.paces).for_each(|mut next, code, mut ahead, level, age| {
+            rows.and(&self.levels).and(&mut self.momenta).for_each(|mut next, code, mut ahead, level, momentum| {
                 groups.shrink(next.view_mut(), level / curvature);
                 let against = Zip::from(&next)
                     .and(&code)
                     .and(&ahead)
                     .fold(0.0, |sum, next, code, ahead| sum + (ahead - next) * (next - code));
-                *age = if against > 0.0 { 0.0 } else { *age + 1.0 };
-                let momentum = *age / (*age + 3.0);
+                momentum.advance(against <= 0.0);
+                let weight = momentum.weight();
                 Zip::from(&mut ahead)
                     .and(&next)
                     .and(&code)
-                    .for_each(|ahead, next, code| *ahead = next + momentum * (next - code));
+                    .for_each(|ahead, next, code| *ahead = next + weight * (next - code));
             });
             self.codes = next;
         }
@@ -184,8 +188,8 @@ impl Moving {
         tolerance: f64,
         balance: bool,
     ) -> Vec<bool> {
-        let (paces, squares) = (self.paces.clone().insert_axis(Axis(1)), values.pow2());
-        let (fades, mut before) = (&squares / (&squares + &paces), self.codes.clone());
+        let (rhos, squares) = (self.rhos.clone().insert_axis(Axis(1)), values.pow2());
+        let (fades, mut before) = (&squares / (&squares + &rhos), self.codes.clone());
         let mut fitted = std::mem::take(&mut self.fitted);
         let mut pulls = Array2::zeros((0, 0));
         for step in 0..steps {
@@ -194,7 +198,7 @@ impl Moving {
                     || self.signals.clone(),
                     |_| self.residuals(&fitted, groups) + multiply(&fitted, &groups.atoms),
                 );
-                pulls = multiply(&multiply(&filled, &groups.atoms.t()), vectors) / (&squares + &paces);
+                pulls = multiply(&multiply(&filled, &groups.atoms.t()), vectors) / (&squares + &rhos);
             }
             fitted = &self.codes - &self.others;
             fitted += &multiply(&(&pulls - multiply(&fitted, vectors) * &fades), &vectors.t());
@@ -206,8 +210,8 @@ impl Moving {
             before = std::mem::replace(&mut self.codes, self.others.clone());
             Zip::from(self.codes.rows_mut())
                 .and(&self.levels)
-                .and(&self.paces)
-                .for_each(|code, level, pace| groups.shrink(code, level / pace));
+                .and(&self.rhos)
+                .for_each(|code, level, rho| groups.shrink(code, level / rho));
             self.others -= &self.codes;
         }
         let length = |rows: &Array2<f64>| rows.map_axis(Axis(1), |row| row.dot(&row).sqrt());
@@ -221,9 +225,9 @@ impl Moving {
             if balance
                 && change.is_finite()
                 && !(0.5..2.0).contains(&change)
-                && (1e-9..1e9).contains(&(self.paces[row] * change))
+                && (1e-9..1e9).contains(&(self.rhos[row] * change))
             {
-                self.paces[row] *= change;
+                self.rhos[row] *= change;
                 self.others.row_mut(row).mapv_inplace(|multiplier| multiplier / change);
             }
             primal <= 1.0 && dual <= 1.0
@@ -275,8 +279,7 @@ fn solve_batch(
         options.alpha.map_or(USUAL_SHARE * highest[row], |alpha| (alpha / batch.lengths[row]).min(1e6 * highest[row]))
     };
     let levels = Array1::from_shape_fn(count, level);
-    let paces =
-        if admm { (&levels / &highest).mapv(|share| or_zero(share).clamp(1e-4, 1.0)) } else { Array1::zeros(count) };
+    let rhos = (&levels / &highest).mapv(|share| or_zero(share).clamp(1e-4, 1.0));
     let (signals, seen, zeros) = (batch.signals.clone(), batch.seen.clone(), Array2::zeros((count, atoms)));
     let mut moving = Moving {
         positions: (0..count).collect(),
@@ -286,7 +289,8 @@ fn solve_batch(
         codes: zeros.clone(),
         fitted: zeros.clone(),
         others: zeros,
-        paces,
+        momenta: Array1::default(count),
+        rhos,
     };
     let (mut found, mut steps) = (vec![Code::default(); count], 0);
     while !moving.positions.is_empty() {
