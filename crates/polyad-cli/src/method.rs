@@ -1,27 +1,24 @@
 //! The options of the methods of recognition.
 
-use polyad::classify::Whitening;
+use polyad::classify::{ClassifierMethod, Whitening};
 use polyad::label::Factor;
-use polyad::linear::Architecture;
+use polyad::linear::{Architecture, LinearMethod};
 use polyad::model::Recognition;
-use polyad::multifactor::{Alignment, Basis, Rule};
+use polyad::multifactor::{Alignment, Basis, MultifactorOptions, Rule};
 use polyad::sensing::SketchKind;
 use polyad::vision::FrontEnd;
 use polyad::{Error, Result};
 use polyad_io::Conform;
-use serde::Serialize;
-use serde_json::{Value, json};
 
 use crate::choice;
 use crate::gallery::{Gallery, size};
 
 /// Each field has the name of the library's option that it sets.
-#[derive(clap::Args, Serialize)]
+#[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Options of the method")]
 pub struct Options {
     /// Stretch every picture, and later every probe, to this size
     #[arg(long, value_name = "WIDTHxHEIGHT", value_parser = size)]
-    #[serde(skip)]
     resize: Option<[usize; 2]>,
     /// gradients, plain, lighting, gamma or standardized [default: chosen by validation; plain for the linear methods]
     #[arg(long, value_parser = choice::<FrontEnd>)]
@@ -40,7 +37,7 @@ pub struct Options {
     robust: Option<bool>,
     /// Cut a factor's mode matrix to so many components, such as light=3
     #[arg(long, value_name = "FACTOR=N", value_delimiter = ',', value_parser = rank)]
-    rank: Vec<(String, usize)>,
+    rank: Option<Vec<(String, usize)>>,
     /// How mode matrices are found: svd, l1, ica or ica-fibres [default: the method's]
     #[arg(long, value_parser = choice::<Basis>)]
     basis: Option<Basis>,
@@ -117,12 +114,11 @@ pub fn ranks(given: &[(String, usize)], factors: &[Factor]) -> Result<Vec<Option
     Ok(ranks)
 }
 
-/// The option of this name, however deep in a method's options it is.
-fn find<'a>(options: &'a mut Value, name: &str) -> Option<&'a mut Value> {
-    options
-        .as_object_mut()?
-        .iter_mut()
-        .find_map(|(key, value)| if key == name { Some(value) } else { find(value, name) })
+/// Moves an option, if it was given, into its field.
+fn set<V, F: From<V>>(field: &mut F, option: &mut Option<V>) {
+    if let Some(value) = option.take() {
+        *field = value.into();
+    }
 }
 
 impl Options {
@@ -130,17 +126,14 @@ impl Options {
         Conform { size: self.resize, resize: self.resize.is_some(), colour: None }
     }
 
-    fn given(&self) -> impl Iterator<Item = (String, Value)> {
-        let all = json!(self).as_object().cloned().unwrap_or_default();
-        all.into_iter().filter(|(_, value)| !value.is_null() && *value != json!([]))
-    }
-
     /// Checks that each option that is given belongs to one of the methods.
     pub fn check(&self, methods: &[String]) -> Result<()> {
-        let mut all =
-            methods.iter().map(|name| Ok(json!(Recognition::named(name)?))).collect::<Result<Vec<Value>>>()?;
-        match self.given().find(|(name, _)| all.iter_mut().all(|method| find(method, name).is_none())) {
-            Some((name, _)) => {
+        let mut left = self.clone();
+        for name in methods {
+            left.move_into(&mut Recognition::named(name)?, 0);
+        }
+        match left.first_given() {
+            Some(name) => {
                 Err(Error::Invalid(format!("--{} is no option of {}", name.replace('_', "-"), methods.join(" or "))))
             }
             None => Ok(()),
@@ -149,16 +142,157 @@ impl Options {
 
     /// The method of this name, with those of the options that it has.
     pub fn method(&self, name: &str, gallery: &Gallery, seed: u64) -> Result<Recognition> {
-        let mut method = json!(Recognition::named(name)?);
-        let others = [
-            ("rank", json!(ranks(&self.rank, &gallery.factors)?)),
-            ("seed", json!(seed)),
-            ("columns", json!(gallery.columns)),
-            ("resize", json!(self.resize.is_some())),
-        ];
-        for (name, value) in self.given().chain(others.map(|(name, value)| (name.to_owned(), value))) {
-            find(&mut method, &name).into_iter().for_each(|option| *option = value.clone());
+        let mut method = Recognition::named(name)?;
+        self.clone().move_into(&mut method, seed);
+        let (resize, columns) = match &mut method {
+            Recognition::Multifactor(options) => {
+                options.rank = ranks(self.rank.as_deref().unwrap_or_default(), &gallery.factors)?;
+                (&mut options.resize, &mut options.columns)
+            }
+            Recognition::Nearest(options) => (&mut options.resize, &mut options.columns),
+            Recognition::Classifier(options) => (&mut options.resize, &mut options.columns),
+        };
+        *resize = self.resize.is_some();
+        columns.clone_from(&gallery.columns);
+        Ok(method)
+    }
+
+    /// Sets the seed, and moves over the options that the method has. The others stay.
+    fn move_into(&mut self, method: &mut Recognition, seed: u64) {
+        match method {
+            Recognition::Multifactor(options) => {
+                options.seed = seed;
+                self.move_into_multifactor(options);
+            }
+            Recognition::Nearest(options) => {
+                set(&mut options.front_end, &mut self.front_end);
+                self.move_into_linear(&mut options.method, seed);
+            }
+            Recognition::Classifier(options) => {
+                options.seed = seed;
+                set(&mut options.front_end, &mut self.front_end);
+                self.move_into_classifier(&mut options.method);
+            }
         }
-        serde_json::from_value(method).map_err(|cause| Error::Invalid(cause.to_string()))
+    }
+
+    fn move_into_multifactor(&mut self, options: &mut MultifactorOptions) {
+        set(&mut options.front_end, &mut self.front_end);
+        set(&mut options.rule, &mut self.rule);
+        set(&mut options.ridge, &mut self.ridge);
+        set(&mut options.width, &mut self.width);
+        set(&mut options.robust, &mut self.robust);
+        set(&mut options.basis, &mut self.basis);
+        set(&mut options.alignment, &mut self.alignment);
+        set(&mut options.sketch, &mut self.sketch);
+        set(&mut options.compression, &mut self.compression);
+        set(&mut options.distortion, &mut self.distortion);
+        // Ranks name factors, so `method` sets them once the gallery is read.
+        self.rank = None;
+    }
+
+    fn move_into_linear(&mut self, method: &mut LinearMethod, seed: u64) {
+        let components = match method {
+            LinearMethod::Pca(options) => {
+                options.seed = seed;
+                set(&mut options.whiten, &mut self.whiten);
+                &mut options.components
+            }
+            LinearMethod::Lda(options) => {
+                set(&mut options.shrinkage, &mut self.shrinkage);
+                &mut options.components
+            }
+            LinearMethod::Lpp(options) => {
+                options.seed = seed;
+                set(&mut options.neighbours, &mut self.neighbours);
+                &mut options.components
+            }
+            LinearMethod::Ica(options) => {
+                options.seed = seed;
+                set(&mut options.architecture, &mut self.architecture);
+                &mut options.components
+            }
+            LinearMethod::Nmf(options) => {
+                options.seed = seed;
+                set(&mut options.alpha, &mut self.alpha);
+                &mut options.components
+            }
+        };
+        set(components, &mut self.components);
+    }
+
+    fn move_into_classifier(&mut self, method: &mut ClassifierMethod) {
+        use ClassifierMethod::{Cfa, Dksvd, Kcfa, Ksvd, Lcksvd, Lcksvd1, Mace, Otsdf, Scfa, Src};
+        match method {
+            Scfa(options) | Kcfa(options) | Cfa(options) => {
+                set(&mut options.published, &mut self.published);
+                set(&mut options.kernel, &mut self.kernel);
+                set(&mut options.width, &mut self.width);
+                set(&mut options.ridge, &mut self.ridge);
+                set(&mut options.whitening, &mut self.whitening);
+                set(&mut options.shrinkage, &mut self.shrinkage);
+                set(&mut options.tradeoff, &mut self.tradeoff);
+                set(&mut options.atoms, &mut self.atoms);
+                set(&mut options.alpha, &mut self.alpha);
+                set(&mut options.nonzeros, &mut self.nonzeros);
+                set(&mut options.penalty, &mut self.penalty);
+                set(&mut options.grouped, &mut self.grouped);
+            }
+            Mace(options) | Otsdf(options) => set(&mut options.tradeoff, &mut self.tradeoff),
+            Src(options) => {
+                set(&mut options.alpha, &mut self.alpha);
+                set(&mut options.occlusion, &mut self.occlusion);
+            }
+            Ksvd(options) | Dksvd(options) | Lcksvd1(options) | Lcksvd(options) => {
+                set(&mut options.atoms, &mut self.atoms);
+                set(&mut options.nonzeros, &mut self.nonzeros);
+            }
+        }
+    }
+
+    /// The name of the first option that is given, other than `resize`, which all methods have.
+    fn first_given(&self) -> Option<&'static str> {
+        // The pattern has no `..`, so a new field that is not listed does not compile.
+        macro_rules! first_of {
+            ($($field:ident)*) => {{
+                let Self { resize: _, $($field),* } = self;
+                [$($field.as_ref().map(|_| stringify!($field))),*].into_iter().flatten().next()
+            }};
+        }
+        first_of!(
+            front_end rule ridge width robust rank basis alignment sketch compression distortion components whiten
+            shrinkage neighbours architecture alpha published kernel whitening tradeoff atoms nonzeros penalty grouped
+            occlusion
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Command, FromArgMatches};
+    use polyad::classify::{ClassifierOptions, FilterOptions};
+
+    use super::*;
+
+    fn parsed(line: &str) -> Options {
+        let command = Options::augment_args(Command::new("fit").no_binary_name(true));
+        Options::from_arg_matches(&command.get_matches_from(line.split(' '))).unwrap()
+    }
+
+    #[test]
+    fn options_reach_their_fields() {
+        let mut method = Recognition::named("scfa").unwrap();
+        parsed("--ridge 0.5 --published --front-end gamma").move_into(&mut method, 7);
+        let scfa = ClassifierMethod::Scfa(FilterOptions { ridge: Some(0.5), published: true, ..Default::default() });
+        let expected = ClassifierOptions { front_end: Some(FrontEnd::Gamma), seed: 7, ..scfa.into() };
+        assert_eq!(method, Recognition::Classifier(expected));
+    }
+
+    #[test]
+    fn an_option_needs_one_method_that_has_it() {
+        let options = parsed("--rank light=2 --whiten");
+        assert!(options.check(&["pca".into(), "csma".into()]).is_ok());
+        let refusal = options.check(&["pca".into(), "src".into()]).unwrap_err();
+        assert_eq!(refusal.to_string(), "--rank is no option of pca or src");
     }
 }

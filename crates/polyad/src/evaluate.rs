@@ -151,9 +151,11 @@ pub fn evaluate<T: Real>(
         outcomes.push(
             match splits.iter().map(|split| attempt(method, &all, factors, split, observer)).collect::<Result<Vec<_>>>()
             {
-                Ok(attempts) => Outcome::judge(&method.name(), factors, &splits, &attempts)?,
+                Ok(attempts) => Outcome::judge(method.name(), factors, &splits, &attempts)?,
                 Err(Error::Cancelled) => return Err(Error::Cancelled),
-                Err(cause) => Outcome { method: method.name(), failure: Some(cause.to_string()), ..Outcome::default() },
+                Err(cause) => {
+                    Outcome { method: method.name().into(), failure: Some(cause.to_string()), ..Outcome::default() }
+                }
             },
         );
     }

@@ -34,6 +34,12 @@ pub struct NearestOptions {
     pub columns: Vec<String>,
 }
 
+impl From<LinearMethod> for NearestOptions {
+    fn from(method: LinearMethod) -> Self {
+        Self { method, front_end: None, resize: false, columns: Vec::new() }
+    }
+}
+
 /// A linear model, and the gallery's codes in it, as [`unit_codes`] gives them.
 #[derive(Clone, Debug)]
 pub(crate) struct Space {

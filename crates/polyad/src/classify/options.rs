@@ -1,5 +1,8 @@
 //! The classifiers and their options.
 
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
@@ -8,6 +11,10 @@ use crate::vision::FrontEnd;
 
 /// The atoms in an OMP code unless an option says otherwise, as for LC-KSVD on faces (Jiang, Lin and Davis 2011).
 pub(super) const NONZEROS: usize = 30;
+/// The values that options may have. Samples are of unit length, so these are far wider than what is useful.
+const COUNTS: RangeInclusive<usize> = 1..=1_000_000_000;
+const SCALES: RangeInclusive<f64> = 1e-6..=1e6;
+const PENALTIES: RangeInclusive<f64> = 0.0..=1e6;
 
 /// Options of [`Classifier::fit`](super::Classifier::fit).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -141,23 +148,48 @@ pub struct DictionaryOptions {
 
 impl ClassifierMethod {
     /// Its name in lower case.
-    pub fn name(&self) -> String {
-        serde_json::json!(self)["name"].as_str().unwrap_or_default().to_owned()
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Scfa(_) => "scfa",
+            Self::Kcfa(_) => "kcfa",
+            Self::Cfa(_) => "cfa",
+            Self::Mace(_) => "mace",
+            Self::Otsdf(_) => "otsdf",
+            Self::Src(_) => "src",
+            Self::Ksvd(_) => "ksvd",
+            Self::Dksvd(_) => "dksvd",
+            Self::Lcksvd1(_) => "lcksvd1",
+            Self::Lcksvd(_) => "lcksvd",
+        }
     }
 
     pub(super) fn validate(&self) -> Result<()> {
-        for (name, value) in serde_json::json!(self)["options"].as_object().into_iter().flatten() {
-            let (least, most) = match name.as_str() {
-                "atoms" | "nonzeros" => (1.0, 1e9),
-                "tradeoff" => (0.0, 1.0),
-                "width" | "shrinkage" => (1e-6, 1e6),
-                _ => (0.0, 1e6),
-            };
-            ensure!(
-                value.as_f64().is_none_or(|value| (least..=most).contains(&value)),
-                "{name} must be from {least} to {most}, not {value}"
-            );
+        match self {
+            Self::Scfa(options) | Self::Kcfa(options) | Self::Cfa(options) => {
+                ensure_within("width", options.width, SCALES)?;
+                ensure_within("ridge", options.ridge, PENALTIES)?;
+                ensure_within("shrinkage", options.shrinkage, SCALES)?;
+                ensure_within("tradeoff", options.tradeoff, 0.0..=1.0)?;
+                ensure_within("atoms", options.atoms, COUNTS)?;
+                ensure_within("alpha", options.alpha, PENALTIES)?;
+                ensure_within("nonzeros", options.nonzeros, COUNTS)?;
+                ensure_within("penalty", options.penalty, PENALTIES)
+            }
+            Self::Mace(options) | Self::Otsdf(options) => ensure_within("tradeoff", options.tradeoff, 0.0..=1.0),
+            Self::Src(options) => ensure_within("alpha", options.alpha, PENALTIES),
+            Self::Ksvd(options) | Self::Dksvd(options) | Self::Lcksvd1(options) | Self::Lcksvd(options) => {
+                ensure_within("atoms", options.atoms, COUNTS)?;
+                ensure_within("nonzeros", options.nonzeros, COUNTS)?;
+                ensure_within("consistency", options.consistency, PENALTIES)?;
+                ensure_within("discrimination", options.discrimination, PENALTIES)
+            }
         }
-        Ok(())
     }
+}
+
+fn ensure_within<V: PartialOrd + Display>(name: &str, value: Option<V>, range: RangeInclusive<V>) -> Result<()> {
+    if let Some(value) = value {
+        ensure!(range.contains(&value), "{name} must be from {} to {}, not {value}", range.start(), range.end());
+    }
+    Ok(())
 }

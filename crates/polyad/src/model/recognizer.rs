@@ -2,11 +2,11 @@
 
 use polyad_linalg::Real;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use crate::classify::{Classifier, ClassifierOptions, Nearest, NearestOptions};
+use crate::classify::{Classifier, ClassifierMethod, ClassifierOptions, Nearest, NearestOptions};
 use crate::label::{Factor, Naming};
-use crate::multifactor::{Multifactor, MultifactorOptions};
+use crate::linear::LinearMethod;
+use crate::multifactor::{Multifactor, MultifactorOptions, Variant};
 use crate::solve::{Observer, Warning};
 use crate::{Error, Observed, Result};
 
@@ -60,20 +60,43 @@ impl Recognition {
     /// # Errors
     /// If there is none.
     pub fn named(name: &str) -> Result<Self> {
-        let read = |method: Value| serde_json::from_value(method).ok();
-        let multifactor = read(json!({ "multifactor": { "variant": name } }));
-        let of_kind = |kind: &str| read(json!({ kind: { "method": { "name": name, "options": {} } } }));
-        let found = multifactor.or_else(|| of_kind("nearest")).or_else(|| of_kind("classifier"));
-        found.ok_or_else(|| {
+        Self::all().find(|method| method.name() == name).ok_or_else(|| {
             Error::Invalid(format!("there is no method {name}; the methods are {}", Self::NAMES.join(", ")))
         })
     }
 
+    fn all() -> impl Iterator<Item = Self> {
+        let variants = [Variant::Csma, Variant::TensorFaces, Variant::Mica, Variant::Spma];
+        let linear = [
+            LinearMethod::Pca(Default::default()),
+            LinearMethod::Lda(Default::default()),
+            LinearMethod::Lpp(Default::default()),
+            LinearMethod::Ica(Default::default()),
+            LinearMethod::Nmf(Default::default()),
+        ];
+        let classifiers = [
+            ClassifierMethod::Scfa(Default::default()),
+            ClassifierMethod::Kcfa(Default::default()),
+            ClassifierMethod::Cfa(Default::default()),
+            ClassifierMethod::Mace(Default::default()),
+            ClassifierMethod::Otsdf(Default::default()),
+            ClassifierMethod::Src(Default::default()),
+            ClassifierMethod::Ksvd(Default::default()),
+            ClassifierMethod::Dksvd(Default::default()),
+            ClassifierMethod::Lcksvd(Default::default()),
+            ClassifierMethod::Lcksvd1(Default::default()),
+        ];
+        let multifactor = variants.into_iter().map(|variant| Self::Multifactor(MultifactorOptions::of(variant)));
+        multifactor
+            .chain(linear.map(|method| Self::Nearest(method.into())))
+            .chain(classifiers.map(|method| Self::Classifier(method.into())))
+    }
+
     /// Its name.
-    pub fn name(&self) -> String {
+    pub fn name(&self) -> &'static str {
         match self {
-            Self::Multifactor(options) => json!(options.variant).as_str().unwrap_or_default().to_owned(),
-            Self::Nearest(options) => options.method.name().to_owned(),
+            Self::Multifactor(options) => options.variant.name(),
+            Self::Nearest(options) => options.method.name(),
             Self::Classifier(options) => options.method.name(),
         }
     }
@@ -165,5 +188,15 @@ impl Recognizer {
             Self::Nearest(model) => model.predict(probes, observer),
             Self::Classifier(model) => model.predict(probes, observer),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_names_are_those_of_all_methods() {
+        assert_eq!(Recognition::all().map(|method| method.name()).collect::<Vec<_>>(), Recognition::NAMES);
     }
 }

@@ -25,6 +25,18 @@ pub enum Variant {
     Csma,
 }
 
+impl Variant {
+    /// Its name in lower case.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::TensorFaces => "tensorfaces",
+            Self::Mica => "mica",
+            Self::Spma => "spma",
+            Self::Csma => "csma",
+        }
+    }
+}
+
 /// How a mode matrix is found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
