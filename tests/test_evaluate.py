@@ -56,7 +56,7 @@ def test_protocols():
         ({"hold_out": "mood"}, "no factor 'mood'; the factors are person, light, pose"),
         ({"hold_out": {"pose": [7]}}, "no level 7"),
         ({"hold_out": {"pose": 4}}, "no sample to enrol"),
-        ({"enrol": 99}, "no sample to name"),
+        ({"enrol": 99}, "no sample to predict"),
     ]:
         with pytest.raises(ValueError, match=cause):
             sides(**protocol)

@@ -22,6 +22,13 @@ const PEOPLE: u64 = 16;
 const SIZE: usize = 64;
 const MISSING: f64 = 0.2;
 const SPECKS: f64 = 0.05;
+/// One combination in so many is absent from the gallery.
+const ABSENT_EVERY: usize = 7;
+/// The height of the light in degrees.
+const ELEVATION: f64 = 15.0;
+/// The probes on the contact sheet, and the distance between them. It is odd, so that their poses and lights vary.
+const SHOWN: usize = 8;
+const SHOWN_STRIDE: usize = 37;
 const PATTERN: &str = "{person}/pose{pose}_light{light}.png";
 /// Angles in degrees: those that the gallery shows, and those that only probes do.
 const POSES: [&[i32]; 2] = [&[-24, -12, 0, 12, 24], &[-18, -6, 6, 18]];
@@ -56,7 +63,7 @@ fn photograph(shots: &[Shot], folder: &Path, seeds: (u64, u64), console: &mut Co
     let render = |(&(person, pose, light), mut picture): (&Shot, ndarray::ArrayViewMutD<f32>)| {
         let head = Head::random(seeds.0.wrapping_mul(PEOPLE).wrapping_add(person));
         picture.assign(
-            &head.render(SIZE, pose.into(), [light.into(), 15.0]).mapv(|value| (value * 255.0).round() / 255.0),
+            &head.render(SIZE, pose.into(), [light.into(), ELEVATION]).mapv(|value| (value * 255.0).round() / 255.0),
         );
     };
     threads::map(shots.iter().zip(clean.outer_iter_mut()), render, &mut || {
@@ -79,7 +86,7 @@ fn photograph(shots: &[Shot], folder: &Path, seeds: (u64, u64), console: &mut Co
     Ok([clean, damaged])
 }
 
-/// For each factor, the share of the shots whose label is named correctly.
+/// For each factor, the share of the shots whose label is predicted correctly.
 fn accuracies(model: &Multifactor, shots: &[Shot], pictures: &ArrayD<f32>, console: &mut Console) -> Result<Vec<f64>> {
     let namings = model.predict(&Observed::new(pictures.view())?, console)?;
     let accuracy = |factor: usize| {
@@ -93,9 +100,11 @@ fn accuracies(model: &Multifactor, shots: &[Shot], pictures: &ArrayD<f32>, conso
 pub fn run(Arguments { folder, report }: &Arguments, seed: u64, console: &mut Console) -> Result<()> {
     std::fs::create_dir_all(folder).map_err(|source| Error::Io { path: folder.clone(), source })?;
     report.check([])?;
-    // One combination in seven is absent from the gallery; those are probes whose pose and light can be named.
-    let (absent, enrolled): (Vec<_>, Vec<_>) =
-        shots(POSES[0], LIGHTS[0]).into_iter().enumerate().partition(|(position, _)| position % 7 == 3);
+    // The absent combinations are probes whose pose and light can be predicted.
+    let (absent, enrolled): (Vec<_>, Vec<_>) = shots(POSES[0], LIGHTS[0])
+        .into_iter()
+        .enumerate()
+        .partition(|(position, _)| position % ABSENT_EVERY == ABSENT_EVERY / 2);
     let [absent, enrolled] =
         [absent, enrolled].map(|shots| shots.into_iter().map(|(_, shot)| shot).collect::<Vec<_>>());
     let unseen = shots(POSES[1], LIGHTS[1]);
@@ -119,7 +128,7 @@ pub fn run(Arguments { folder, report }: &Arguments, seed: u64, console: &mut Co
     let restored = model.restore(&Observed::new(damaged.view())?, console)?;
     let psnr = -10.0 * f64::from((&restored.samples - &clean).mapv(|miss| miss * miss).mean().unwrap_or(0.0)).log10();
 
-    let shown: Vec<usize> = (0..8).map(|column| column * 37 % unseen.len()).collect();
+    let shown: Vec<usize> = (0..SHOWN).map(|column| column * SHOWN_STRIDE % unseen.len()).collect();
     let outliers = restored.outliers.mapv(f32::from);
     let rows = [("damaged", &damaged), ("restored", &restored.samples), ("outliers", &outliers), ("truth", &clean)];
     let title = "Synthetic heads in poses and lights that the model never saw. Blue is missing.";

@@ -18,6 +18,9 @@ use crate::method::Options;
 use crate::report::{Report, recognition};
 use crate::table;
 
+/// The rate of false accepts at which the summary reads each ROC curve.
+const FALSE_ACCEPTS: f64 = 1e-3;
+
 #[derive(clap::Args)]
 #[command(
     after_help = "WHICH is a factor (a third of its levels), FACTOR:N (N of them), FACTOR=A,B (those levels) or N (N pictures \
@@ -121,7 +124,7 @@ fn summary(outcomes: &[Outcome], factors: &[Factor]) -> Vec<Vec<String>> {
         let roc = outcome.roc.as_ref();
         let rates = [
             roc.map(|roc| format!("{:.2}%", 100.0 * roc.equal_error_rate)),
-            roc.map(|roc| percent(roc.true_accepts_at(1e-3))),
+            roc.map(|roc| percent(roc.true_accepts_at(FALSE_ACCEPTS))),
         ];
         let times = [outcome.fit_time, outcome.predict_time]
             .map(|time| outcome.failure.is_none().then(|| format!("{time:.2} s")));

@@ -17,6 +17,9 @@ use crate::describe::{Description, by, percent};
 use crate::report::pictures::{limits, picture};
 use crate::report::{Page, Report, figure, figures, section};
 
+/// A value under this share of a mask's brightest marks nothing. What JPEG adds round a mark is fainter.
+const FAINT: f32 = 0.25;
+
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  polyad inpaint photo.png --missing scratches.png -o restored.png")]
 pub struct Arguments {
@@ -60,8 +63,7 @@ fn read_mask(path: &Path, shape: &[usize]) -> Result<ArrayD<bool>> {
             format!("is {}, but the picture is {} (height × width)", by(marks.shape()), by(shape)),
         ));
     }
-    // What JPEG adds round a mark is fainter than this.
-    let faint = marks.fold(0.0, |most: f32, &mark| most.max(mark)) / 4.0;
+    let faint = FAINT * marks.fold(0.0, |most: f32, &mark| most.max(mark));
     let marks = marks.mapv(|mark| mark > faint);
     Ok(if marks.ndim() < shape.len() { marks.insert_axis(Axis(2)) } else { marks })
 }

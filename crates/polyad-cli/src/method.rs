@@ -32,7 +32,7 @@ pub struct Options {
     /// Squared width of the kernel, in variances of the gallery [default: chosen by validation]
     #[arg(long)]
     width: Option<f64>,
-    /// Whether to replace gross errors before matching [default: unless validation shows that it hurts]
+    /// Whether to replace outliers before matching [default: unless validation shows that it hurts]
     #[arg(long, value_name = "true|false", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
     robust: Option<bool>,
     /// Cut a factor's mode matrix to so many components, such as light=3

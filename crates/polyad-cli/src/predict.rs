@@ -34,7 +34,7 @@ pub struct Arguments {
     /// Write the table to this file, not to standard output
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Also write each picture with its holes filled and its errors replaced, and a mask of those errors
+    /// Also write each picture with its holes filled and its outliers replaced, and a mask of those outliers
     #[arg(long, value_name = "FOLDER")]
     restored: Option<PathBuf>,
     /// Stretch pictures of another size to the model's
@@ -74,7 +74,7 @@ fn of_samples(model: &Recognizer, file: &Path, arguments: &Arguments, console: &
     };
     with_values!(samples, |samples| {
         let samples = if samples.shape() == model.sample_shape() { samples.insert_axis(Axis(0)) } else { samples };
-        name(model, &samples, |row| json!({ "row": row }), console)
+        predicted(model, &samples, |row| json!({ "row": row }), console)
     })
 }
 
@@ -89,18 +89,18 @@ fn of_pictures(model: &Recognizer, arguments: &Arguments, console: &mut Console)
     let (mut rows, batch) =
         (Vec::new(), (BATCH / model.sample_shape().iter().product::<usize>()).max(polyad::threads::count()));
     for start in (0..paths.len()).step_by(batch) {
-        console.progress(Progress { stage: "naming", done: start, total: Some(paths.len()) });
+        console.progress(Progress { stage: "predicting", done: start, total: Some(paths.len()) });
         let range = start..paths.len().min(start + batch);
         let pictures = read_pictures(&paths[range.clone()], conform, &mut Silent)?;
         let own = &paths[range.clone()];
         if let Some(blank) = pictures.outer_iter().position(|picture| picture.iter().all(|value| value.is_nan())) {
             return Err(Error::File {
                 path: own[blank].clone(),
-                cause: "is wholly transparent, so it cannot be named".into(),
+                cause: "is wholly transparent, so nothing can be predicted for it".into(),
             });
         }
         let file = |probe: usize| json!({ "file": own[probe].to_string_lossy() });
-        rows.extend(name(model, &pictures, file, &mut Silent).map_err(|error| with_file(error, own))?);
+        rows.extend(predicted(model, &pictures, file, &mut Silent).map_err(|error| with_file(error, own))?);
         if let Some((model, restored)) = &restored {
             restore(model, &pictures, &restored[range])?;
         }
@@ -125,8 +125,8 @@ fn probes(inputs: &[PathBuf], console: &mut Console) -> Result<(Vec<PathBuf>, Ve
     Ok((paths, names))
 }
 
-/// For each probe, what `start` says of it, its labels and scores, and how sure it is to be no stranger.
-fn name<T: Real>(
+/// For each probe, what `start` says of it, its labels and scores, and its familiarity or concentration.
+fn predicted<T: Real>(
     model: &Recognizer,
     probes: &ArrayD<T>,
     start: impl Fn(usize) -> Value,

@@ -13,6 +13,9 @@ const SIDE: usize = 128;
 const GAP: usize = 6;
 /// Room for the title.
 const TOP: usize = 32;
+/// Room is left for at most so many characters of a text.
+const LONGEST_TEXT: usize = 100;
+/// The colour of a missing pixel.
 pub const HOLE: [f32; 3] = [0.15, 0.45, 0.9];
 
 struct Canvas(Array3<f32>);
@@ -50,7 +53,7 @@ pub fn contact_sheet(title: &str, rows: &[(String, ArrayD<f32>)]) -> Array3<f32>
     let shape = rows[0].1.shape();
     let zoom = (SIDE / shape[1].max(shape[2])).max(1);
     let (height, width) = (zoom * shape[1] + GAP, zoom * shape[2] + GAP);
-    let room = |text: &str| text.chars().count().min(100) * FONT_9X15.character_size.width as usize + 3 * GAP;
+    let room = |text: &str| text.chars().count().min(LONGEST_TEXT) * FONT_9X15.character_size.width as usize + 3 * GAP;
     let left = rows.iter().map(|(name, _)| room(name)).max().unwrap_or(0);
     let columns = rows.iter().map(|(_, pictures)| pictures.shape()[0]).max().unwrap_or(0);
     let mut canvas = Canvas(Array3::ones((TOP + rows.len() * height, room(title).max(left + columns * width), 3)));

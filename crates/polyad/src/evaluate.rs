@@ -21,11 +21,11 @@ pub struct Attempt {
     pub namings: Vec<Naming>,
     /// The seconds that fitting took.
     pub fit_time: f64,
-    /// The seconds that naming the probes took.
+    /// The seconds that predicting the probes took.
     pub predict_time: f64,
 }
 
-/// How often one factor was named correctly, among the probes whose level was enrolled.
+/// How often one factor was predicted correctly, among the probes whose level was enrolled.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Accuracy {
     /// The mean over the splits.
@@ -34,7 +34,7 @@ pub struct Accuracy {
     pub deviation: f64,
     /// The share in each split that had such probes.
     pub splits: Vec<f64>,
-    /// Over all splits: each true level and level named, by position, and how often that happened.
+    /// Over all splits: each true and predicted level, by position, and how often that happened.
     pub confusion: Vec<[usize; 3]>,
 }
 
@@ -43,13 +43,13 @@ pub struct Accuracy {
 pub struct Outcome {
     /// The method's name.
     pub method: String,
-    /// For each factor; `None` if no probe's level of it was enrolled, or the method does not name it.
+    /// For each factor; `None` if no probe's level of it was enrolled, or the method does not predict it.
     pub accuracy: Vec<Option<Accuracy>>,
     /// The mean curve of the first factor that has an accuracy. Each probe claims each enrolled level.
     pub roc: Option<Roc>,
     /// The mean seconds that fitting took.
     pub fit_time: f64,
-    /// The mean seconds that naming all probes took.
+    /// The mean seconds that predicting all probes took.
     pub predict_time: f64,
     /// Why the method could not be run, if so.
     pub failure: Option<String>,
@@ -107,7 +107,7 @@ fn judge_factor(
         split.gallery.iter().chain(&split.probes).all(|&sample| sample < factor.samples.len()),
         "a split has a sample with no label"
     );
-    ensure_shape("the list of levels named", &[naming.levels.len()], &[split.probes.len()])?;
+    ensure_shape("the list of predicted levels", &[naming.levels.len()], &[split.probes.len()])?;
     let enrolled = factor.select(&split.gallery).levels_in_use();
     let truths = split.probes.iter().map(|&probe| factor.samples[probe]).enumerate();
     let known: Vec<(usize, usize)> = truths.filter(|(_, level)| enrolled.binary_search(level).is_ok()).collect();
@@ -129,7 +129,7 @@ fn judge_factor(
     Ok((Some(share), Some(Roc::new(genuine, impostor)?)))
 }
 
-/// Fits each method to the gallery of each split, names its probes, and judges the results.
+/// Fits each method to the gallery of each split, predicts its probes, and judges the results.
 ///
 /// A method that refuses the data gets a `failure`, and the others go on.
 ///

@@ -11,8 +11,12 @@ use super::chart::{Line, Scale, lines};
 use super::pictures::{heat_map, limits};
 use super::{figure, figures, section, table};
 
+/// The most components that are drawn, outliers that are listed, and labels that a warning gives.
 const COMPONENTS: usize = 5;
 const LISTED: usize = 20;
+const LABELS: usize = 10;
+/// The share of the values at either end that a heat map's colours leave out.
+const TRIM: f64 = 0.005;
 
 /// The names and the labels of the modes, or their numbers where they have none.
 pub struct Names<'a>(pub &'a [Mode]);
@@ -39,7 +43,7 @@ impl Names<'_> {
     pub fn warning(&self, warning: &Warning) -> String {
         match warning {
             Warning::EmptySlices { mode, indices } if !self.0.is_empty() => {
-                let labels: Vec<String> = indices.iter().take(10).map(|&index| self.level(*mode, index)).collect();
+                let labels: Vec<String> = indices.iter().take(LABELS).map(|&index| self.level(*mode, index)).collect();
                 let more = if indices.len() > labels.len() { ", …" } else { "" };
                 format!("nothing is observed for {} {}{more}, so it stays empty", self.mode(*mode), labels.join(", "))
             }
@@ -144,7 +148,7 @@ pub fn before_and_after<T: Real>(
         values.into_dimensionality::<Ix2>().expect("two modes are left")
     };
     let ([down, across], before, after) = ([*a.min(b), *a.max(b)], slice(&before), slice(&after));
-    let (range, mut marked) = (limits(after.view().into_dyn(), 0.005), before.mapv(|_| false));
+    let (range, mut marked) = (limits(after.view().into_dyn(), TRIM), before.mapv(|_| false));
     flagged
         .iter()
         .filter(|own| place(own) == chosen)

@@ -1,5 +1,7 @@
 //! Line charts, as SVG.
 
+use std::ops::RangeInclusive;
+
 use maud::{Markup, html};
 
 use super::figure;
@@ -8,6 +10,20 @@ use super::figure;
 const COLOURS: [&str; 8] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999"];
 /// The left, the right, the bottom and the top of the plot.
 const BOX: [f64; 4] = [64.0, 440.0, 230.0, 10.0];
+/// The margin beyond the values, as a share of their range.
+const MARGIN: f64 = 0.03;
+/// A curve that hardly changes should look flat. So a side reaches at least so many decades from its middle or, if it is
+/// linear, this share of its largest value beyond its ends.
+const LEAST_DECADES: f64 = 0.15;
+const LEAST_MARGIN: f64 = 1e-3;
+/// A logarithmic side of so many decades has ticks at 1, 2 and 5. A longer one has them at powers of ten.
+const FEW_DECADES: RangeInclusive<f64> = 0.7..=2.0;
+/// Any other side has about so many ticks, and at most so many characters in the label of each.
+const INTERVALS: u8 = 6;
+const LONGEST_LABEL: usize = 10;
+/// The stretches that a long line is thinned to, and the most points that get a dot each.
+const STRETCHES: usize = 500;
+const MOST_DOTS: usize = 40;
 
 /// How values are placed along one side.
 #[derive(Clone, Copy)]
@@ -27,9 +43,9 @@ impl<'a> Side<'a> {
         let (least, most) =
             placed.fold((f64::MAX, f64::MIN), |(least, most), value| (least.min(value), most.max(value)));
         let (least, most) = if least > most { (0.0, 1.0) } else { (least, most) };
-        // A curve that hardly changes should look flat.
-        let widening = if let Scale::Log = scale { 0.15 - (most - least) / 2.0 } else { 1e-3 * most.abs() };
-        let room = (0.03 * (most - least)).max(widening).max(1e-300);
+        let widening =
+            if let Scale::Log = scale { LEAST_DECADES - (most - least) / 2.0 } else { LEAST_MARGIN * most.abs() };
+        let room = (MARGIN * (most - least)).max(widening).max(1e-300);
         Self(scale, least - room, most + room)
     }
 
@@ -40,21 +56,22 @@ impl<'a> Side<'a> {
     /// Round values, with their labels.
     fn ticks(&self) -> Vec<(f64, String)> {
         let Self(scale, least, most) = *self;
-        if matches!(scale, Scale::Log) && (0.7..=2.0).contains(&(most - least)) {
+        if matches!(scale, Scale::Log) && FEW_DECADES.contains(&(most - least)) {
             let values = (0..9).map(|tick| [1.0, 2.0, 5.0][tick % 3] * 10f64.powf(least.floor() + (tick / 3) as f64));
             return values
                 .filter(|value| (least..most).contains(&value.log10()))
                 .map(|value| (value, figure(value)))
                 .collect();
         }
-        let decades = matches!(scale, Scale::Log) && most - least > 2.0;
+        let decades = matches!(scale, Scale::Log) && most - least > *FEW_DECADES.end();
         let (least, most) =
             if matches!(scale, Scale::Log) && !decades { (10f64.powf(least), 10f64.powf(most)) } else { (least, most) };
-        let (rough, whole) = ((most - least) / 6.0, decades || matches!(scale, Scale::Counted(_)));
+        let (rough, whole) = ((most - least) / f64::from(INTERVALS), decades || matches!(scale, Scale::Counted(_)));
         let steps = [1.0, 2.0, 5.0, 10.0].map(|step| step * 10f64.powf(rough.log10().floor()));
         let step = steps.into_iter().find(|&step| step >= rough).unwrap_or(rough).max(f64::from(whole));
-        let values =
-            (0..8).map(|count| ((least / step).ceil() + f64::from(count)) * step).take_while(|&value| value <= most);
+        let values = (0..INTERVALS + 2)
+            .map(|count| ((least / step).ceil() + f64::from(count)) * step)
+            .take_while(|&value| value <= most);
         let tick = |value: f64| match scale {
             Scale::Counted(labels) if !labels.is_empty() => {
                 (value, labels.get(value as usize).map_or_else(String::new, |label| shortened(label)))
@@ -67,13 +84,17 @@ impl<'a> Side<'a> {
 }
 
 fn shortened(label: &str) -> String {
-    if label.chars().count() > 10 { label.chars().take(9).chain(['…']).collect() } else { label.to_owned() }
+    if label.chars().count() > LONGEST_LABEL {
+        label.chars().take(LONGEST_LABEL - 1).chain(['…']).collect()
+    } else {
+        label.to_owned()
+    }
 }
 
 /// A name, which is shown if there are several, and the points.
 pub type Line = (String, Vec<[f64; 2]>);
 
-/// A long line keeps its lowest and its highest point in each of 500 stretches.
+/// A long line keeps its lowest and its highest point in each stretch.
 fn thinned(points: &[[f64; 2]]) -> Vec<[f64; 2]> {
     let ends = |stretch: &[[f64; 2]]| {
         let by_height = |a: &&[f64; 2], b: &&[f64; 2]| a[1].total_cmp(&b[1]);
@@ -83,7 +104,7 @@ fn thinned(points: &[[f64; 2]]) -> Vec<[f64; 2]> {
         ends.dedup();
         ends
     };
-    points.chunks(points.len().div_ceil(500).max(1)).flat_map(ends).collect()
+    points.chunks(points.len().div_ceil(STRETCHES).max(1)).flat_map(ends).collect()
 }
 
 pub fn lines((across, x): (&str, Scale), (up, y): (&str, Scale), lines: &[Line]) -> Markup {
@@ -110,7 +131,7 @@ pub fn lines((across, x): (&str, Scale), (up, y): (&str, Scale), lines: &[Line])
             @for ((_, points), colour) in lines.iter().zip(COLOURS.iter().cycle()) {
                 @let points = placed(points);
                 polyline points=(points.iter().map(|[x, y]| format!("{x},{y} ")).collect::<String>()) fill="none" stroke=(colour) stroke-width="1.6" {}
-                @for [x, y] in points.iter().filter(|_| points.len() <= 40) { circle cx=(x) cy=(y) r="2.5" fill=(colour) {} }
+                @for [x, y] in points.iter().filter(|_| points.len() <= MOST_DOTS) { circle cx=(x) cy=(y) r="2.5" fill=(colour) {} }
             }
         }
         @if lines.len() > 1 { figcaption {

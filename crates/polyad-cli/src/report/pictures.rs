@@ -13,6 +13,10 @@ use crate::sheet::HOLE;
 
 /// The most pixels along a side. Of a larger picture, every so many are shown.
 const SIDE: usize = 900;
+/// A wider picture is shown smoothed, and a narrower one with its pixels.
+const FINE_WIDTH: usize = 200;
+/// The values from which the limits of a picture are taken.
+const SAMPLE: usize = 100_000;
 
 fn thinned(mut values: ArrayViewD<f32>, evenly: bool) -> ArrayViewD<f32> {
     let steps = [0, 1].map(|side| values.shape()[side].div_ceil(SIDE) as isize);
@@ -29,14 +33,14 @@ fn embedded(caption: &str, colours: &Array3<f32>, style: &str) -> Result<Markup>
     let bytes = Picture::from_shades(colours.view().into_dyn(), 255.0)?.encode(Path::new("page.png"))?;
     let source = format!("data:image/png;base64,{}", base64::prelude::BASE64_STANDARD.encode(bytes));
     Ok(
-        html! { figure { img.fine[colours.dim().1 > 200 && style.is_empty()] src=(source) alt=(caption) style=(style); figcaption { (caption) } } },
+        html! { figure { img.fine[colours.dim().1 > FINE_WIDTH && style.is_empty()] src=(source) alt=(caption) style=(style); figcaption { (caption) } } },
     )
 }
 
 /// The least and the greatest value, but for the share `trim` at either end.
 pub fn limits(values: ArrayViewD<f32>, trim: f64) -> [f32; 2] {
     let mut sorted: Vec<f32> =
-        values.iter().step_by((values.len() / 100_000) | 1).copied().filter(|value| value.is_finite()).collect();
+        values.iter().step_by((values.len() / SAMPLE) | 1).copied().filter(|value| value.is_finite()).collect();
     sorted.sort_by(f32::total_cmp);
     let cut = (trim * sorted.len() as f64) as usize;
     [cut, sorted.len().saturating_sub(cut + 1)].map(|rank| sorted.get(rank).copied().unwrap_or_default())

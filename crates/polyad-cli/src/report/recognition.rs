@@ -16,7 +16,15 @@ use crate::console::Console;
 use crate::describe::percent;
 use crate::render::bases;
 
+/// The most pictures in a strip.
 const SHOWN: usize = 8;
+/// The most rows of a confusion matrix. More levels share a row and a column.
+const CONFUSION_SIDE: usize = 500;
+/// The most confusions, and the most levels, that are listed.
+const LISTED_MISTAKES: usize = 10;
+const LISTED_LEVELS: usize = 24;
+/// The rate of false accepts at which the ROC chart starts.
+const LEAST_FALSE_ACCEPTS: f64 = 1e-4;
 
 /// Named stacks of pictures, one under the other.
 pub fn strips(rows: &[(String, ArrayD<f32>)], range: [f32; 2]) -> Result<Markup> {
@@ -97,8 +105,8 @@ pub fn model(model: &Recognizer, samples: Option<&ArrayD<f32>>, console: &mut Co
 fn confusion(outcome: &Outcome, factor: &Factor, counts: &[[usize; 3]]) -> Result<Markup> {
     let (size, mut mistakes) =
         (factor.levels.len(), counts.iter().filter(|[truth, named, _]| truth != named).collect::<Vec<_>>());
-    // Many levels share a row and a column.
-    let (side, mut shares) = (size.min(500), Array2::<f32>::zeros((size.min(500), size.min(500))));
+    let side = size.min(CONFUSION_SIDE);
+    let mut shares = Array2::<f32>::zeros((side, side));
     counts.iter().for_each(|&[truth, named, count]| shares[[truth * side / size, named * side / size]] += count as f32);
     shares /= &shares.sum_axis(Axis(1)).insert_axis(Axis(1));
     mistakes.sort_by_key(|[.., count]| std::cmp::Reverse(*count));
@@ -107,10 +115,10 @@ fn confusion(outcome: &Outcome, factor: &Factor, counts: &[[usize; 3]]) -> Resul
     };
     let rows: Vec<Vec<String>> = [["truth", "named as", "times"].map(str::to_owned).to_vec()]
         .into_iter()
-        .chain(mistakes.iter().take(10).map(row))
+        .chain(mistakes.iter().take(LISTED_MISTAKES).map(row))
         .collect();
     let mut order: Vec<String> = factor.levels.iter().map(ToString::to_string).collect();
-    if size > 24 {
+    if size > LISTED_LEVELS {
         order.splice(3..size - 1, ["…".to_owned()]);
     }
     let guide = format!("The true {} down and the one named across, in the order {}.", factor.name, order.join(", "));
@@ -151,7 +159,7 @@ pub fn evaluation(outcomes: &[Outcome], factors: &[Factor], summary: &[Vec<Strin
             roc.false_accepts
                 .iter()
                 .zip(&roc.true_accepts)
-                .filter(|(x, _)| **x >= 1e-4)
+                .filter(|(x, _)| **x >= LEAST_FALSE_ACCEPTS)
                 .map(|(&x, &y)| [x, y])
                 .collect(),
         ))

@@ -14,6 +14,7 @@ use super::events::{Event, gather, overlapping};
 use super::{Page, figure, section, table};
 use crate::describe::percent;
 
+/// The most events of a kind that are listed, and the most series that are drawn.
 const LISTED: usize = 15;
 const DRAWN: usize = 6;
 /// A chart shows at most so many steps, around the longest stretch that was changed.

@@ -12,6 +12,8 @@ use crate::{Error, Observed, Result};
 
 /// The share of the frame that centred landmarks span.
 const SPAN: f64 = 0.6;
+/// A warped pixel is missing unless over this share of its weight falls on observed pixels. Empirical.
+const LEAST_OBSERVED: f64 = 0.25;
 
 /// Where the mean shape of the landmarks lies in the aligned pictures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,6 +119,6 @@ fn warp<T: Real>(picture: ArrayView3<T>, Transform { matrix, offset }: &Transfor
                 }
             }
         }
-        *out = if observed > 0.25 * all { T::of(sum / observed) } else { T::nan() };
+        *out = if observed > LEAST_OBSERVED * all { T::of(sum / observed) } else { T::nan() };
     }
 }

@@ -13,6 +13,11 @@ use crate::{Observed, Result};
 /// The closed form takes the eigenvectors of a points × points matrix; with more points it is passed over.
 const CLOSED_FORM_POINTS: usize = 1024;
 const MOST_DIMENSIONS: usize = 256;
+/// The defaults of [`ProcrustesOptions::stopping`].
+const TOLERANCE: f64 = 1e-10;
+const ITERATIONS: usize = 1000;
+/// A change in the cost under this share of the shapes' energy is rounding: about (500 ε)².
+const ROUNDING: f64 = 1e-26;
 
 /// How [`procrustes`] looks for the reference.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -147,7 +152,7 @@ pub(crate) fn reference(
     let total =
         shapes.iter().map(|shape| centred(shape.points.view()).0.pow2().sum()).sum::<f64>().max(f64::MIN_POSITIVE);
     let (mut transforms, mut cost) = fit_all(shapes, &reference, motion, reflect)?;
-    let mut report = stopping.iterate(1000, observer, |_| {
+    let mut report = stopping.iterate(ITERATIONS, observer, |_| {
         let before = cost;
         reference = if newton {
             stratified::gauss_newton(shapes, &reference, &transforms, cost)?
@@ -155,7 +160,7 @@ pub(crate) fn reference(
             alternating::best_reference(shapes, &transforms, points)?
         };
         (transforms, cost) = fit_all(shapes, &reference, motion, reflect)?;
-        let converged = before - cost <= stopping.tolerance.unwrap_or(1e-10) * cost + 1e-26 * total;
+        let converged = before - cost <= stopping.tolerance.unwrap_or(TOLERANCE) * cost + ROUNDING * total;
         Ok(Step { error: (cost / total).sqrt(), converged })
     })?;
     report.relative_error = (cost / total).sqrt();

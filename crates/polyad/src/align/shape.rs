@@ -6,6 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 
+/// A shape is flat in a direction in which it extends by under this share of its length.
+const FLAT: f64 = 1e-9;
+/// A ridge near the rounding of the trace, which lets a flat reference be solved.
+const RIDGE: f64 = 1e-14;
+
 /// What may differ between shapes that count as the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -57,7 +62,7 @@ pub fn centred(points: ArrayView2<f64>) -> (Array2<f64>, Array1<f64>) {
 /// Orthonormal columns that span the coordinates of the points and the constant.
 pub fn affine_span(points: ArrayView2<f64>) -> Result<Array2<f64>> {
     let Spectrum { values, vectors } = left_singular(&centred(points).0, usize::MAX)?;
-    let rank = values.iter().filter(|&&value| value > 1e-9 * values[0]).count().min(points.nrows() - 1);
+    let rank = values.iter().filter(|&&value| value > FLAT * values[0]).count().min(points.nrows() - 1);
     let constant = Array2::from_elem((points.nrows(), 1), (points.nrows() as f64).sqrt().recip());
     Ok(ndarray::concatenate![Axis(1), constant, vectors.slice(ndarray::s![.., ..rank])])
 }
@@ -112,8 +117,8 @@ impl Shape {
         let ((from, start), (to, end)) = (centred(self.among(reference).view()), centred(self.points.view()));
         let mut matrix = multiply(&from.t(), &to);
         if motion == Motion::Affine {
-            let spread = gram(&from.t());
-            Cholesky::ridged(&spread, 1e-14 * spread.diag().sum())?.solve_rows(matrix.view_mut().reversed_axes());
+            let scatter = gram(&from.t());
+            Cholesky::ridged(&scatter, RIDGE * scatter.diag().sum())?.solve_rows(matrix.view_mut().reversed_axes());
         } else {
             let turn = nearest_orthogonal(matrix.view(), reflect)?;
             let size = (&turn * &matrix).sum() / from.pow2().sum();
@@ -138,4 +143,19 @@ pub fn fit_all(
     let transforms = shapes.iter().map(|shape| shape.fit(reference, motion, reflect)).collect::<Result<Vec<_>>>()?;
     let cost = shapes.iter().zip(&transforms).map(|(shape, own)| shape.residual(reference, own).pow2().sum()).sum();
     Ok((transforms, cost))
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::array;
+
+    use super::*;
+
+    #[test]
+    fn the_nearest_rotation_gives_up_the_weakest_direction() {
+        let mirrored = array![[3.0, 0.0], [0.0, -0.5]];
+        let nearest = |reflect| nearest_orthogonal(mirrored.view(), reflect).unwrap();
+        assert!((nearest(true) - array![[1.0, 0.0], [0.0, -1.0]]).abs().sum() < 1e-12);
+        assert!((nearest(false) - Array2::<f64>::eye(2)).abs().sum() < 1e-12);
+    }
 }

@@ -6,6 +6,16 @@ use polyad_linalg::{Cholesky, Spectrum, eigh, gram, multiply, orthonormalize};
 use super::shape::{Motion, Shape, Transform, affine_span, centred, fit_all, is_mirrored};
 use crate::Result;
 
+/// The shapes determine the reference if the next eigenvalue is above this, which is well above rounding.
+const EIGENVALUE_GAP: f64 = 1e-9;
+// These values are empirical. They set the speed of Gauss–Newton, not its answer.
+/// The steps that the backtracking line search tries, and the ratio of each to the last.
+const LINE_SEARCH_STEPS: usize = 12;
+const BACKTRACK: f64 = 0.3;
+/// Conjugate gradients stop after so many steps, or when the squared residual has fallen to this share.
+const INNER_ITERATIONS: usize = 20;
+const INNER_TOLERANCE: f64 = 1e-2;
+
 /// The reference that minimises the error in its own frame (equation 4.22), if the shapes determine one.
 ///
 /// It is the lowest eigenvectors of Σ(Mᵢ − Pᵢ), where Mᵢ marks the visible points of shape i and Pᵢ projects onto the
@@ -28,7 +38,7 @@ pub fn closed_form(shapes: &[Shape], points: usize) -> Result<Option<Array2<f64>
     }
     let Spectrum { values, vectors } = eigh(&misfit)?;
     let first = points - dimensions;
-    Ok((values[first - 1] > 1e-9).then(|| vectors.slice(s![.., first..]).to_owned()))
+    Ok((values[first - 1] > EIGENVALUE_GAP).then(|| vectors.slice(s![.., first..]).to_owned()))
 }
 
 /// The affine image of `reference` whose transforms are nearest to rotations, by the Cholesky factor of their mean AAᵀ.
@@ -69,12 +79,12 @@ pub fn gauss_newton(
         bent
     };
     let mut step = conjugate_gradients(curvature, &Cholesky::ridged(&summed_squares(transforms), 0.0)?, descent.view());
-    for _ in 0..12 {
-        let moved = orthonormalize(&centred((reference + &step).view()).0)?;
-        if fit_all(shapes, &moved, Motion::Affine, true)?.1 < cost {
-            return Ok(moved);
+    for _ in 0..LINE_SEARCH_STEPS {
+        let retracted = orthonormalize(&centred((reference + &step).view()).0)?;
+        if fit_all(shapes, &retracted, Motion::Affine, true)?.1 < cost {
+            return Ok(retracted);
         }
-        step *= 0.3;
+        step *= BACKTRACK;
     }
     Ok(reference.clone())
 }
@@ -82,20 +92,20 @@ pub fn gauss_newton(
 /// Roughly solves `curvature`(x) = `right`. Stopping early also keeps the step out of flat directions.
 fn conjugate_gradients(
     curvature: impl Fn(&Array2<f64>) -> Array2<f64>,
-    guide: &Cholesky,
+    preconditioner: &Cholesky,
     right: ArrayView2<f64>,
 ) -> Array2<f64> {
     let (mut solution, mut direction, mut left) =
         (Array2::zeros(right.dim()), Array2::zeros(right.dim()), right.to_owned());
     let (mut first, mut before) = (None, f64::INFINITY);
-    for _ in 0..20 {
-        let mut guided = left.clone();
-        guide.solve_rows(guided.view_mut());
-        let size = (&guided * &left).sum();
-        if size <= 1e-2 * *first.get_or_insert(size) {
+    for _ in 0..INNER_ITERATIONS {
+        let mut preconditioned = left.clone();
+        preconditioner.solve_rows(preconditioned.view_mut());
+        let size = (&preconditioned * &left).sum();
+        if size <= INNER_TOLERANCE * *first.get_or_insert(size) {
             break;
         }
-        direction = guided + direction * (size / before);
+        direction = preconditioned + direction * (size / before);
         let bent = curvature(&direction);
         let length = size / (&bent * &direction).sum();
         if !(length.is_finite() && length > 0.0) {

@@ -6,7 +6,7 @@ use polyad_linalg::threads;
 use super::filters::Design;
 use super::head::Head;
 use super::options::NONZEROS;
-use super::{ClassifierMethod, FilterOptions, Recipe, Whitening};
+use super::{ClassifierMethod, FilterOptions, Hyperparameters, Whitening};
 use crate::Result;
 use crate::label::Factor;
 use crate::score::{Protocol, Split, first_unbeaten};
@@ -53,7 +53,7 @@ fn candidates(
     options: &FilterOptions,
     front_ends: &[FrontEnd],
     pictures: bool,
-) -> Vec<Recipe> {
+) -> Vec<Hyperparameters> {
     let linear = matches!(method, ClassifierMethod::Cfa(_));
     let coded = matches!(method, ClassifierMethod::Scfa(_)) && options.published;
     let nonzeros = coded.then(|| options.nonzeros.unwrap_or(NONZEROS));
@@ -65,7 +65,8 @@ fn candidates(
             for (width, ridge) in [(usual, RIDGE), (WIDENING * usual, RIDGE), (usual, HEAVY_RIDGE)] {
                 let width = options.kernel.unwrap_or(!linear).then(|| options.width.unwrap_or(width));
                 let ridge = options.ridge.unwrap_or(ridge);
-                let candidate = Recipe { whitening, shrinkage, nonzeros, width, ridge, penalty, ..front_end.into() };
+                let candidate =
+                    Hyperparameters { whitening, shrinkage, nonzeros, width, ridge, penalty, ..front_end.into() };
                 all.extend((!all.contains(&candidate)).then_some(candidate));
             }
         }
@@ -94,21 +95,21 @@ impl Choice<'_> {
         front_ends: &[FrontEnd],
         pictures: bool,
         observer: &mut dyn Observer,
-    ) -> Result<Recipe> {
+    ) -> Result<Hyperparameters> {
         let filters = self.among(&candidates(method, self.options, front_ends, pictures), observer)?;
         if !matches!(method, ClassifierMethod::Scfa(_)) || self.options.published {
             return Ok(filters);
         }
-        let coded = Recipe { alpha: self.options.alpha.or(Some(CODE_PENALTY)), accuracy: None, ..filters };
+        let coded = Hyperparameters { alpha: self.options.alpha.or(Some(CODE_PENALTY)), accuracy: None, ..filters };
         if self.options.alpha.is_some() { Ok(coded) } else { self.among(&[coded, filters], observer) }
     }
 
     /// The first of the candidates that no other beats, with its accuracy.
-    fn among(&self, candidates: &[Recipe], observer: &mut dyn Observer) -> Result<Recipe> {
+    fn among(&self, candidates: &[Hyperparameters], observer: &mut dyn Observer) -> Result<Hyperparameters> {
         let seen = subsample(self.classes, MOST_SAMPLES, self.seed);
         let splits = Protocol { seed: self.seed, ..Protocol::default() }.splits(&[self.classes.select(&seen)]);
         let Some(splits) = splits.ok().filter(|_| candidates.len() > 1) else { return Ok(candidates[0]) };
-        let groups: Vec<&[Recipe]> = candidates.chunk_by(|a, b| a.front_end == b.front_end).collect();
+        let groups: Vec<&[Hyperparameters]> = candidates.chunk_by(|a, b| a.front_end == b.front_end).collect();
         let jobs: Vec<_> = splits.iter().flat_map(|split| groups.iter().map(move |&group| (split, group))).collect();
         let validate = |(split, group)| self.scorecards(&seen, split, group);
         let found = threads::map(jobs.into_iter(), validate, &mut || check(observer))?;
@@ -118,11 +119,11 @@ impl Choice<'_> {
             cards.iter_mut().zip(split.iter().flatten()).for_each(|(card, fold)| card.extend(fold));
         }
         let winner = first_unbeaten(&cards, |challenger, holder| challenger.beats(holder, CUT, Scorecard::loss));
-        Ok(Recipe { accuracy: Some(cards[winner].accuracy()), ..candidates[winner] })
+        Ok(Hyperparameters { accuracy: Some(cards[winner].accuracy()), ..candidates[winner] })
     }
 
     /// How each of some candidates with one front end does on a split. They share the steps that they have in common.
-    fn scorecards(&self, seen: &[usize], split: &Split, candidates: &[Recipe]) -> Result<Vec<Scorecard>> {
+    fn scorecards(&self, seen: &[usize], split: &Split, candidates: &[Hyperparameters]) -> Result<Vec<Scorecard>> {
         let [enrolled, held_out] =
             [&split.gallery, &split.probes].map(|own| own.iter().map(|&sample| seen[sample]).collect::<Vec<_>>());
         let gallery = self.gallery.select(Axis(0), &enrolled);
@@ -136,13 +137,13 @@ impl Choice<'_> {
         let mut cards = Vec::new();
         for candidates in candidates.chunk_by(|a, b| (a.whitening, a.shrinkage) == (b.whitening, b.shrinkage)) {
             let mut head = blank.clone();
-            head.recipe = candidates[0];
+            head.hyperparameters = candidates[0];
             let mut design =
                 Design::new(head, rows.clone(), &classes, &mut scatter, self.options, self.seed, &mut Silent)?;
             let probes = design.head.whitened(probes.clone());
             let sums = design.head.sums(&probes)?;
             for candidates in candidates.chunk_by(|a, b| (a.width, a.ridge) == (b.width, b.ridge)) {
-                design.head.recipe = candidates[0];
+                design.head.hyperparameters = candidates[0];
                 design.solve(&classes, self.options, &mut Silent)?;
                 let responses = design.head.responses(&probes)?.expect("just solved");
                 for candidate in candidates {

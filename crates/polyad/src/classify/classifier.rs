@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::choose::Choice;
 use super::filters::Design;
-use super::{ClassifierMethod, ClassifierOptions, Head, Parts, Recipe, correlation, label_consistent, representation};
+use super::options::{NONZEROS, TRADEOFF};
+use super::{
+    ClassifierMethod, ClassifierOptions, Head, Hyperparameters, Parts, correlation, label_consistent, representation,
+};
 use crate::error::{ensure, ensure_room};
 use crate::label::{Factor, Naming, ensure_labelled};
 use crate::multifactor::best_front_ends;
@@ -16,6 +19,10 @@ use crate::{Observed, Result};
 
 /// A fit holds about 20 bytes for each pair of atoms, so 5 GB at this size.
 const MOST_ATOMS: usize = 16_000;
+/// Vectors from this length on are mostly of one kind, such as embeddings, and shorter ones of mixed units. Empirical.
+const LONG_VECTOR: usize = 100;
+/// A stored model whose samples would have more values is refused, before anything of that size is allocated.
+const MOST_VALUES: usize = 1 << 28;
 
 /// SCFA or one of its rivals, fitted to each factor on its own. Samples may have no holes.
 ///
@@ -42,7 +49,8 @@ pub(crate) struct Described {
     pub factors: Vec<Factor>,
     pub sample_shape: Vec<usize>,
     pub unit: f64,
-    pub recipes: Vec<Recipe>,
+    #[serde(rename = "recipes")]
+    pub hyperparameters: Vec<Hyperparameters>,
 }
 
 /// Refuses a fit whose dictionary, or kernel, would be too large.
@@ -80,12 +88,12 @@ fn fit_head(
     use ClassifierMethod::{Cfa, Dksvd, Kcfa, Ksvd, Lcksvd, Lcksvd1, Mace, Otsdf, Scfa, Src};
     let (method, seed) = (&options.method, options.seed);
     ensure_room::<[f64; 2]>("the filters", &[classes.levels.len(), gallery.nrows().max(gallery.ncols())])?;
-    let recipe = match method {
+    let hyperparameters = match method {
         Scfa(options) | Kcfa(options) | Cfa(options) => Choice { gallery, sample_shape: shape, classes, options, seed }
             .best(method, front_ends, FrontEnd::suits_pictures(shape), observer)?,
         _ => front_ends[0].into(),
     };
-    let mut head = Head::new(recipe, gallery, shape)?;
+    let mut head = Head::new(hyperparameters, gallery, shape)?;
     let rows = head.features(gallery);
     match method {
         Scfa(options) | Kcfa(options) | Cfa(options) => {
@@ -94,18 +102,21 @@ fn fit_head(
             return Ok(design.head);
         }
         Mace(options) | Otsdf(options) => {
-            let tradeoff = options.tradeoff.unwrap_or(if matches!(method, Mace(_)) { 1.0 } else { 0.3 });
+            let tradeoff = options.tradeoff.unwrap_or(if matches!(method, Mace(_)) { 1.0 } else { TRADEOFF });
             head.parts.filters = Some(
                 correlation::design(rows.view(), classes, &head.plane_transform(rows.ncols()), tradeoff)?
                     .reversed_axes(),
             );
         }
         Src(options) => {
-            head.recipe.alpha = Some(options.alpha.unwrap_or_else(|| representation::penalty(&rows)));
+            head.hyperparameters.alpha = Some(options.alpha.unwrap_or_else(|| representation::penalty(&rows)));
             head.parts.atoms = Some(rows);
         }
         Ksvd(options) | Dksvd(options) | Lcksvd1(options) | Lcksvd(options) => {
-            let nonzeros = *head.recipe.nonzeros.insert(options.nonzeros.unwrap_or((rows.ncols() / 2).clamp(1, 30)));
+            let nonzeros = *head
+                .hyperparameters
+                .nonzeros
+                .insert(options.nonzeros.unwrap_or((rows.ncols() / 2).clamp(1, NONZEROS)));
             [head.parts.atoms, head.parts.sums] =
                 label_consistent::fit(rows.view(), classes, (method, options), nonzeros, seed, observer)?.map(Some);
         }
@@ -135,16 +146,14 @@ impl Classifier {
         let gallery = single(data, 0..data.shape()[0], unit);
         let filters =
             matches!(options.method, ClassifierMethod::Scfa(_) | ClassifierMethod::Kcfa(_) | ClassifierMethod::Cfa(_));
+        let long = gallery.ncols() >= LONG_VECTOR;
         let front_ends = match options.front_end {
             Some(given) => vec![vec![given]; factors.len()],
             None if Self::correlates(&options.method) => vec![vec![FrontEnd::Plain]; factors.len()],
-            // Long vectors are of one kind, such as projections or embeddings, and short ones more often of mixed units.
-            None if !FrontEnd::suits_pictures(&sample_shape) && (filters || gallery.ncols() >= 100) => {
-                let both = [FrontEnd::Plain, FrontEnd::Standardized];
-                vec![
-                    if gallery.ncols() >= 100 { both.to_vec() } else { both.into_iter().rev().collect() };
-                    factors.len()
-                ]
+            None if !FrontEnd::suits_pictures(&sample_shape) && (filters || long) => {
+                let plain_first = vec![FrontEnd::Plain, FrontEnd::Standardized];
+                let standardized_first = vec![FrontEnd::Standardized, FrontEnd::Plain];
+                vec![if long { plain_first } else { standardized_first }; factors.len()]
             }
             None => best_front_ends(gallery.view(), factors, &sample_shape, options.seed, observer)?
                 .into_iter()
@@ -156,28 +165,32 @@ impl Classifier {
         };
         let mut heads = factors.iter().zip(&front_ends).map(head).collect::<Result<Vec<Head>>>()?;
         if filters {
-            heads.iter_mut().filter(|head| head.recipe.alpha.is_none()).for_each(|head| head.parts.sums = None);
+            heads
+                .iter_mut()
+                .filter(|head| head.hyperparameters.alpha.is_none())
+                .for_each(|head| head.parts.sums = None);
         }
-        let recipes = heads.iter().map(|head| head.recipe).collect();
-        let described = Described { options: options.clone(), factors: factors.to_vec(), sample_shape, unit, recipes };
+        let hyperparameters = heads.iter().map(|head| head.hyperparameters).collect();
+        let described =
+            Described { options: options.clone(), factors: factors.to_vec(), sample_shape, unit, hyperparameters };
         Self::assemble(described, heads.into_iter().map(|head| head.parts).collect())
     }
 
     /// Checks that the parts, which may come from a file, fit together.
     pub(crate) fn assemble(described: Described, parts: Vec<Parts>) -> Result<Self> {
-        let Described { factors, sample_shape, recipes, .. } = &described;
+        let Described { factors, sample_shape, hyperparameters, .. } = &described;
         let values = sample_shape.iter().fold(1usize, |product, &size| product.saturating_mul(size));
-        ensure!((1..1 << 28).contains(&values), "a sample cannot have shape {sample_shape:?}");
+        ensure!((1..MOST_VALUES).contains(&values), "a sample cannot have shape {sample_shape:?}");
         ensure!(
-            !factors.is_empty() && recipes.len() == factors.len() && parts.len() == factors.len(),
-            "each factor needs one recipe"
+            !factors.is_empty() && hyperparameters.len() == factors.len() && parts.len() == factors.len(),
+            "each factor needs its hyperparameters"
         );
-        let head = |((factor, recipe), parts): ((&Factor, &Recipe), Parts)| {
+        let head = |((factor, own), parts): ((&Factor, &Hyperparameters), Parts)| {
             factor.validate(factors[0].samples.len().max(1))?;
-            let head = Head::with(*recipe, parts, sample_shape)?;
+            let head = Head::with(*own, parts, sample_shape)?;
             head.validate(values, factor.levels.len()).map(|()| head)
         };
-        Ok(Self { heads: factors.iter().zip(recipes).zip(parts).map(head).collect::<Result<_>>()?, described })
+        Ok(Self { heads: factors.iter().zip(hyperparameters).zip(parts).map(head).collect::<Result<_>>()?, described })
     }
 
     fn correlates(method: &ClassifierMethod) -> bool {
@@ -199,9 +212,9 @@ impl Classifier {
         &self.described.options
     }
 
-    /// For each factor, how it is named.
-    pub fn recipes(&self) -> &[Recipe] {
-        &self.described.recipes
+    /// For each factor, the hyperparameters that the options and validation settled on.
+    pub fn recipes(&self) -> &[Hyperparameters] {
+        &self.described.hyperparameters
     }
 
     fn batches<T: Real, R: Send>(
@@ -212,10 +225,12 @@ impl Classifier {
     ) -> Result<Vec<R>> {
         probes.ensure_complete("this classifier", "csma")?;
         self.heads.iter().for_each(Head::prepare);
-        in_batches(probes, self.sample_shape(), self.described.unit, "naming", observer, |samples| work(samples.view()))
+        in_batches(probes, self.sample_shape(), self.described.unit, "predicting", observer, |samples| {
+            work(samples.view())
+        })
     }
 
-    /// Names every factor of each probe.
+    /// Predicts every factor of each probe.
     ///
     /// A score is a filter's response; for MACE and OTSDF, its peak-to-sidelobe ratio; for SRC, the share of the probe that
     /// the class explains.

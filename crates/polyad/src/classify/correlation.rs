@@ -8,9 +8,13 @@ use crate::Result;
 use crate::label::Factor;
 use crate::vision::Fourier;
 
-/// The sidelobes are within this many pixels of the peak, and beyond that many.
+/// The sidelobes are the 21 × 21 pixels around the peak, less the central 5 × 5.
 const FAR: usize = 10;
 const NEAR: usize = 2;
+/// A ridge at the rounding of single precision, as a share of the mean diagonal, so that repeated pictures can be solved.
+const RIDGE: f64 = 1e-7;
+/// The deviation of the sidelobes counts as at least this share of the peak, which bounds the ratio.
+const LEAST_DEVIATION: f64 = 1e-6;
 
 /// For each class, h = T⁻¹X(XᵀT⁻¹X)⁻¹1 on its own pictures X (equation 5.8).
 pub fn design(rows: ArrayView2<f32>, classes: &Factor, fourier: &Fourier, tradeoff: f64) -> Result<Array2<f32>> {
@@ -23,7 +27,7 @@ pub fn design(rows: ArrayView2<f32>, classes: &Factor, fourier: &Fourier, tradeo
         let (white, mut mix): (Array2<f64>, _) =
             (cast(&amplified(own, Some(fourier), &gains)), Array2::ones((1, members.len())));
         let products = gram(&white);
-        Cholesky::ridged(&products, 1e-7 * products.diag().sum() / members.len() as f64 + 1e-20)?
+        Cholesky::ridged(&products, RIDGE * products.diag().sum() / members.len() as f64 + 1e-20)?
             .solve_rows(mix.view_mut());
         filter.assign(&amplified(cast(&multiply(&mix, &white)), Some(fourier), &gains).row(0));
     }
@@ -65,7 +69,7 @@ pub fn peak_to_sidelobe(plane: ArrayView2<f32>) -> f64 {
         .filter(|(row, column)| row.1.max(column.1) > NEAR)
         .map(|(row, column)| f64::from(plane[[row.0, column.0]]))
         .collect();
-    lobes
-        .mean()
-        .map_or(peak.into(), |mean| (f64::from(peak) - mean) / (lobes.std(0.0) + 1e-6 * f64::from(peak.abs()) + 1e-30))
+    lobes.mean().map_or(peak.into(), |mean| {
+        (f64::from(peak) - mean) / (lobes.std(0.0) + LEAST_DEVIATION * f64::from(peak.abs()) + 1e-30)
+    })
 }

@@ -4,15 +4,21 @@ use ndarray::{Array2, ArrayView2, Axis, s};
 use polyad_linalg::{Cholesky, cast, gram, multiply};
 
 use super::head::{Head, Parts};
-use super::label_consistent::{class_atoms, codes};
+use super::label_consistent::{ATOMS_PER_NONZERO, class_atoms, codes};
+use super::options::TRADEOFF;
 use super::regression::{indicators, least_squares};
 use super::whitening::{Scatter, power_gains};
-use super::{FilterOptions, Recipe, Whitening};
-use crate::kernel::{lifted, sharpness, variance};
+use super::{FilterOptions, Hyperparameters, Whitening};
+use crate::kernel::{LEAST_RIDGE, lifted, sharpness, variance};
 use crate::label::Factor;
 use crate::solve::{Observer, Stopping, check};
 use crate::sparse::{Dictionary, LassoOptions, LassoSolver, lasso};
 use crate::{Observed, Result};
+
+/// L1 filters stop early, since only the order of their responses matters. Empirical.
+const L1_STOPPING: Stopping = Stopping { tolerance: Some(1e-3), max_iterations: Some(2000) };
+/// The samples whose kernel values are held at a time.
+const BATCH: usize = 2048;
 
 /// A head that is ready for its filters: whitening and dictionary are learned.
 pub struct Design {
@@ -33,15 +39,15 @@ impl Design {
         seed: u64,
         observer: &mut dyn Observer,
     ) -> Result<Self> {
-        let (Recipe { whitening, shrinkage, nonzeros, alpha, .. }, tradeoff) =
-            (head.recipe, options.tradeoff.unwrap_or(0.3));
+        let (Hyperparameters { whitening, shrinkage, nonzeros, alpha, .. }, tradeoff) =
+            (head.hyperparameters, options.tradeoff.unwrap_or(TRADEOFF));
         if whitening == Whitening::Covariance {
             let scatter = if let Some(known) = scatter {
                 known
             } else {
                 scatter.insert(Scatter::new(rows.view(), classes, observer)?)
             };
-            head.parts.damper = Some(scatter.damper(shrinkage));
+            head.parts.whitener = Some(scatter.whitener(shrinkage));
         } else if whitening == Whitening::Power && nonzeros.is_none() {
             head.parts.gains = Some(power_gains(rows.view(), head.fourier.as_ref(), tradeoff));
         }
@@ -51,7 +57,7 @@ impl Design {
                 rows.view(),
                 classes,
                 each,
-                if nonzeros.is_some() { each.div_ceil(3) } else { 1 },
+                if nonzeros.is_some() { each.div_ceil(ATOMS_PER_NONZERO) } else { 1 },
                 seed,
                 observer,
             )?,
@@ -67,16 +73,17 @@ impl Design {
             }
         };
         let Parts { centres, sums, .. } = &mut head.parts;
-        *centres = (nonzeros.is_some() && head.recipe.width.is_some()).then(|| inputs.clone());
+        *centres = (nonzeros.is_some() && head.hyperparameters.width.is_some()).then(|| inputs.clone());
         *sums = alpha.map(|_| indicators(&owners, classes.levels.len()));
-        head.parts.atoms = (nonzeros.is_some() || alpha.is_some() || head.recipe.width.is_some()).then_some(atoms);
+        head.parts.atoms =
+            (nonzeros.is_some() || alpha.is_some() || head.hyperparameters.width.is_some()).then_some(atoms);
         Ok(Self { head, inputs, owners })
     }
 
     /// Sets the filters for the head's width and ridge.
     pub fn solve(&mut self, classes: &Factor, options: &FilterOptions, observer: &mut dyn Observer) -> Result<()> {
-        let (Recipe { width, ridge, penalty, .. }, targets) =
-            (self.head.recipe, indicators(&classes.samples, classes.levels.len()));
+        let (Hyperparameters { width, ridge, penalty, .. }, targets) =
+            (self.head.hyperparameters, indicators(&classes.samples, classes.levels.len()));
         let centres = self.head.parts.centres.as_ref().or(self.head.parts.atoms.as_ref()).filter(|_| width.is_some());
         let square = centres.is_some_and(|centres| centres.nrows() == self.inputs.nrows());
         let own = centres.map(|centres| gram(centres));
@@ -89,13 +96,12 @@ impl Design {
             (Some(penalty), _) => {
                 let groups =
                     options.grouped.then(|| if square { classes.samples.clone() } else { self.owners.clone() });
-                let stopping = Stopping { tolerance: Some(1e-3), max_iterations: Some(2000) };
                 let l1 = LassoOptions {
                     alpha: Some(penalty),
                     groups,
                     weights: options.weights.clone(),
                     solver: Some(LassoSolver::Admm),
-                    stopping,
+                    stopping: L1_STOPPING,
                     nonnegative: false,
                 };
                 lasso(&Observed::new(targets.t())?, &Dictionary::of(design(self.inputs.view()).t()), &l1, observer)?
@@ -109,7 +115,7 @@ impl Design {
             )?,
             (None, Some(own)) => {
                 let kernel = lifted(own.view(), sharpness);
-                let ridge = (ridge * variance(kernel.view())).max(1e-6);
+                let ridge = (ridge * variance(kernel.view())).max(LEAST_RIDGE);
                 let (mut first, mut solved) = (Some(kernel), cast(&targets));
                 let inverse = if square {
                     Cholesky::ridged_from(|| first.take().unwrap_or_else(|| lifted(own.view(), sharpness)), ridge)?
@@ -117,20 +123,20 @@ impl Design {
                     // The filters are mixes of the atoms alone, fitted to all samples.
                     let mut normal = first.take().expect("just made") * ridge;
                     solved = Array2::zeros((normal.nrows(), targets.ncols()));
-                    for start in (0..targets.nrows()).step_by(2048) {
+                    for start in (0..targets.nrows()).step_by(BATCH) {
                         check(observer)?;
-                        let some = s![start..targets.nrows().min(start + 2048), ..];
+                        let some = s![start..targets.nrows().min(start + BATCH), ..];
                         let design = design(self.inputs.slice(some));
                         normal += &gram(&design.t());
                         solved += &multiply(&design.t(), &cast(&targets.slice(some)));
                     }
-                    Cholesky::ridged(&normal, 1e-6 * ridge)?
+                    Cholesky::ridged(&normal, LEAST_RIDGE * ridge)?
                 };
                 inverse.solve_rows(solved.view_mut().reversed_axes());
                 cast(&solved)
             }
         };
-        (self.head.recipe.sharpness, self.head.parts.filters) = (sharpness, Some(filters));
+        (self.head.hyperparameters.sharpness, self.head.parts.filters) = (sharpness, Some(filters));
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! What names one factor: the steps from a sample to its scores, of which each method has some.
+//! The classifier of one factor: the steps from a sample to its scores, of which each method has some.
 
 use std::sync::OnceLock;
 
@@ -7,8 +7,8 @@ use polyad_linalg::{cast, multiply};
 
 use super::correlation::{peak_to_sidelobe, planes};
 use super::label_consistent::codes;
-use super::whitening::{amplified, damped};
-use super::{Recipe, representation};
+use super::whitening::{amplified, whitened_by};
+use super::{Hyperparameters, representation};
 use crate::error::{ensure, ensure_shape};
 use crate::kernel::{inner_products, lifted};
 use crate::solve::Silent;
@@ -22,7 +22,7 @@ pub struct Parts {
     /// The means and the gains of the standardized front end.
     pub standard: Option<Array2<f32>>,
     /// Whitening by the covariance, by power, and of the codes by power.
-    pub damper: Option<Array2<f32>>,
+    pub whitener: Option<Array2<f32>>,
     pub gains: Option<Array2<f32>>,
     pub code_gains: Option<Array2<f32>>,
     pub atoms: Option<Array2<f32>>,
@@ -36,10 +36,10 @@ pub struct Parts {
 impl Parts {
     /// Each array with its name in a model file.
     pub fn named(&mut self) -> [(&'static str, &mut Option<Array2<f32>>); 8] {
-        let Self { standard, damper, gains, code_gains, atoms, centres, filters, sums } = self;
+        let Self { standard, whitener, gains, code_gains, atoms, centres, filters, sums } = self;
         [
             ("standard", standard),
-            ("damper", damper),
+            ("damper", whitener),
             ("gains", gains),
             ("code_gains", code_gains),
             ("atoms", atoms),
@@ -52,7 +52,7 @@ impl Parts {
 
 #[derive(Clone, Debug)]
 pub struct Head {
-    pub recipe: Recipe,
+    pub hyperparameters: Hyperparameters,
     pub parts: Parts,
     features: Features,
     /// For features that are a grey picture.
@@ -62,28 +62,28 @@ pub struct Head {
 
 impl Head {
     /// A head with nothing but its front end, which learns from the gallery.
-    pub fn new(recipe: Recipe, gallery: ArrayView2<f32>, sample_shape: &[usize]) -> Result<Self> {
-        let standard = match Features::new(recipe.front_end, gallery, sample_shape)? {
+    pub fn new(hyperparameters: Hyperparameters, gallery: ArrayView2<f32>, sample_shape: &[usize]) -> Result<Self> {
+        let standard = match Features::new(hyperparameters.front_end, gallery, sample_shape)? {
             Features::Standardized { means, gains } => Some(stack![Axis(0), means, gains]),
             _ => None,
         };
-        Self::with(recipe, Parts { standard, ..Parts::default() }, sample_shape)
+        Self::with(hyperparameters, Parts { standard, ..Parts::default() }, sample_shape)
     }
 
-    pub fn with(recipe: Recipe, parts: Parts, sample_shape: &[usize]) -> Result<Self> {
+    pub fn with(hyperparameters: Hyperparameters, parts: Parts, sample_shape: &[usize]) -> Result<Self> {
         let values: usize = sample_shape.iter().product();
-        let features = match (&parts.standard, recipe.front_end) {
+        let features = match (&parts.standard, hyperparameters.front_end) {
             (Some(standard), FrontEnd::Standardized) => {
                 ensure_shape("the array of means and gains", standard.shape(), &[2, values])?;
                 Features::Standardized { means: standard.row(0).to_owned(), gains: standard.row(1).to_owned() }
             }
-            _ => Features::new(recipe.front_end, Array2::zeros((1, values)).view(), sample_shape)?,
+            _ => Features::new(hyperparameters.front_end, Array2::zeros((1, values)).view(), sample_shape)?,
         };
         let grey = Frame::of(sample_shape).filter(|frame| {
-            recipe.front_end != FrontEnd::Gradients && features.length(values) == frame.height * frame.width
+            hyperparameters.front_end != FrontEnd::Gradients && features.length(values) == frame.height * frame.width
         });
         Ok(Self {
-            recipe,
+            hyperparameters,
             parts,
             features,
             fourier: grey.map(|frame| Fourier::new([frame.height, frame.width])),
@@ -93,13 +93,13 @@ impl Head {
 
     /// Checks that the parts, which may come from a file, fit together, samples of so many values, and so many classes.
     pub fn validate(&self, values: usize, classes: usize) -> Result<()> {
-        let (Parts { damper, gains, code_gains, atoms, centres, filters, sums, .. }, recipe) =
-            (&self.parts, &self.recipe);
+        let Parts { whitener, gains, code_gains, atoms, centres, filters, sums, .. } = &self.parts;
+        let Hyperparameters { nonzeros, alpha, sharpness, .. } = self.hyperparameters;
         let (length, count) = (self.features.length(values), atoms.as_ref().map_or(0, Array2::nrows));
-        let input = if recipe.nonzeros.is_some() { count } else { length };
-        let seen = if recipe.sharpness.is_some() { centres.as_ref().map_or(count, Array2::nrows) } else { input };
+        let input = if nonzeros.is_some() { count } else { length };
+        let seen = if sharpness.is_some() { centres.as_ref().map_or(count, Array2::nrows) } else { input };
         let shapes = [
-            (damper, None, length),
+            (whitener, None, length),
             (gains, Some(1), length),
             (code_gains, Some(1), count),
             (atoms, None, length),
@@ -112,8 +112,8 @@ impl Head {
                 ensure_shape("an array of the classifier", array.shape(), &[rows.unwrap_or(array.nrows()), columns])
             })?;
         }
-        let codes = recipe.nonzeros.is_some() || recipe.alpha.is_some();
-        let centred = recipe.sharpness.is_none() || centres.is_some() || recipe.nonzeros.is_none() && count > 0;
+        let codes = nonzeros.is_some() || alpha.is_some();
+        let centred = sharpness.is_none() || centres.is_some() || nonzeros.is_none() && count > 0;
         ensure!(centred && (count > 0 || !codes) && (codes || sums.is_none()), "the classifier lacks an array");
         Ok(())
     }
@@ -125,7 +125,7 @@ impl Head {
 
     pub(super) fn whitened(&self, rows: Array2<f32>) -> Array2<f32> {
         match &self.parts {
-            Parts { damper: Some(damper), .. } => to_unit_rows(damped(rows, damper)),
+            Parts { whitener: Some(whitener), .. } => to_unit_rows(whitened_by(rows, whitener)),
             Parts { gains: Some(gains), .. } => to_unit_rows(amplified(rows, self.fourier.as_ref(), gains)),
             _ => rows,
         }
@@ -144,8 +144,8 @@ impl Head {
     /// Makes the table of the atoms' inner products now, on all threads, rather than within the first batch.
     pub fn prepare(&self) {
         if let Ok((_, dictionary)) = self.atoms() {
-            self.recipe.alpha.iter().for_each(|_| dictionary.prepare::<f64>());
-            self.recipe.nonzeros.iter().for_each(|_| dictionary.prepare::<f32>());
+            self.hyperparameters.alpha.iter().for_each(|_| dictionary.prepare::<f64>());
+            self.hyperparameters.nonzeros.iter().for_each(|_| dictionary.prepare::<f32>());
         }
     }
 
@@ -155,25 +155,29 @@ impl Head {
         let coded = |nonzeros: usize| -> Result<_> {
             Ok(self.whitened_codes(codes(rows.view(), self.atoms()?.1, nonzeros, &mut Silent)?))
         };
-        let coded = self.recipe.nonzeros.map(coded).transpose()?;
+        let coded = self.hyperparameters.nonzeros.map(coded).transpose()?;
         let inputs = coded.as_ref().unwrap_or(rows);
-        let seen =
-            match self.parts.centres.as_ref().or(self.parts.atoms.as_ref()).filter(|_| self.recipe.sharpness.is_some())
-            {
-                Some(centres) => lifted(inner_products(inputs, centres).view(), self.recipe.sharpness),
-                None => cast(inputs),
-            };
+        let seen = match self
+            .parts
+            .centres
+            .as_ref()
+            .or(self.parts.atoms.as_ref())
+            .filter(|_| self.hyperparameters.sharpness.is_some())
+        {
+            Some(centres) => lifted(inner_products(inputs, centres).view(), self.hyperparameters.sharpness),
+            None => cast(inputs),
+        };
         Ok(Some(multiply(&seen, &cast(filters))))
     }
 
     /// For whitened rows, the weighted sums of their codes: the non-negative Lasso's, or else OMP's.
     pub(super) fn sums(&self, rows: &Array2<f32>) -> Result<Option<Array2<f64>>> {
         let Some(sums) = &self.parts.sums else { return Ok(None) };
-        let codes = match self.recipe {
-            Recipe { alpha: None, nonzeros: Some(nonzeros), .. } => {
+        let codes = match self.hyperparameters {
+            Hyperparameters { alpha: None, nonzeros: Some(nonzeros), .. } => {
                 codes(rows.view(), self.atoms()?.1, nonzeros, &mut Silent)?
             }
-            Recipe { alpha, .. } => {
+            Hyperparameters { alpha, .. } => {
                 let options = LassoOptions { alpha, nonnegative: true, ..LassoOptions::default() };
                 lasso(&Observed::new(rows.view())?, self.atoms()?.1, &options, &mut Silent)?.codes
             }
@@ -204,7 +208,7 @@ impl Head {
             self.features(samples),
             atoms,
             dictionary,
-            self.recipe.alpha.unwrap_or_default(),
+            self.hyperparameters.alpha.unwrap_or_default(),
             occlusion,
         )?;
         Ok((

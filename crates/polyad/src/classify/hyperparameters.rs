@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::options::Whitening;
 use crate::vision::FrontEnd;
 
-/// How one factor is named, as the options and validation settled it.
+/// The hyperparameters of one factor, as the options and validation settled them.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Recipe {
+pub struct Hyperparameters {
     /// What is done to a sample first.
     pub front_end: FrontEnd,
     /// How it is pre-whitened.
@@ -20,17 +20,17 @@ pub struct Recipe {
     pub alpha: Option<f64>,
     /// The squared width of the kernel in variances of the gallery, if there is one.
     pub width: Option<f64>,
-    /// The factor in its exponent that this came to.
+    /// The γ in the kernel exp(−γ‖x − y‖²/2) that this width gave.
     pub sharpness: Option<f32>,
     /// The ridge of L2 filters.
     pub ridge: f64,
     /// The penalty of the filters, if they are L1.
     pub penalty: Option<f64>,
-    /// The share of the samples left out in validation that it named correctly, if there was a choice to make.
+    /// The share of the samples left out in validation that it predicted correctly, if there was a choice to make.
     pub accuracy: Option<f64>,
 }
 
-impl From<FrontEnd> for Recipe {
+impl From<FrontEnd> for Hyperparameters {
     fn from(front_end: FrontEnd) -> Self {
         let whitening = Whitening::None;
         Self {

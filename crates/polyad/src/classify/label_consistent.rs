@@ -17,6 +17,16 @@ use crate::{Observed, Result};
 
 /// The atoms for each class, unless an option says otherwise.
 pub const ATOMS: usize = 32;
+// The values below are empirical.
+/// While one class's atoms are learned, a code uses one in so many of them.
+pub const ATOMS_PER_NONZERO: usize = 3;
+/// The defaults of [`DictionaryOptions::consistency`] and [`DictionaryOptions::discrimination`].
+const CONSISTENCY: f64 = 0.001;
+const DISCRIMINATION: f64 = 0.01;
+/// The ridge of the regression from codes to classes.
+const RIDGE: f64 = 0.1;
+/// When K-SVD stops.
+const STOPPING: Stopping = Stopping { tolerance: Some(0.01), max_iterations: Some(10) };
 
 fn learned(
     rows: ArrayView2<f32>,
@@ -25,13 +35,17 @@ fn learned(
     seed: u64,
     observer: &mut dyn Observer,
 ) -> Result<Array2<f32>> {
-    let stopping = Stopping { tolerance: Some(0.01), max_iterations: Some(10) };
-    let options =
-        KsvdOptions { components: Some(atoms), nonzeros: Some(nonzeros), stopping, seed, ..KsvdOptions::default() };
+    let options = KsvdOptions {
+        components: Some(atoms),
+        nonzeros: Some(nonzeros),
+        stopping: STOPPING,
+        seed,
+        ..KsvdOptions::default()
+    };
     Ok(cast(&Ksvd::fit(&Observed::new(rows)?, start, &options, observer)?.atoms()))
 }
 
-/// Up to `each` atoms for each class, learned from its own samples and turned towards them, and each atom's class.
+/// Up to `each` atoms for each class, learned from its own samples and signed to agree with them, and each atom's class.
 pub fn class_atoms(
     rows: ArrayView2<f32>,
     classes: &Factor,
@@ -81,13 +95,14 @@ pub fn fit(
     observer: &mut dyn Observer,
 ) -> Result<[Array2<f32>; 2]> {
     let (each, targets) = (options.atoms.unwrap_or(ATOMS), indicators(&classes.samples, classes.levels.len()));
-    let (first, owners) = class_atoms(rows, classes, each, nonzeros.min(each.div_ceil(3)), seed, observer)?;
+    let (first, owners) =
+        class_atoms(rows, classes, each, nonzeros.min(each.div_ceil(ATOMS_PER_NONZERO)), seed, observer)?;
     let regress = |atoms: &Array2<f32>, observer: &mut dyn Observer| {
-        least_squares(codes(rows, &Dictionary::of(atoms.view()), nonzeros, observer)?.view(), targets.view(), 0.1)
+        least_squares(codes(rows, &Dictionary::of(atoms.view()), nonzeros, observer)?.view(), targets.view(), RIDGE)
     };
     let consistency =
-        options.consistency.unwrap_or(0.001) * first.nrows() as f64 / classes.levels_in_use().len() as f64;
-    let discrimination = options.discrimination.unwrap_or(0.01);
+        options.consistency.unwrap_or(CONSISTENCY) * first.nrows() as f64 / classes.levels_in_use().len() as f64;
+    let discrimination = options.discrimination.unwrap_or(DISCRIMINATION);
     let (weight, labels) = match method {
         ClassifierMethod::Dksvd(_) => (discrimination, regress(&first, observer)?),
         ClassifierMethod::Lcksvd1(_) => (consistency, indicators(&owners, classes.levels.len())),

@@ -16,7 +16,7 @@ mod whitening;
 pub use classifier::Classifier;
 pub(crate) use classifier::Described;
 pub(crate) use head::{Head, Parts};
-pub use hyperparameters::Recipe;
+pub use hyperparameters::Hyperparameters;
 pub(crate) use nearest::{Learned, Space};
 pub use nearest::{Nearest, NearestOptions};
 pub use options::{

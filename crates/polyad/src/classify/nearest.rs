@@ -26,7 +26,7 @@ pub struct NearestOptions {
     pub method: LinearMethod,
     /// What is done to a sample first. Unset, it is only scaled to unit length.
     pub front_end: Option<FrontEnd>,
-    /// Records that the pictures were stretched to their size, so that a reader of files stretches probes too.
+    /// Records that the pictures were stretched to their size, so that probes read from files are stretched too.
     #[serde(default)]
     pub resize: bool,
     /// The name of each feature, if they have any. A table of probes is matched to them.
@@ -54,7 +54,7 @@ pub(crate) struct Learned {
     pub factors: Vec<Factor>,
     pub sample_shape: Vec<usize>,
     pub unit: f64,
-    /// For each factor, the space that it is named in.
+    /// For each factor, the space that it is predicted in.
     pub spaces: Vec<usize>,
     /// For each space, the constant that is appended to its codes, if any.
     #[serde(default)]
@@ -151,8 +151,8 @@ impl Nearest {
     /// Checks that the parts, which may come from a file, fit together.
     pub(crate) fn assemble(learned: Learned, spaces: Vec<Space>) -> Result<Self> {
         let Learned { factors, options, sample_shape, .. } = &learned;
-        let named = !factors.is_empty() && learned.spaces.len() == factors.len();
-        ensure!(named && learned.spaces.iter().all(|&space| space < spaces.len()), "each factor needs one space");
+        let paired = !factors.is_empty() && learned.spaces.len() == factors.len();
+        ensure!(paired && learned.spaces.iter().all(|&space| space < spaces.len()), "each factor needs one space");
         let values = sample_shape.iter().fold(1usize, |product, &size| product.saturating_mul(size));
         ensure!((1..1 << 32).contains(&values), "a sample cannot have shape {sample_shape:?}");
         let (count, features) = (factors[0].samples.len(), features(options, sample_shape)?);
@@ -180,7 +180,7 @@ impl Nearest {
         &self.learned.options
     }
 
-    /// The linear model in which a factor is named. Its samples are the front end's unit vectors.
+    /// The linear model in which a factor is predicted. Its samples are the front end's unit vectors.
     ///
     /// # Panics
     /// If there is no such factor.
@@ -193,7 +193,7 @@ impl Nearest {
         self.spaces.iter().flat_map(|space| space.model.report().warnings.clone()).collect()
     }
 
-    /// Names every factor of each probe. A level's score is the highest cosine with one of its samples.
+    /// Predicts every factor of each probe. A level's score is the highest cosine with one of its samples.
     ///
     /// Codes of up to three components first get a constant appended: the root mean square length of the gallery's.
     ///
@@ -201,7 +201,7 @@ impl Nearest {
     /// If a value is missing, or the probes do not have the shape of the gallery's samples.
     pub fn predict<T: Real>(&self, probes: &Observed<T>, observer: &mut dyn Observer) -> Result<Vec<Naming>> {
         ensure_complete(probes, self.options())?;
-        let batches = in_batches(probes, self.sample_shape(), self.learned.unit, "naming", observer, |samples| {
+        let batches = in_batches(probes, self.sample_shape(), self.learned.unit, "predicting", observer, |samples| {
             let rows = self.features.of(samples.view());
             let cosines = |(space, Space { model, codes }): (usize, &Space)| {
                 let probes = model.transform(&Observed::new(rows.view())?, &mut Silent)?;

@@ -11,6 +11,8 @@ use crate::vision::FrontEnd;
 
 /// The atoms in an OMP code unless an option says otherwise, as for LC-KSVD on faces (Jiang, Lin and Davis 2011).
 pub(super) const NONZEROS: usize = 30;
+/// The α of whitening by power and of OTSDF, unless an option says otherwise. Empirical.
+pub(super) const TRADEOFF: f64 = 0.3;
 /// The values that options may have. Samples are of unit length, so these are far wider than what is useful.
 const COUNTS: RangeInclusive<usize> = 1..=1_000_000_000;
 const SCALES: RangeInclusive<f64> = 1e-6..=1e6;
@@ -24,7 +26,7 @@ pub struct ClassifierOptions {
     pub method: ClassifierMethod,
     /// What is done to a sample first. Unset, it is chosen by validation inside the gallery.
     pub front_end: Option<FrontEnd>,
-    /// Records that the pictures were stretched to their size, so that a reader of files stretches probes too.
+    /// Records that the pictures were stretched to their size, so that probes read from files are stretched too.
     #[serde(default)]
     pub resize: bool,
     /// The name of each feature, if they have any. A table of probes is matched to them.

@@ -12,15 +12,23 @@ use crate::{Observed, Result};
 
 /// Rounds of fitting the code and the error in turn.
 const ROUNDS: usize = 6;
+/// In those rounds the penalty is so many times heavier, which keeps the code from fitting the occluder. Empirical.
+const OCCLUSION_PENALTY: f64 = 10.0;
+/// The default penalty, as a share of one less the cosine between an atom and its nearest. Empirical.
+const PENALTY_SHARE: f64 = 0.1;
+/// That cosine is the median over about so many atoms.
+const SAMPLED_ATOMS: usize = 128;
+/// Atoms whose cosine is this near to one are the same, to single precision.
+const DUPLICATE: f32 = 1e-5;
 
 /// A penalty that grows with what the nearest sample leaves unexplained, so that codes stay sparse on any data.
 pub fn penalty(atoms: &Array2<f32>) -> f64 {
-    let step = atoms.nrows().div_ceil(128);
+    let step = atoms.nrows().div_ceil(SAMPLED_ATOMS);
     let products = multiply(&atoms.slice(s![..;step, ..]), &atoms.t());
     let gap = |cosines: ArrayView1<f32>| {
-        cosines.iter().map(|&cosine| 1.0 - cosine).filter(|&gap| gap > 1e-5).fold(1.0, f32::min)
+        cosines.iter().map(|&cosine| 1.0 - cosine).filter(|&gap| gap > DUPLICATE).fold(1.0, f32::min)
     };
-    0.1 * median(products.outer_iter().map(|cosines| gap(cosines).into()).collect())
+    PENALTY_SHARE * median(products.outer_iter().map(|cosines| gap(cosines).into()).collect())
 }
 
 /// The probes, with their occlusion taken out and at unit length again, and their codes.
@@ -44,9 +52,8 @@ pub fn explain(
     };
     let mut rest = probes.clone();
     for _ in 0..if occlusion { ROUNDS } else { 0 } {
-        // A heavy penalty keeps the code from fitting the occluder before that is known.
         let lengths = rest.map_axis(Axis(1), |row| row.dot(&row).sqrt()).insert_axis(Axis(1));
-        rest = multiply(&code(&to_unit_rows(rest), 10.0 * alpha)?, atoms) * lengths;
+        rest = multiply(&code(&to_unit_rows(rest), OCCLUSION_PENALTY * alpha)?, atoms) * lengths;
         for (mut fitted, probe) in rest.outer_iter_mut().zip(probes.outer_iter()) {
             let bound =
                 median(fitted.iter().zip(probe).map(|(fitted, value)| f64::from((value - fitted).abs())).collect())

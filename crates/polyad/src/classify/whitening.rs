@@ -1,4 +1,4 @@
-//! Pre-whitening: damping the directions in which samples vary most.
+//! Pre-whitening: scaling down the directions in which samples vary most.
 
 use ndarray::{Array2, ArrayView2, Axis, Zip};
 use polyad_linalg::{Spectrum, cast, threads};
@@ -11,7 +11,10 @@ use crate::linear::principal::leading;
 use crate::solve::Observer;
 use crate::vision::Fourier;
 
+/// The strongest directions of the covariance that are whitened. Tuned on splits of Yale B.
 const DIRECTIONS: usize = 256;
+/// The least weight of the identity in T, which keeps MACE's gain finite where there is no power.
+const LEAST_NOISE: f64 = 1e-6;
 
 /// How the samples vary within their classes.
 pub struct Scatter {
@@ -33,7 +36,7 @@ impl Scatter {
     }
 
     /// The rows V for which x − xVᵀV is whitened. The directions that are left out count as the weakest of those kept.
-    pub fn damper(&self, shrinkage: f64) -> Array2<f32> {
+    pub fn whitener(&self, shrinkage: f64) -> Array2<f32> {
         let (squares, added) = (self.spectrum.values.pow2(), shrinkage * self.mean + 1e-12);
         let floor = added + if squares.len() == DIRECTIONS { squares[DIRECTIONS - 1] } else { 0.0 };
         let sizes = squares.mapv(|square| (1.0 - (floor / (square + added)).sqrt()).max(0.0).sqrt());
@@ -41,8 +44,9 @@ impl Scatter {
     }
 }
 
-pub fn damped(rows: Array2<f32>, damper: &Array2<f32>) -> Array2<f32> {
-    let taken = inner_products(&inner_products(&rows, damper), &damper.t());
+/// The rows x − xVᵀV, for the V of [`Scatter::whitener`].
+pub fn whitened_by(rows: Array2<f32>, whitener: &Array2<f32>) -> Array2<f32> {
+    let taken = inner_products(&inner_products(&rows, whitener), &whitener.t());
     rows - taken
 }
 
@@ -57,9 +61,12 @@ pub fn power_gains(rows: ArrayView2<f32>, fourier: Option<&Fourier>, tradeoff: f
         power.iter_mut().zip(own).for_each(|(sum, own)| *sum += f64::from(own));
     }
     let mean = power.sum().max(f64::MIN_POSITIVE) / power.len() as f64;
-    power.mapv(|power| (tradeoff * power / mean + (1.0 - tradeoff * tradeoff).sqrt().max(1e-6)).sqrt().recip() as f32)
+    power.mapv(|power| {
+        (tradeoff * power / mean + (1.0 - tradeoff * tradeoff).sqrt().max(LEAST_NOISE)).sqrt().recip() as f32
+    })
 }
 
+/// The rows with each frequency or, without `fourier`, each feature multiplied by its gain.
 pub fn amplified(mut rows: Array2<f32>, fourier: Option<&Fourier>, gains: &Array2<f32>) -> Array2<f32> {
     let Some(fourier) = fourier else { return rows * gains };
     threads::for_each(rows.outer_iter_mut(), |mut row| {
@@ -68,4 +75,28 @@ pub fn amplified(mut rows: Array2<f32>, fourier: Option<&Fourier>, gains: &Array
         row.iter_mut().zip(fourier.inverse(spectrum)).for_each(|(out, value)| *out = value);
     });
     rows
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::array;
+    use polyad_linalg::gram;
+
+    use super::*;
+    use crate::Silent;
+    use crate::solve::random::{Stream, normal, seeded};
+    use crate::tensor::norm;
+
+    #[test]
+    fn whitening_inverts_the_shrunken_covariance() {
+        let mixing = array![[3.0, 1.0, 0.0], [0.0, 1.0, 0.5], [0.0, 0.0, 0.2]];
+        let rows = normal((50, 3), &mut seeded(0, Stream::Synthetic)).dot(&mixing);
+        let rows: Array2<f32> = cast(&(&rows - &rows.mean_axis(Axis(0)).unwrap()));
+        let scatter = Scatter::new(rows.view(), &Factor::new("class", [0i64; 50]), &mut Silent).unwrap();
+        let identity = Array2::<f32>::eye(3);
+        let added = &identity * (0.1 * scatter.mean) as f32;
+        let map = whitened_by(identity, &scatter.whitener(0.1));
+        let shrunken = gram(&rows.t()) + &added;
+        assert!(norm(&(map.dot(&shrunken).dot(&map) - &added)) < 1e-4 * norm(&added));
+    }
 }

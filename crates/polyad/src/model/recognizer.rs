@@ -1,4 +1,4 @@
-//! Any way to name the factors of samples.
+//! Any way to predict the factors of samples.
 
 use polyad_linalg::Real;
 use serde::{Deserialize, Serialize};
@@ -178,7 +178,7 @@ impl Recognizer {
         }
     }
 
-    /// Names every factor of each probe.
+    /// Predicts every factor of each probe.
     ///
     /// # Errors
     /// Those of the method.

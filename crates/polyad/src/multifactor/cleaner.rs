@@ -1,8 +1,7 @@
-//! Filling the holes of a sample and replacing its gross errors.
+//! Filling the holes of a sample and replacing its outliers.
 //!
-//! A robust low-rank model of the gallery says what each value should be, and how far off it usually is. A
-//! picture has a second witness in its neighbouring pixels, which also carry into a hole the detail that the
-//! low-rank model lacks.
+//! A robust low-rank model of the gallery says what each value should be, and how far off it usually is. In a
+//! picture, the neighbouring pixels are evidence too, and their residuals give a hole the detail that the model lacks.
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, s};
 use polyad_linalg::{cast, multiply, threads};
@@ -18,8 +17,35 @@ use crate::vision::Frame;
 use crate::vision::filter::spread_into_holes;
 use crate::{Observed, Result};
 
-/// The rank is a ceiling: the fit leaves unused the components that the data does not support.
-const MOST_COMPONENTS: usize = 32;
+// The values below are empirical.
+/// How the model is fitted to one kind of sample.
+struct Policy {
+    /// A ceiling on the rank. The fit leaves unused the components that the data does not support.
+    most_components: usize,
+    iterations: usize,
+    /// The ridge of a sample's coefficients.
+    ridge: f64,
+}
+
+/// The fit of pictures stops early, since neighbouring pixels make up for the rest. Their residuals are correlated, so
+/// they count for less against the ridge.
+const PICTURES: Policy = Policy { most_components: 32, iterations: 12, ridge: 3.0 };
+const VECTORS: Policy = Policy { most_components: 64, iterations: 200, ridge: 1.0 };
+/// The tolerance of the fit. A component under this share of the first is unused.
+const TOLERANCE: f64 = 1e-5;
+/// The fit needs so many observed values in a row and in a column for each component.
+const VALUES_PER_COMPONENT: f64 = 3.0;
+/// A sample's size is this quantile of its non-zero sizes, which outliers in a quarter of its values cannot ruin.
+const SIZE_QUANTILE: f64 = 0.7;
+/// Each value's deviation has this share of the median one added in quadrature, and has this floor.
+const POOLED_DEVIATION: f32 = 0.5;
+const LEAST_DEVIATION: f32 = 2e-4;
+
+impl Policy {
+    fn of(frame: Option<Frame>) -> Self {
+        if frame.is_some() { PICTURES } else { VECTORS }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cleaner {
@@ -30,9 +56,9 @@ pub struct Cleaner {
     pub deviations: Array1<f32>,
 }
 
-/// A size of the sample that a quarter of its values can neither raise without bound nor bring to zero.
+/// A robust size of the sample.
 fn size(sample: ArrayView1<f32>) -> f32 {
-    let size = quantile(sampled(sample).into_iter().filter(|&size| size > 0.0).collect(), 0.7) as f32;
+    let size = quantile(sampled(sample).into_iter().filter(|&size| size > 0.0).collect(), SIZE_QUANTILE) as f32;
     if size > 0.0 { size.max(1e-15) } else { 1.0 }
 }
 
@@ -48,8 +74,8 @@ fn levelled(mut samples: Array2<f32>, sizes: &Array2<f32>) -> Array2<f32> {
 }
 
 impl Cleaner {
-    /// The L1 fit sees a random `kept` of the values, so that their damage stays in its place. The others are then
-    /// regressed on its result.
+    /// The L1 fit sees `kept` of the values, sampled at random, since a sketch that mixes them would smear their
+    /// outliers. The other values are then regressed on its result.
     pub fn fit(
         gallery: Array2<f32>,
         frame: Option<Frame>,
@@ -63,7 +89,7 @@ impl Cleaner {
             .then(|| gallery.select(Axis(1), &subset(length, kept, &mut seeded(seed, Stream::Sketch))))
             .filter(|some| some.iter().any(|value| !value.is_nan()));
         let Svd { u, s, vt } = low_rank(some.as_ref().unwrap_or(&gallery), frame, seed, observer)?;
-        let used = s.iter().filter(|&&value| value > 1e-5 * s[0]).count().max(1);
+        let used = s.iter().filter(|&&value| value > TOLERANCE as f32 * s[0]).count().max(1);
         let (left, right) = (u.slice(s![.., ..used]), &vt.slice(s![..used, ..]).t() * &s.slice(s![..used]));
         let regression = (right.nrows() < length).then(|| Regression::new(left, true));
 
@@ -85,13 +111,13 @@ impl Cleaner {
             .into_iter()
             .collect::<Result<()>>()?;
         let usual = median(deviations.iter().map(|&deviation| f64::from(deviation)).collect()) as f32;
-        deviations.mapv_inplace(|deviation| deviation.hypot(0.5 * usual).max(2e-4));
+        deviations.mapv_inplace(|deviation| deviation.hypot(POOLED_DEVIATION * usual).max(LEAST_DEVIATION));
         Ok(Self { basis: basis / (count as f32).sqrt(), deviations })
     }
 
-    /// Fills the holes of each row of `samples`; with `robust`, also replaces its gross errors, and returns where they were.
+    /// Fills the holes of each row of `samples`; with `robust`, also replaces its outliers, and returns where they were.
     ///
-    /// What the gallery never showed stays NaN, or becomes it.
+    /// A value that no sample of the gallery has cannot be estimated, and is NaN where an estimate is needed.
     pub fn clean(
         &self,
         mut samples: ArrayViewMut2<f32>,
@@ -104,8 +130,7 @@ impl Cleaner {
             return Ok(outliers);
         }
         let mut regression = Regression::new(self.basis.view(), true);
-        // Residuals of neighbouring pixels are alike, so together they are worth fewer independent values.
-        regression.ridge = if frame.is_some() { 3.0 } else { 1.0 };
+        regression.ridge = Policy::of(frame).ridge;
         let batches = samples.axis_chunks_iter_mut(Axis(0), BATCH).zip(outliers.axis_chunks_iter_mut(Axis(0), BATCH));
         let clean = |(mut samples, mut outliers): (ArrayViewMut2<f32>, ArrayViewMut2<bool>)| -> Result<()> {
             let sizes = sizes(samples.view());
@@ -138,10 +163,10 @@ impl Cleaner {
 
 fn low_rank(samples: &Array2<f32>, frame: Option<Frame>, seed: u64, observer: &mut dyn Observer) -> Result<Svd<f32>> {
     let data = Observed::new(samples.view())?;
-    let rank = (samples.nrows().min(samples.ncols()) as f64 * data.fraction() / 3.0) as usize;
-    let rank = rank.clamp(1, if frame.is_some() { MOST_COMPONENTS } else { 2 * MOST_COMPONENTS });
-    // The neighbours of a pixel make up for what an early stop leaves.
-    let stopping = Stopping { tolerance: Some(1e-5), max_iterations: Some(if frame.is_some() { 12 } else { 200 }) };
+    let rank = (samples.nrows().min(samples.ncols()) as f64 * data.fraction() / VALUES_PER_COMPONENT) as usize;
+    let policy = Policy::of(frame);
+    let rank = rank.clamp(1, policy.most_components);
+    let stopping = Stopping { tolerance: Some(TOLERANCE), max_iterations: Some(policy.iterations) };
     let options = L1Options { rank: Rank::All(rank), stopping, seed, ..L1Options::default() };
     Ok(svd_l1(&data, &options, &mut Staged::new(observer, "learning the gallery"))?.model)
 }

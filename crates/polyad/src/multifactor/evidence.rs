@@ -1,7 +1,7 @@
-//! Telling a sample's gross errors from what the model merely does not know.
+//! Telling a sample's outliers from what the model merely does not know.
 //!
-//! A new pose or light also leaves large residuals. But those are smooth, and errors are not: in a picture, an
-//! error is a speck unlike its neighbours, or a patch with a sharp edge.
+//! A new pose or light also leaves large residuals. But those are smooth, and outliers are not: in a picture, an
+//! outlier is a speck unlike its neighbours, or a patch with a sharp edge.
 
 use ndarray::{Array1, ArrayView1};
 
@@ -10,14 +10,19 @@ use crate::score::{even_sample, median, quantile};
 use crate::vision::Frame;
 use crate::vision::filter::{isolation, regions};
 
-/// Deviations from the model at which a value is suspect, and at which it is gross with no further witness.
+// The values below are empirical.
+/// The deviations from the model at which a value is suspect, and at which it is an outlier with no other evidence.
 const SUSPECT: f32 = 2.5;
 const GROSS: f32 = 6.0;
-/// The least miss of a speck and of a patch, as shares of the picture's bright level.
+/// The least residual of a speck and of a patch, as shares of the picture's bright level.
 const SPECK: f32 = 0.12;
 const PATCH: f32 = 0.5;
-/// The share of a patch's miss that must appear within one pixel of its edge.
+/// The share of a patch's residual that must appear within one pixel of its edge.
 const SHARP: f64 = 0.75;
+/// The bright level is this quantile of the fitted picture.
+const BRIGHT: f64 = 0.95;
+/// A speck must stand out from its neighbours by so many times their own median deviation, besides its least residual.
+const ISOLATION: f32 = 2.5;
 
 /// The sizes of some of the values that are not NaN, spread evenly over them.
 pub fn sampled(values: ArrayView1<f32>) -> Vec<f64> {
@@ -43,7 +48,7 @@ impl<'a> Evidence<'a> {
         scores *= ((DEVIATIONS_PER_MEDIAN * median(sampled(scores.view()))) as f32).max(1.0).recip();
         let (sample, residual) =
             (sample.to_slice().expect("rows are contiguous"), residual.to_slice().expect("as above"));
-        Self { sample, residual, scores, bright: quantile(sampled(fitted), 0.95) as f32 }
+        Self { sample, residual, scores, bright: quantile(sampled(fitted), BRIGHT) as f32 }
     }
 
     pub fn flag(&self, frame: Option<Frame>, outliers: &mut [bool]) {
@@ -69,7 +74,7 @@ impl<'a> Evidence<'a> {
             .collect();
         for _ in 0..2 {
             let specks: Vec<usize> =
-                candidates.extract_if(.., |position| isolation(&rest, frame, *position, 2.5) > least).collect();
+                candidates.extract_if(.., |position| isolation(&rest, frame, *position, ISOLATION) > least).collect();
             specks.into_iter().for_each(|position| (outliers[position], rest[position]) = (true, f32::NAN));
         }
     }

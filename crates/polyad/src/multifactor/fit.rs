@@ -1,4 +1,4 @@
-//! Fitting a multifactor model: clean, compress, find the mode matrices, choose the readers.
+//! Fitting a multifactor model: clean, compress, find the mode matrices, choose the hyperparameters.
 
 use ndarray::{Array2, ArrayView2, Axis};
 use polyad_linalg::{Real, fused};
@@ -37,7 +37,7 @@ impl Enrolled {
         }
     }
 
-    /// The samples without holes and, if `robust`, without gross errors; and how many errors there were.
+    /// The samples without holes and, if `robust`, without outliers; and how many outliers there were.
     pub fn cleaned(
         &self,
         cleaner: &Cleaner,
@@ -88,7 +88,7 @@ impl Multifactor {
         kept[0].ensure_classes()?;
         let (frame, compressed) =
             (Frame::of(&sample_shape), options.sketch_for(damaged.dim()).map(|sketch| sketch.size));
-        // The L1 fit is the peak of memory, so it uses the rows up, and they are read again.
+        // The L1 fit is the peak of memory, so it consumes the rows, and they are read again afterwards.
         let cleaner = Cleaner::fit(damaged, frame, compressed.unwrap_or(usize::MAX), options.seed, observer)?;
         let enrolled = Enrolled::new(data, factors, unit);
         let mut robust = options.robust.unwrap_or(true);
@@ -99,7 +99,7 @@ impl Multifactor {
         }
         let mut search = Search::new(gallery.view(), &enrolled.factors, &sample_shape, options)?;
         if options.robust.is_none() && outliers > 0 {
-            // Rare large values may be the very thing that tells the classes apart, above all outside pictures.
+            // Rare large values may be what tells the classes apart, above all in samples that are not pictures.
             let untouched = enrolled.cleaned(&cleaner, frame, false, observer)?.0;
             if search.prefers(untouched.view(), frame.is_some(), observer)? {
                 (robust, gallery, outliers) = (false, untouched, 0);

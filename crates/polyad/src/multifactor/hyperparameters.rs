@@ -19,9 +19,9 @@ pub enum Rule {
     Kernel,
 }
 
-/// A way to name one factor.
+/// The hyperparameters of one factor.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reader {
+pub struct Hyperparameters {
     /// What is done to a sample first.
     pub front_end: FrontEnd,
     /// How it is matched.

@@ -10,8 +10,12 @@ use crate::solve::{Observer, Staged, Stopping};
 use crate::tensor::{Factored, reshaped};
 use crate::{Observed, Result};
 
-/// Takes the holes and the gross errors of `damaged` from a robust Tucker model of all combinations at the given ranks,
-/// and its other values as they are. Returns the number of errors; `None`, with nothing done, if the ranks cut too
+/// The model must have at least so many samples for each entry of its core, or it would fit the outliers. Empirical.
+const SAMPLES_PER_UNKNOWN: usize = 8;
+const STOPPING: Stopping = Stopping { tolerance: Some(1e-6), max_iterations: Some(300) };
+
+/// Takes the holes and the outliers of `damaged` from a robust Tucker model of all combinations at the given ranks,
+/// and its other values as they are. Returns the number of outliers; `None`, with nothing done, if the ranks cut too
 /// little to tell them, or a combination repeats, or most are absent.
 pub fn recover(
     gallery: &mut Array2<f32>,
@@ -26,7 +30,7 @@ pub fn recover(
     let cells = grid.iter().fold(1usize, |cells, &levels| cells.saturating_mul(levels));
     let unknowns =
         ranks.iter().zip(&grid).fold(1usize, |product, (rank, &levels)| product.saturating_mul(rank.unwrap_or(levels)));
-    if cells > 2 * count || unknowns > count / 8 || combinations(factors).len() < count {
+    if cells > 2 * count || unknowns > count / SAMPLES_PER_UNKNOWN || combinations(factors).len() < count {
         return Ok(None);
     }
     let cell =
@@ -34,11 +38,10 @@ pub fn recover(
     let mut all = Array2::from_elem((cells, length), f32::NAN);
     damaged.outer_iter().enumerate().for_each(|(sample, values)| all.row_mut(cell(sample)).assign(&values));
     let all = reshaped(all, [&grid[..], &[length]].concat());
-    let stopping = Stopping { tolerance: Some(1e-6), max_iterations: Some(300) };
     let options = TuckerOptions {
         rank: Rank::Each([ranks, vec![None]].concat()),
         robust: true,
-        stopping,
+        stopping: STOPPING,
         seed: options.seed,
         ..TuckerOptions::default()
     };

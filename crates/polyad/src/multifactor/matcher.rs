@@ -1,15 +1,15 @@
-//! The rules that name a sample's factors. All work on inner products with the gallery, never on pixels.
+//! The rules that predict a sample's factors. All work on inner products with the gallery, never on pixels.
 
 use ndarray::{Array2, ArrayView2, Axis};
 use polyad_linalg::{Cholesky, multiply, threads};
 
-use super::hyperparameters::{Reader, Rule};
+use super::hyperparameters::{Hyperparameters, Rule};
 use super::modes::truncation;
 use super::projection::Projector;
 use super::submanifold::{Submanifold, groups};
 use super::synthesis::{Synthesizer, one_hot};
 use crate::Result;
-use crate::kernel::{lifted, sharpness, submatrix, variance};
+use crate::kernel::{LEAST_RIDGE, lifted, sharpness, submatrix, variance};
 use crate::label::Factor;
 
 /// What probes are matched to.
@@ -57,18 +57,17 @@ impl Gallery<'_> {
 }
 
 impl Matcher {
-    /// Prepares a reader's rule to name the factors `wanted`.
-    pub fn new(reader: &Reader, gallery: &Gallery, wanted: &[usize]) -> Result<Self> {
-        let sharpness = reader.width.map(|width| sharpness(gallery.products, width));
+    /// Prepares a rule to predict the factors `wanted`.
+    pub fn new(hyperparameters: &Hyperparameters, gallery: &Gallery, wanted: &[usize]) -> Result<Self> {
+        let sharpness = hyperparameters.width.map(|width| sharpness(gallery.products, width));
         let (products, factors) = (lifted(gallery.products, sharpness), gallery.factors);
-        // The products come from single precision; a smaller ridge would amplify their rounding.
-        let ridge = (reader.ridge * variance(products.view())).max(1e-6);
+        let ridge = (hyperparameters.ridge * variance(products.view())).max(LEAST_RIDGE);
         let truncated = gallery.truncated(products.view())?;
         let cut = |products: Array2<f64>| {
             truncated.as_ref().map(|mixes| multiply(&multiply(mixes, &products), &mixes.t())).unwrap_or(products)
         };
         let products = cut(products);
-        let scorer = match reader.rule {
+        let scorer = match hyperparameters.rule {
             Rule::Subspace => {
                 let level = |members: Vec<usize>| {
                     let own = submatrix(products.view(), members.iter().copied(), &members);

@@ -1,4 +1,4 @@
-//! Samples that vary by several labelled factors: learning the factors, and naming those of new samples.
+//! Samples that vary by several labelled factors: learning the factors, and predicting those of new samples.
 //!
 //! TensorFaces, MICA, SPMA and CSMA are one model, [`Multifactor`], with different parts. A [`Variant`] chooses them
 //! all, and [`MultifactorOptions`] can replace each.
@@ -25,7 +25,7 @@ mod synthesis;
 mod validation;
 
 pub(crate) use cleaner::Cleaner;
-pub use hyperparameters::{Reader, Rule};
+pub use hyperparameters::{Hyperparameters, Rule};
 pub(crate) use model::Learned;
 pub use model::Multifactor;
 pub use options::{Alignment, Basis, MultifactorOptions, Variant};

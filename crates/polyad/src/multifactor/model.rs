@@ -17,7 +17,7 @@ const MOST_SAMPLES: usize = 20_000;
 
 /// A multilinear model of samples that vary by labelled factors: TensorFaces, MICA, SPMA or, by default, CSMA.
 ///
-/// Combinations of labels may be absent or repeated, and samples may have holes and gross errors. Samples of
+/// Combinations of labels may be absent or repeated, and samples may have holes and outliers. Samples of
 /// shape height × width or height × width × channels are treated as pictures.
 ///
 /// ```
@@ -90,7 +90,7 @@ impl Multifactor {
         ensure_shape("the array of deviations", cleaner.deviations.shape(), &[values])?;
         ensure!(
             !factors.is_empty() && report.chosen.len() == factors.len() && modes.len() == factors.len(),
-            "each factor needs one reader and one mode matrix"
+            "each factor needs its hyperparameters and its mode matrix"
         );
         options.validate(factors)?;
         for (factor, matrix) in factors.iter().zip(&modes) {

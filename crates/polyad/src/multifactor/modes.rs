@@ -9,7 +9,7 @@ use crate::align::{Motion, ProcrustesMethod, ProcrustesOptions, Shape, reference
 use crate::decompose::tucker::Keep;
 use crate::decompose::{L1Options, Rank, svd_l1};
 use crate::label::Factor;
-use crate::linear::principal::{leading, signal_rank};
+use crate::linear::principal::{FEW_VALUES, leading, signal_rank};
 use crate::linear::unmix::independent_basis;
 use crate::solve::random::{Stream, seeded, subset};
 use crate::solve::{Observer, Staged, Stopping};
@@ -24,12 +24,22 @@ const DIMENSIONS: usize = 32;
 /// The most values that the L1 fit of an unfolding sees, and the most fibres that ICA does.
 const VALUES: usize = 1 << 22;
 const FIBRES: usize = 100_000;
+/// The levels that an L1 fit, or ICA, needs for each component. With fewer, the L1 fit passes through some levels and
+/// takes the rest for outliers. Empirical.
+const LEVELS_PER_COMPONENT: usize = 3;
+/// A shape needs two more points than dimensions to constrain an affine map, and is aligned from this many on.
+const FEWEST_LEVELS: usize = 4;
+/// An eigenvalue under this share of the trace is the rounding of inner products in single precision.
+const ROUNDING: f64 = 1e-6;
+/// When the alignment and the L1 fit stop. Empirical.
+const ALIGNMENT_STOPPING: Stopping = Stopping { tolerance: Some(3e-3), max_iterations: Some(30) };
+const L1_STOPPING: Stopping = Stopping { tolerance: Some(1e-5), max_iterations: Some(100) };
 
 /// What the mode matrices are learned from.
 pub struct Modes<'a> {
     /// The cleaned gallery, compressed.
     pub samples: ArrayView2<'a, f32>,
-    /// The gallery with its holes and errors.
+    /// The gallery with its holes and outliers.
     pub damaged: ArrayView2<'a, f32>,
     pub factors: &'a [Factor],
     pub options: &'a MultifactorOptions,
@@ -55,16 +65,15 @@ impl Modes<'_> {
         };
         let (mut matrix, error) = match (self.aligned(&submanifolds, &covariance, given, observer)?, given) {
             (Some((matrix, error)), _) => (matrix, Some(error)),
-            // With fewer levels for each component, the L1 fit passes through some and takes the rest for errors.
-            (None, Some(rank)) if basis == Basis::L1 && 3 * rank <= used.len() => {
+            (None, Some(rank)) if basis == Basis::L1 && LEVELS_PER_COMPONENT * rank <= used.len() => {
                 (self.under_l1(&groups, used.len(), rank, observer)?, None)
             }
             (None, _) => (vectors.slice(s![.., ..given.unwrap_or(values.len())]).to_owned(), None),
         };
         if matches!(basis, Basis::Ica | Basis::IcaFibres) {
-            let most = if basis == Basis::Ica { DIMENSIONS.min(used.len() / 3) } else { DIMENSIONS };
+            let most = if basis == Basis::Ica { DIMENSIONS.min(used.len() / LEVELS_PER_COMPONENT) } else { DIMENSIONS };
             let sizes: Vec<f64> = values.iter().map(|value| value.max(0.0).sqrt()).collect();
-            let usual = if used.len() < 16 { used.len() } else { signal_rank(&sizes) };
+            let usual = if used.len() < FEW_VALUES { used.len() } else { signal_rank(&sizes) };
             let count = given.unwrap_or(usual.min(most)).min(matrix.ncols());
             let mut turned = matrix.slice_mut(s![.., ..count]);
             if turned.ncols() > 1 {
@@ -78,7 +87,7 @@ impl Modes<'_> {
         Ok((all, error))
     }
 
-    /// The constant beside the reference of the shapes. `None` if they are too few or too small to have one.
+    /// A constant column and the shapes' Procrustes reference, with its error. `None` if they are too few or too small.
     fn aligned(
         &self,
         submanifolds: &[Submanifold],
@@ -92,17 +101,17 @@ impl Modes<'_> {
             Alignment::Stratified => (Motion::Affine, ProcrustesMethod::Stratified),
         };
         let levels = covariance.nrows();
-        if !(4..=MANY_LEVELS).contains(&levels) || submanifolds.len() < 2 {
+        if !(FEWEST_LEVELS..=MANY_LEVELS).contains(&levels) || submanifolds.len() < 2 {
             return Ok(None);
         }
         let coordinates = |Submanifold { levels, products }: &Submanifold| -> Result<Shape> {
             let means = products.sum_axis(Axis(0)) / levels.len() as f64;
             let centred = products - &means - means.view().insert_axis(Axis(1)) + means.sum() / levels.len() as f64;
             let Spectrum { values, vectors } = eigh(&centred)?;
-            // The products come from single precision. With more dimensions, an affine map would fit any reference.
+            // With more dimensions, an affine map would fit any reference.
             let rank = values
                 .iter()
-                .filter(|&&value| value > 1e-6 * products.diag().sum())
+                .filter(|&&value| value > ROUNDING * products.diag().sum())
                 .count()
                 .min(levels.len().saturating_sub(2));
             Ok(Shape {
@@ -123,11 +132,10 @@ impl Modes<'_> {
         if dimensions == 0 || shapes.len() < 2 || seen.contains(&false) {
             return Ok(None);
         }
-        let stopping = Stopping { tolerance: Some(3e-3), max_iterations: Some(30) };
         let (reference, report) = match reference(
             &shapes,
             levels,
-            &ProcrustesOptions { motion, method, stopping, reflect: true },
+            &ProcrustesOptions { motion, method, stopping: ALIGNMENT_STOPPING, reflect: true },
             observer,
         ) {
             Err(Error::Invalid(_)) => return Ok(None),
@@ -139,7 +147,7 @@ impl Modes<'_> {
         Ok(Some((concatenate![Axis(1), all.slice(s![.., ..1]), multiply(&rest, &turn)], report.relative_error)))
     }
 
-    /// The left vectors of the L1 fit of the unfolding, on a sample of the values that keeps their damage in its place.
+    /// The left vectors of the L1 fit of the unfolding, on a sample of the values, which does not smear outliers.
     fn under_l1(
         &self,
         groups: &[Group],
@@ -158,8 +166,8 @@ impl Modes<'_> {
                     .assign(&repeated.map(|(&value, &sample)| self.damaged[[sample, value]]).collect::<Array1<f32>>());
             }
         }
-        let stopping = Stopping { tolerance: Some(1e-5), max_iterations: Some(100) };
-        let options = L1Options { rank: Rank::All(rank), stopping, seed: self.options.seed, ..L1Options::default() };
+        let options =
+            L1Options { rank: Rank::All(rank), stopping: L1_STOPPING, seed: self.options.seed, ..L1Options::default() };
         let left = svd_l1(&Observed::new(unfolding.view())?, &options, observer)?.model.u;
         Ok(orthonormalize(&left.mapv(|value| f64::from(polyad_linalg::fused::or_zero(value))))?)
     }

@@ -9,6 +9,9 @@ use crate::label::Factor;
 use crate::sensing::{Sketch, SketchKind, johnson_lindenstrauss};
 use crate::vision::FrontEnd;
 
+/// The distortion of CSMA's sketch, unless an option says otherwise.
+const DISTORTION: f64 = 0.1;
+
 /// A published choice of parts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -97,9 +100,9 @@ pub struct MultifactorOptions {
     pub ridge: Option<f64>,
     /// The squared width of the kernel rule, in variances of the gallery.
     pub width: Option<f64>,
-    /// Whether gross errors are replaced before matching. Unset, they are unless validation shows that to hurt.
+    /// Whether outliers are replaced before matching. Unset, they are unless validation shows that to hurt.
     pub robust: Option<bool>,
-    /// Records that the pictures were stretched to their size, so that a reader of files stretches probes too.
+    /// Records that the pictures were stretched to their size, so that probes read from files are stretched too.
     pub resize: bool,
     /// The name of each feature, if they have any. A table of probes is matched to them.
     pub columns: Vec<String>,
@@ -156,7 +159,7 @@ impl MultifactorOptions {
 
     /// The sketch for so many samples of so many values, if they are to be compressed.
     pub(super) fn sketch_for(&self, (samples, length): (usize, usize)) -> Option<Sketch> {
-        let usual = (self.variant == Variant::Csma || self.sketch.is_some()).then_some(0.1);
+        let usual = (self.variant == Variant::Csma || self.sketch.is_some()).then_some(DISTORTION);
         let size = match self.compression {
             Some(share) => (share * length as f64).ceil() as usize,
             None => {

@@ -1,4 +1,4 @@
-//! Naming and restoring probes.
+//! Predicting the factors of probes, and restoring them.
 
 use ndarray::{Array1, Array2, ArrayD, Zip};
 use polyad_linalg::{Real, fused, gram};
@@ -6,7 +6,7 @@ use polyad_linalg::{Real, fused, gram};
 use super::encoder::Encoder;
 use super::matcher::{Gallery, Matcher};
 use super::model::Prepared;
-use super::{Multifactor, Reader, Strangers};
+use super::{Hyperparameters, Multifactor, Strangers};
 use crate::error::ensure;
 use crate::kernel::inner_products;
 use crate::label::Naming;
@@ -15,10 +15,10 @@ use crate::tensor::reshaped;
 use crate::vision::{Frame, FrontEnd, in_batches, stacked};
 use crate::{Observed, Result};
 
-/// Samples with their holes filled and their gross errors replaced.
+/// Samples with their holes filled and their outliers replaced.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Restored<T> {
-    /// The samples. Sound values are exactly as they were.
+    /// The samples. Inliers are exactly as they were.
     pub samples: ArrayD<T>,
     /// True at each value that was replaced.
     pub outliers: ArrayD<bool>,
@@ -37,25 +37,25 @@ fn positions<A: PartialEq>(items: impl Iterator<Item = (usize, A)>) -> Vec<(A, V
 }
 
 impl Multifactor {
-    /// Names every factor of each probe. Probes may have holes and gross errors of their own. [`Rule`](super::Rule)
+    /// Predicts every factor of each probe. Probes may have holes and outliers of their own. [`Rule`](super::Rule)
     /// says what a score is.
     ///
     /// # Errors
     /// If the probes do not have the shape of the gallery's samples, or one has nothing observed.
     pub fn predict<T: Real>(&self, probes: &Observed<T>, observer: &mut dyn Observer) -> Result<Vec<Naming>> {
         let empty = probes.empty_slices(0);
-        ensure!(empty.is_empty(), "nothing is observed in sample {}, so it cannot be named", empty[0]);
+        ensure!(empty.is_empty(), "nothing is observed in sample {}, so nothing can be predicted for it", empty[0]);
         let prepared = match self.prepared.get() {
             Some(prepared) => prepared,
             None => self.prepare().map(|prepared| self.prepared.get_or_init(|| prepared))?,
         };
-        let batches = self.cleaned(probes, self.report().robust, "naming", observer, |cleaned, _| {
+        let batches = self.cleaned(probes, self.report().robust, "predicting", observer, |cleaned, _| {
             let (cleaned, mut scores) =
                 (cleaned.mapv_into(fused::or_zero), vec![Array2::zeros((0, 0)); self.factors().len()]);
             for Prepared { encoder, gallery, matchers } in prepared {
                 let products = inner_products(&encoder.encode(cleaned.view()), gallery);
-                for (named, matcher) in matchers {
-                    named.iter().zip(matcher.scores(products.view())).for_each(|(&factor, own)| scores[factor] = own);
+                for (wanted, matcher) in matchers {
+                    wanted.iter().zip(matcher.scores(products.view())).for_each(|(&factor, own)| scores[factor] = own);
                 }
             }
             scores
@@ -79,7 +79,7 @@ impl Multifactor {
             .collect()
     }
 
-    /// Fills the holes of each sample, and replaces and flags its gross errors.
+    /// Fills the holes of each sample, and replaces and flags its outliers.
     ///
     /// A hole stays NaN if its whole sample is missing, or if no sample of the gallery has a value there.
     ///
@@ -116,7 +116,7 @@ impl Multifactor {
     }
 
     fn prepare(&self) -> Result<Vec<Prepared>> {
-        let readers: Vec<Reader> = self.report().chosen.iter().map(|trial| trial.reader).collect();
+        let chosen: Vec<Hyperparameters> = self.report().chosen.iter().map(|trial| trial.reader).collect();
         let prepare = |(front_end, factors): (FrontEnd, Vec<usize>)| {
             let encoder = Encoder::new(front_end, self.gallery.view(), self.sample_shape(), self.options())?;
             let encoded = encoder.encode(self.gallery.view());
@@ -127,13 +127,13 @@ impl Multifactor {
                 modes: &self.modes,
                 ranks: &self.options().rank,
             };
-            let matcher = |(reader, named): (Reader, Vec<usize>)| {
-                Matcher::new(&reader, &gallery, &named).map(|matcher| (named, matcher))
+            let matcher = |(hyperparameters, wanted): (Hyperparameters, Vec<usize>)| {
+                Matcher::new(&hyperparameters, &gallery, &wanted).map(|matcher| (wanted, matcher))
             };
             let matchers =
-                positions(factors.into_iter().map(|factor| (factor, readers[factor]))).into_iter().map(matcher);
+                positions(factors.into_iter().map(|factor| (factor, chosen[factor]))).into_iter().map(matcher);
             Ok(Prepared { matchers: matchers.collect::<Result<_>>()?, encoder, gallery: encoded })
         };
-        positions(readers.iter().map(|reader| reader.front_end).enumerate()).into_iter().map(prepare).collect()
+        positions(chosen.iter().map(|own| own.front_end).enumerate()).into_iter().map(prepare).collect()
     }
 }

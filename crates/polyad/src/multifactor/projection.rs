@@ -15,6 +15,8 @@ use crate::tensor::column_signs;
 
 /// The alternating fit keeps this many of each factor's strongest levels, so its cost does not grow with the gallery.
 const SHORTLIST: usize = 6;
+/// The sweeps over all factors, of the power method and of that fit. Tuned on PIE, Yale B and cmu-faces, like the shortlist.
+const SWEEPS: usize = 3;
 
 #[derive(Clone, Debug)]
 pub struct Projector {
@@ -25,7 +27,7 @@ pub struct Projector {
     factors: Vec<Factor>,
     /// The combinations of each level of the first factor.
     members: Vec<Vec<usize>>,
-    /// Each factor that is to be named, and its mode matrix: one row for each level, without the directions that
+    /// Each factor that is to be predicted, and its mode matrix: one row for each level, without the directions that
     /// are below the ridge.
     wanted: Vec<(usize, Array2<f64>)>,
     ridge: f64,
@@ -89,7 +91,7 @@ impl Projector {
         let squares: Vec<f64> = response.iter().map(|value| value * value).collect();
         let mut vectors: Vec<Vec<f64>> =
             (0..levels.len()).map(|factor| summed(factor, &squares).into_iter().map(f64::sqrt).collect()).collect();
-        for factor in (0..3).flat_map(|_| 0..levels.len()) {
+        for factor in (0..SWEEPS).flat_map(|_| 0..levels.len()) {
             vectors[factor] = unit(summed(factor, &weighted(response, &vectors, &levels, factor)));
         }
         vectors
@@ -125,7 +127,7 @@ impl Projector {
         let listed =
             |(vector, shortlist): (&Vec<f64>, &Vec<usize>)| shortlist.iter().map(|&level| vector[level]).collect();
         let mut short: Vec<Vec<f64>> = vectors.iter().zip(&shortlists).map(listed).collect();
-        for factor in (0..3).flat_map(|_| 0..slots.len()) {
+        for factor in (0..SWEEPS).flat_map(|_| 0..slots.len()) {
             // Row k mixes the samples into the picture that level k would give under the other coefficients.
             let mut mixes = Array2::zeros((short[factor].len(), samples.len()));
             for (sample, weight) in weighted(&vec![1.0; samples.len()], &short, &slots, factor).into_iter().enumerate()

@@ -16,6 +16,16 @@ use crate::tensor::{reshaped, unravel};
 use crate::vision::stacked;
 use crate::{Observed, Result};
 
+/// The samples that are made at a time.
+const BATCH: usize = 256;
+// The values by which a probe is explained are empirical.
+/// The sweeps over all factors.
+const SWEEPS: usize = 5;
+/// The pull towards the previous mix, as a share of the mean diagonal of the normal equations.
+const RIDGE: f64 = 1e-3;
+/// A mix is normalised by its largest weight, not by its sum, if the sum has cancelled to under this share of that.
+const CANCELLED: f64 = 0.3;
+
 /// One level of one factor, in a sample that is to be made. Several of one factor are mixed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Setting {
@@ -166,7 +176,7 @@ impl Multifactor {
     ) -> Result<ArrayD<f64>> {
         let count = mixes[0].nrows();
         let mut samples = Array2::zeros((count, self.gallery.ncols()));
-        for (mut samples, start) in samples.axis_chunks_iter_mut(Axis(0), 256).zip((0..).step_by(256)) {
+        for (mut samples, start) in samples.axis_chunks_iter_mut(Axis(0), BATCH).zip((0..).step_by(BATCH)) {
             check(observer)?;
             let own: Vec<_> =
                 mixes.iter().map(|mixes| mixes.slice(s![start..start + samples.nrows(), ..]).to_owned()).collect();
@@ -177,18 +187,18 @@ impl Multifactor {
     }
 
     /// For each factor, the mix of levels that together come nearest to the probe, by alternating ridge regression from
-    /// the levels named. Each mix but the first adds up to one, so the first carries the probe's overall size.
+    /// the predicted levels. Each mix but the first adds up to one, so the first carries the probe's overall size.
     fn explain(
         &self,
         synthesizer: &Synthesizer,
         probe: ArrayView1<f32>,
-        named: impl Iterator<Item = usize>,
+        predicted: impl Iterator<Item = usize>,
     ) -> Result<Vec<Array2<f64>>> {
-        let mut mixes: Vec<Array2<f64>> = named
+        let mut mixes: Vec<Array2<f64>> = predicted
             .zip(self.factors())
             .map(|(level, factor)| one_hot([level].into_iter(), factor.levels.len()))
             .collect();
-        for factor in (0..5).flat_map(|_| (0..self.modes.len()).rev()) {
+        for factor in (0..SWEEPS).flat_map(|_| (0..self.modes.len()).rev()) {
             let levels = mixes[factor].ncols();
             let each = |(other, mix): (usize, &Array2<f64>)| {
                 if other == factor { Array2::eye(levels) } else { Array2::zeros((levels, 1)) + mix }
@@ -201,12 +211,11 @@ impl Multifactor {
             ]));
             let (normal, right): (_, Array1<f64>) =
                 (products.slice(s![..levels, ..levels]), products.slice(s![levels, ..levels]).to_owned());
-            let ridge = 1e-3 * normal.diag().sum() / levels as f64;
+            let ridge = RIDGE * normal.diag().sum() / levels as f64;
             let mut mix = &mixes[factor] * ridge + right;
             Cholesky::ridged(&normal, ridge)?.solve_rows(mix.view_mut());
-            // Where the weights nearly cancel, their sum is no measure, and the largest stands in for it.
             let (sum, largest) = (mix.sum(), mix[[0, best(mix.abs().row(0))]]);
-            let size = if sum.abs() > 0.3 * largest.abs() { sum } else { largest };
+            let size = if sum.abs() > CANCELLED * largest.abs() { sum } else { largest };
             mixes[factor] = mix;
             if factor > 0 && size.is_normal() {
                 mixes[factor] /= size;

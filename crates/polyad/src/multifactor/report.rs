@@ -2,17 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::hyperparameters::Reader;
+use super::hyperparameters::Hyperparameters;
 use crate::solve::Warning;
 
-/// How one reader did on one factor.
+/// How one choice of hyperparameters did on one factor.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trial {
-    /// The reader.
-    pub reader: Reader,
-    /// The left-out samples that it was asked to name; zero if the gallery is too small to spare any.
+    /// The choice.
+    pub reader: Hyperparameters,
+    /// The left-out samples that it was asked to predict; zero if the gallery is too small to spare any.
     pub probes: usize,
-    /// The share of them that it named correctly.
+    /// The share of them that it predicted correctly.
     pub accuracy: f64,
     /// The mean lead of the right level over the best wrong one, squashed to ±1. It breaks ties.
     pub margin: f64,
@@ -30,9 +30,9 @@ pub struct Strangers {
 /// What a fit found and chose.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MultifactorReport {
-    /// For each factor, the reader that names it, and how that did in validation.
+    /// For each factor, the hyperparameters that were chosen, and how they did in validation.
     pub chosen: Vec<Trial>,
-    /// For each factor, every reader that was tried.
+    /// For each factor, every choice that was tried.
     pub trials: Vec<Vec<Trial>>,
     /// For each factor, the relative error that the alignment of its shapes left. `None` where the singular vectors were
     /// kept: if no alignment was asked for, or the factor has under four levels, or too few of them occur together.
@@ -43,11 +43,11 @@ pub struct MultifactorReport {
     /// How strangers score.
     #[serde(default)]
     pub strangers: Strangers,
-    /// Whether gross errors are replaced before matching.
+    /// Whether outliers are replaced before matching.
     pub robust: bool,
     /// The share of the gallery's values that was missing.
     pub missing: f64,
-    /// The share of them that was replaced as gross errors.
+    /// The share of them that was replaced as outliers.
     pub outliers: f64,
     /// What the caller should know.
     pub warnings: Vec<Warning>,

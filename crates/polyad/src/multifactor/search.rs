@@ -5,7 +5,7 @@ use polyad_linalg::gram;
 
 use super::encoder::Encoder;
 use super::validation::{Candidate, Validation};
-use super::{MultifactorOptions, Reader, Rule, Strangers};
+use super::{Hyperparameters, MultifactorOptions, Rule, Strangers};
 use crate::Result;
 use crate::label::Factor;
 use crate::score::first_unbeaten;
@@ -83,10 +83,10 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// Whether some factor is named better from `other` than from the gallery that this search began with. If so, the
+    /// Whether some factor is predicted better from `other` than from the gallery that this search began with. If so, the
     /// search goes on with `other`. With `clearly`, a lead that may be chance does not count.
     pub fn prefers(&mut self, other: ArrayView2<f32>, clearly: bool, observer: &mut dyn Observer) -> Result<bool> {
-        let quick = [Rule::Kernel, Rule::Subspace].map(|rule| self.readers(FrontEnd::Plain, rule)[0]);
+        let quick = [Rule::Kernel, Rule::Subspace].map(|rule| self.settings(FrontEnd::Plain, rule)[0]);
         let other = products(FrontEnd::Plain, other, &self.seen, self.sample_shape, self.options)?;
         let mut validate = |products: &Array2<f32>| {
             self.validation.run(&quick, &vec![true; self.factors], products.view(), &[], observer)
@@ -103,16 +103,16 @@ impl<'a> Search<'a> {
         Ok(better)
     }
 
-    /// The readers of this front end and rule that the options leave open, the usual one first.
-    fn readers(&self, front_end: FrontEnd, rule: Rule) -> Vec<Reader> {
-        let mut readers = Vec::new();
+    /// The settings of this front end and rule that the options leave open, the usual one first.
+    fn settings(&self, front_end: FrontEnd, rule: Rule) -> Vec<Hyperparameters> {
+        let mut settings = Vec::new();
         for &(ridge, width) in grid(rule) {
             let (ridge, width) =
                 (self.options.ridge.unwrap_or(ridge), width.map(|width| self.options.width.unwrap_or(width)));
-            let reader = Reader { front_end, rule, ridge, width };
-            readers.extend((!readers.contains(&reader)).then_some(reader));
+            let hyperparameters = Hyperparameters { front_end, rule, ridge, width };
+            settings.extend((!settings.contains(&hyperparameters)).then_some(hyperparameters));
         }
-        readers
+        settings
     }
 
     fn turn_to(&mut self, front_end: FrontEnd, gallery: ArrayView2<f32>) -> Result<()> {
@@ -151,18 +151,20 @@ impl<'a> Search<'a> {
             };
             let wanted: Vec<bool> = candidates.iter().map(open).collect();
             let now = |&rule: &Rule| {
-                let mut usual = self.readers(front_end, rule);
+                let mut usual = self.settings(front_end, rule);
                 let others = usual.split_off(usize::from(!costly(rule)));
                 if first { usual } else { others }
             };
-            let readers: Vec<Reader> = rules.iter().flat_map(now).collect();
-            if wanted.contains(&true) && !readers.is_empty() {
+            let settings: Vec<Hyperparameters> = rules.iter().flat_map(now).collect();
+            if wanted.contains(&true) && !settings.is_empty() {
                 self.turn_to(front_end, gallery)?;
-                let found = self.validation.run(&readers, &wanted, self.products.view(), modes, observer)?;
+                let found = self.validation.run(&settings, &wanted, self.products.view(), modes, observer)?;
                 for (factor, (all, own)) in candidates.iter_mut().zip(found).enumerate() {
                     all.extend(own);
                     let preferred = self.options.rules(factor, self.factors);
-                    all.sort_by_key(|candidate| preferred.iter().position(|&rule| rule == candidate.reader.rule));
+                    all.sort_by_key(|candidate| {
+                        preferred.iter().position(|&rule| rule == candidate.hyperparameters.rule)
+                    });
                 }
             }
         }
@@ -171,13 +173,13 @@ impl<'a> Search<'a> {
 
     pub fn strangers(
         &mut self,
-        reader: Reader,
+        hyperparameters: Hyperparameters,
         gallery: ArrayView2<f32>,
         modes: &[Array2<f64>],
         observer: &mut dyn Observer,
     ) -> Result<Strangers> {
-        self.turn_to(reader.front_end, gallery)?;
-        self.validation.strangers(reader, self.products.view(), modes, observer)
+        self.turn_to(hyperparameters.front_end, gallery)?;
+        self.validation.strangers(hyperparameters, self.products.view(), modes, observer)
     }
 }
 
@@ -199,13 +201,15 @@ pub fn best_front_ends(
         ..MultifactorOptions::default()
     };
     let candidates = Search::new(gallery, factors, sample_shape, &options)?.run(gallery, &[], observer)?;
-    Ok(candidates.iter().map(|own| winner(own).reader.front_end).collect())
+    Ok(candidates.iter().map(|own| winner(own).hyperparameters.front_end).collect())
 }
 
 /// Whether the winner so far has this front end, or the most accurate candidate has.
 fn is_promising(candidates: &[Candidate], front_end: FrontEnd) -> bool {
     let accurate = candidates.iter().rev().max_by(|a, b| a.card.accuracy().total_cmp(&b.card.accuracy()));
-    accurate.is_some_and(|accurate| [accurate, winner(candidates)].iter().any(|own| own.reader.front_end == front_end))
+    accurate.is_some_and(|accurate| {
+        [accurate, winner(candidates)].iter().any(|own| own.hyperparameters.front_end == front_end)
+    })
 }
 
 /// The best candidate of each rule, and then the best of those. `candidates` is in the order of preference, with those
@@ -213,16 +217,18 @@ fn is_promising(candidates: &[Candidate], front_end: FrontEnd) -> bool {
 pub fn winner(candidates: &[Candidate]) -> &Candidate {
     // Margins compare well only within a rule.
     let within_rule = |card: &Scorecard| card.loss() + MARGIN_WEIGHT * (1.0 - card.margin());
-    let rules = candidates.chunk_by(|a, b| a.reader.rule == b.reader.rule);
+    let rules = candidates.chunk_by(|a, b| a.hyperparameters.rule == b.hyperparameters.rule);
     let finalists = rules.map(|own| unbeaten(own.iter().collect(), within_rule));
     unbeaten(finalists.collect(), |card| card.loss() + RULE_FLOOR)
 }
 
 fn unbeaten(candidates: Vec<&Candidate>, loss: impl Fn(&Scorecard) -> f64) -> &Candidate {
-    let normalises = |candidate: &Candidate| candidate.reader.front_end == FrontEnd::Lighting;
+    let normalises = |candidate: &Candidate| candidate.hyperparameters.front_end == FrontEnd::Lighting;
     candidates[first_unbeaten(&candidates, |challenger, holder| {
         // A gallery of mild lights cannot show all that lighting normalisation gains, so any lead is enough for it.
-        let favoured = normalises(challenger) && !normalises(holder) && challenger.reader.rule == holder.reader.rule;
+        let favoured = normalises(challenger)
+            && !normalises(holder)
+            && challenger.hyperparameters.rule == holder.hyperparameters.rule;
         challenger.card.beats(&holder.card, if favoured { 1.0 } else { CUT }, &loss)
     })]
 }

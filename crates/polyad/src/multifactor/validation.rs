@@ -1,14 +1,14 @@
-//! Trying readers on the gallery alone.
+//! The folds on which hyperparameters are validated.
 //!
 //! Probes differ from the gallery by conditions that it lacks. So a fold leaves out whole levels of one factor, and
-//! the other factors are named on those samples; or it leaves out combinations of levels that all stay.
+//! the other factors are predicted on those samples; or it leaves out combinations of levels that all stay.
 
 use ndarray::{Array1, Array2, ArrayView2};
 use polyad_linalg::threads;
 use rand::seq::SliceRandom;
 
 use super::matcher::{Gallery, Matcher};
-use super::{Reader, Rule, Strangers, Trial};
+use super::{Hyperparameters, Rule, Strangers, Trial};
 use crate::Result;
 use crate::kernel::submatrix;
 use crate::label::{Factor, best};
@@ -16,7 +16,7 @@ use crate::solve::random::{Stream, seeded};
 use crate::solve::{Observer, check};
 
 use crate::validation::Scorecard;
-/// Folds for each factor that is left out, and probes in each.
+/// The folds for each factor that is left out, and the most probes in each. They bound the cost of validation.
 const FOLDS: usize = 3;
 const PROBES: usize = 200;
 /// The folds that run side by side. Together they hold about three samples × samples matrices.
@@ -24,14 +24,14 @@ const PARALLEL_FOLDS: usize = 4;
 
 /// Hyperparameters, and how they did on one factor.
 pub struct Candidate {
-    pub reader: Reader,
+    pub hyperparameters: Hyperparameters,
     pub card: Scorecard,
 }
 
 impl Candidate {
     pub fn trial(&self) -> Trial {
-        let Self { reader, card } = self;
-        Trial { reader: *reader, probes: card.probes(), accuracy: card.accuracy(), margin: card.margin() }
+        let Self { hyperparameters, card } = self;
+        Trial { reader: *hyperparameters, probes: card.probes(), accuracy: card.accuracy(), margin: card.margin() }
     }
 }
 
@@ -39,18 +39,18 @@ struct Fold {
     enrolled: Vec<usize>,
     probes: Vec<usize>,
     /// The factors that this fold tests.
-    named: Vec<usize>,
+    tested: Vec<usize>,
 }
 
 impl Fold {
     /// Those of `samples` that are in each group in turn as the probes, and the rest enrolled.
-    fn each(samples: &[usize], group: impl Fn(usize) -> usize, named: &[usize]) -> impl Iterator<Item = Self> {
+    fn each(samples: &[usize], group: impl Fn(usize) -> usize, tested: &[usize]) -> impl Iterator<Item = Self> {
         (0..FOLDS).map(move |fold| {
             let (mut probes, mut enrolled): (Vec<usize>, Vec<usize>) =
                 samples.iter().partition(|&&sample| group(sample) == fold);
             probes.truncate(PROBES);
             enrolled.sort_unstable();
-            Self { enrolled, probes, named: named.to_vec() }
+            Self { enrolled, probes, tested: tested.to_vec() }
         })
     }
 }
@@ -70,9 +70,9 @@ impl Validation {
         let varying: Vec<usize> =
             (0..factors.len()).filter(|&factor| factors[factor].levels_in_use().len() > 1).collect();
         let useful = |mut fold: Fold| {
-            fold.named
+            fold.tested
                 .retain(|&factor| known(&factors[factor], &fold.enrolled, &fold.probes).any(|level| level.is_some()));
-            (!fold.named.is_empty()).then_some(fold)
+            (!fold.tested.is_empty()).then_some(fold)
         };
         let mut folds = Vec::new();
         for &left_out in &varying {
@@ -85,7 +85,7 @@ impl Validation {
             folds.extend(Fold::each(&shuffled, diagonal, &varying).filter_map(useful));
         }
         for &factor in &varying {
-            if !folds.iter().any(|fold| fold.named.contains(&factor)) {
+            if !folds.iter().any(|fold| fold.tested.contains(&factor)) {
                 let places = places(&factors[factor], products);
                 let (runs, dealt) = (|sample: usize| places[sample][0], |sample: usize| places[sample][1]);
                 folds.extend(
@@ -98,12 +98,12 @@ impl Validation {
         Self { factors, shuffled, folds }
     }
 
-    /// For each reader and each of the factors `named`, the scores of the fold's probes.
+    /// For each of the `settings` and each of the factors `tested`, the scores of the fold's probes.
     fn scores(
         &self,
         fold: &Fold,
-        named: &[usize],
-        readers: &[Reader],
+        tested: &[usize],
+        settings: &[Hyperparameters],
         products: ArrayView2<f32>,
         modes: &[Array2<f64>],
     ) -> Result<Vec<Vec<Array2<f64>>>> {
@@ -111,30 +111,33 @@ impl Validation {
         let (own, crossed) = (among(&fold.enrolled), among(&fold.probes));
         let factors: Vec<Factor> = self.factors.iter().map(|factor| factor.select(&fold.enrolled)).collect();
         let gallery = Gallery { products: own.view(), factors: &factors, modes, ranks: &[] };
-        readers.iter().map(|reader| Ok(Matcher::new(reader, &gallery, named)?.scores(crossed.view()))).collect()
+        settings
+            .iter()
+            .map(|hyperparameters| Ok(Matcher::new(hyperparameters, &gallery, tested)?.scores(crossed.view())))
+            .collect()
     }
 
     /// For each factor, one candidate for each of the `settings`, on the vectors that have these inner products. A factor that is
     /// not `wanted` gets none.
     pub fn run(
         &self,
-        readers: &[Reader],
+        settings: &[Hyperparameters],
         wanted: &[bool],
         products: ArrayView2<f32>,
         modes: &[Array2<f64>],
         observer: &mut dyn Observer,
     ) -> Result<Vec<Vec<Candidate>>> {
-        let blank = |&reader: &Reader| Candidate { reader, card: Scorecard::default() };
+        let blank = |&hyperparameters: &Hyperparameters| Candidate { hyperparameters, card: Scorecard::default() };
         let mut candidates: Vec<Vec<Candidate>> =
-            wanted.iter().map(|&wanted| readers.iter().filter(|_| wanted).map(blank).collect()).collect();
-        let named =
-            |fold: &Fold| -> Vec<usize> { fold.named.iter().copied().filter(|&factor| wanted[factor]).collect() };
-        let folds: Vec<&Fold> = self.folds.iter().filter(|fold| !named(fold).is_empty()).collect();
-        for folds in folds.chunks(at_once(readers)) {
-            let scored = |fold: &&Fold| self.scores(fold, &named(fold), readers, products, modes);
+            wanted.iter().map(|&wanted| settings.iter().filter(|_| wanted).map(blank).collect()).collect();
+        let tested =
+            |fold: &Fold| -> Vec<usize> { fold.tested.iter().copied().filter(|&factor| wanted[factor]).collect() };
+        let folds: Vec<&Fold> = self.folds.iter().filter(|fold| !tested(fold).is_empty()).collect();
+        for folds in folds.chunks(at_once(settings)) {
+            let scored = |fold: &&Fold| self.scores(fold, &tested(fold), settings, products, modes);
             for (fold, scores) in folds.iter().zip(threads::map(folds.iter(), scored, &mut || check(observer))?) {
                 for (position, scores) in scores?.iter().enumerate() {
-                    for (factor, scores) in named(fold).into_iter().zip(scores) {
+                    for (factor, scores) in tested(fold).into_iter().zip(scores) {
                         let truths = known(&self.factors[factor], &fold.enrolled, &fold.probes);
                         candidates[factor][position].card.extend(&Scorecard::of(scores.view(), truths));
                     }
@@ -144,19 +147,19 @@ impl Validation {
         Ok(candidates)
     }
 
-    /// The best scores that a reader gives to levels of the first factor that are not enrolled.
+    /// The best scores that these hyperparameters give to levels of the first factor that are not enrolled.
     pub fn strangers(
         &self,
-        reader: Reader,
+        hyperparameters: Hyperparameters,
         products: ArrayView2<f32>,
         modes: &[Array2<f64>],
         observer: &mut dyn Observer,
     ) -> Result<Strangers> {
         let folds = Fold::each(&self.shuffled, by_level(&self.factors[0]), &[0]);
         let folds: Vec<Fold> = folds.filter(|fold| !fold.probes.is_empty() && !fold.enrolled.is_empty()).collect();
-        let scored = |fold: &Fold| self.scores(fold, &fold.named, &[reader], products, modes);
+        let scored = |fold: &Fold| self.scores(fold, &fold.tested, &[hyperparameters], products, modes);
         let mut highest = Vec::new();
-        for folds in folds.chunks(at_once(&[reader])) {
+        for folds in folds.chunks(at_once(&[hyperparameters])) {
             for scores in threads::map(folds.iter(), scored, &mut || check(observer))? {
                 highest.extend(scores?[0][0].rows().into_iter().map(|scores| scores[best(scores)]));
             }
@@ -167,8 +170,8 @@ impl Validation {
 }
 
 /// A fold of the projection holds so much that it runs alone.
-fn at_once(readers: &[Reader]) -> usize {
-    if readers.iter().any(|reader| reader.rule == Rule::Projection) { 1 } else { PARALLEL_FOLDS }
+fn at_once(settings: &[Hyperparameters]) -> usize {
+    if settings.iter().any(|hyperparameters| hyperparameters.rule == Rule::Projection) { 1 } else { PARALLEL_FOLDS }
 }
 
 /// Deals the levels that are in use out to the folds.
@@ -184,8 +187,9 @@ fn known(factor: &Factor, enrolled: &[usize], probes: &[usize]) -> impl Iterator
     probes.iter().map(move |&probe| Some(factor.samples[probe]).filter(|&level| present[level]))
 }
 
-/// With no other factor to leave out, like samples stand in for a condition. Each level's samples are lined up from
-/// its most unusual one. This gives each sample's fold if the line is cut into runs, and if it is dealt out in turn.
+/// Folds for a gallery with no other factor to leave out. Each level's samples are sorted by their likeness to its most
+/// unusual one. Returns each sample's fold if that order is cut into runs, which hold out similar samples together as a
+/// condition would, and its fold if the order is dealt out in turn.
 fn places(factor: &Factor, products: ArrayView2<f32>) -> Vec<[usize; 2]> {
     let mut places = vec![[0; 2]; factor.samples.len()];
     for (level, mut members) in factor.members().into_iter().enumerate() {

@@ -15,6 +15,34 @@ use crate::solve::{Momentum, Observer, Report, Step, Stopping, check};
 use crate::tensor::{inner, norm};
 use crate::{Observed, Result};
 
+/// The defaults of [`CompleteOptions`].
+const RELAXATION: f64 = 2e-3;
+const TOLERANCE: f64 = 1e-6;
+const ITERATIONS: usize = 2000;
+/// The threshold to start from, as a share of the data's norm. Empirical.
+const FIRST_THRESHOLD: f64 = 0.05;
+/// For the exact problem it falls to this share of the tolerance, but no lower than √ε, which is what the Gram matrix of
+/// an unfolding resolves.
+const LAST_THRESHOLD: f64 = 0.1;
+const LEAST_THRESHOLD: f64 = 1e-8;
+
+/// The continuation: the threshold is multiplied by `rate` when the change is within `patience` times the gap.
+struct Schedule {
+    patience: f64,
+    rate: f64,
+}
+
+impl Schedule {
+    /// The values are empirical.
+    fn of(method: CompleteMethod) -> Self {
+        match method {
+            CompleteMethod::Halrtc => Self { patience: 1.0, rate: 0.85 },
+            CompleteMethod::SilrtcExact => Self { patience: 0.01, rate: 0.7 },
+            _ => Self { patience: 0.05, rate: 0.7 },
+        }
+    }
+}
+
 /// The members of the family.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -110,11 +138,7 @@ impl State {
 
     /// Lowers the threshold towards `least`, once the tensor has nearly stopped moving at the present one.
     fn tighten(&mut self, change: f64, gap: f64, least: f64) {
-        let (patience, rate) = match self.method {
-            CompleteMethod::Halrtc => (1.0, 0.85),
-            CompleteMethod::SilrtcExact => (0.01, 0.7),
-            _ => (0.05, 0.7),
-        };
+        let Schedule { patience, rate } = Schedule::of(self.method);
         if change <= patience * gap {
             let next = (rate * self.threshold).max(least);
             self.multipliers.iter_mut().for_each(|multiplier| *multiplier *= next / self.threshold);
@@ -155,7 +179,7 @@ pub fn complete<T: Real>(
         alpha.iter().all(|&weight| weight >= 0.0) && total > 0.0 && total.is_finite(),
         "alpha must be finite, not negative and not all zero"
     );
-    let (relaxed, tolerance) = (matches!(method, Lrtc | Silrtc | Falrtc), stopping.tolerance.unwrap_or(1e-6));
+    let (relaxed, tolerance) = (matches!(method, Lrtc | Silrtc | Falrtc), stopping.tolerance.unwrap_or(TOLERANCE));
     ensure!(relaxed || relaxation.is_none(), "only lrtc, silrtc and falrtc take a relaxation");
     ensure!(relaxation.is_none_or(|share| share > 0.0 && share < 1.0), "the relaxation must lie between 0 and 1");
 
@@ -173,18 +197,19 @@ pub fn complete<T: Real>(
             .filter(|&(_, weight)| weight > 0.0)
             .collect();
         let multipliers = (0..if *method == Halrtc { counted } else { 0 }).map(|_| ArrayD::zeros(shape)).collect();
-        let least = if relaxed { relaxation.unwrap_or(2e-3) } else { (0.1 * tolerance).max(1e-8) };
+        let least =
+            if relaxed { relaxation.unwrap_or(RELAXATION) } else { (LAST_THRESHOLD * tolerance).max(LEAST_THRESHOLD) };
         let mut state = State {
             method: *method,
             known,
             modes,
-            threshold: least.max(0.05),
+            threshold: least.max(FIRST_THRESHOLD),
             target: filled.clone(),
             filled,
             multipliers,
             momentum: Momentum::default(),
         };
-        report = stopping.iterate(2000, observer, |observer| {
+        report = stopping.iterate(ITERATIONS, observer, |observer| {
             let (change, gap) = state.step(observer)?;
             let converged = change <= tolerance && (state.threshold <= least || gap <= tolerance);
             state.tighten(change, gap, least);

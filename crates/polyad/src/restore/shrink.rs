@@ -1,4 +1,4 @@
-//! Shrinking the singular values of an unfolding: the proximal step of its nuclear norm.
+//! Singular value thresholding of an unfolding: the proximal operator of its nuclear norm.
 
 use ndarray::{ArrayD, ArrayViewD, s};
 use polyad_linalg::{Spectrum, eigh, gram, multiply, ordered};
@@ -26,4 +26,25 @@ pub fn shrunk(tensor: ArrayViewD<f64>, mode: usize, threshold: f64) -> Result<Ar
         times(tensor, multiply(&scaled, &vectors.t()).view(), mode)
     };
     Ok(if result.is_standard_layout() { result } else { ordered(result.view()) })
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array2;
+
+    use super::*;
+    use crate::tensor::norm;
+
+    #[test]
+    fn each_singular_value_falls_by_the_threshold() {
+        let diagonal = |values: [f64; 3]| {
+            Array2::from_shape_fn((3, 4), |(row, column)| if row == column { values[row] } else { 0.0 }).into_dyn()
+        };
+        for mode in 0..2 {
+            for (threshold, expected) in [(1.0, [4.0, -1.0, 0.0]), (3.0, [2.0, 0.0, 0.0])] {
+                let found = shrunk(diagonal([5.0, -2.0, 0.5]).view(), mode, threshold).unwrap();
+                assert!(norm(&(found - diagonal(expected))) < 1e-12);
+            }
+        }
+    }
 }

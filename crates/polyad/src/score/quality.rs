@@ -9,6 +9,12 @@ use crate::{Observed, Result};
 
 /// The side of SSIM's window.
 const WINDOW: usize = 7;
+/// Its stabilisers for a range of one: the squares of K₁ = 0.01 and K₂ = 0.03 (Wang et al. 2004).
+const C1: f64 = 1e-4;
+const C2: f64 = 9e-4;
+/// What a thread takes at a time: values for PSNR, and rows of windows for SSIM.
+const BATCH_VALUES: usize = 1 << 14;
+const BATCH_ROWS: usize = 32;
 
 fn ensure_comparable<T>(truth: &ArrayViewD<T>, estimate: &ArrayViewD<T>, range: f64) -> Result<()> {
     ensure_shape("the estimate", estimate.shape(), truth.shape())?;
@@ -33,7 +39,7 @@ pub fn psnr<T: Real>(truth: ArrayViewD<T>, estimate: ArrayViewD<T>, range: f64) 
         let misses: Vec<f64> = a.iter().zip(b).map(|(a, b)| (a.wide() - b.wide()) * range.recip()).collect();
         fused::inner(&misses, &misses)
     };
-    let squares: f64 = threads::collect(a.chunks(1 << 14).zip(b.chunks(1 << 14)), piece).iter().sum();
+    let squares: f64 = threads::collect(a.chunks(BATCH_VALUES).zip(b.chunks(BATCH_VALUES)), piece).iter().sum();
     let mean = squares / a.len() as f64;
     if !mean.is_finite() {
         ensure_whole(&truth, &estimate)?;
@@ -57,7 +63,7 @@ fn similarities<T: Real>(a: ArrayView2<T>, b: ArrayView2<T>, range: f64) -> f64 
         0.0,
         |sum, a, b, squares, product| {
             let (variances, covariance) = (unbiased * (squares - a * a - b * b), unbiased * (product - a * b));
-            sum + (2.0 * a * b + 1e-4) * (2.0 * covariance + 9e-4) / ((a * a + b * b + 1e-4) * (variances + 9e-4))
+            sum + (2.0 * a * b + C1) * (2.0 * covariance + C2) / ((a * a + b * b + C1) * (variances + C2))
         },
     )
 }
@@ -78,10 +84,10 @@ pub fn ssim<T: Real>(truth: ArrayViewD<T>, estimate: ArrayViewD<T>, range: f64) 
     let [a, b] =
         [truth.view(), estimate.view()].map(|own| if own.ndim() == 2 { own.insert_axis(Axis(2)) } else { own });
     let band = |start: usize| {
-        let part = |channel: usize| s![start..shape[0].min(start + 32 + WINDOW - 1), .., channel];
+        let part = |channel: usize| s![start..shape[0].min(start + BATCH_ROWS + WINDOW - 1), .., channel];
         (0..channels).map(|channel| similarities(a.slice(part(channel)), b.slice(part(channel)), range)).sum::<f64>()
     };
-    let sum: f64 = threads::collect((0..rows).step_by(32), band).iter().sum();
+    let sum: f64 = threads::collect((0..rows).step_by(BATCH_ROWS), band).iter().sum();
     Ok(sum / (rows * (shape[1] + 1 - WINDOW) * channels) as f64)
 }
 

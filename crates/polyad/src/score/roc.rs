@@ -7,6 +7,9 @@ use crate::error::ensure;
 
 /// The rates of false accepts at which a curve is read: zero, and twenty to a decade from 1e-5 to 1.
 const STEPS: i32 = 100;
+const STEPS_PER_DECADE: f64 = 20.0;
+/// Rates that differ by less are the same, to rounding.
+const ROUNDING: f64 = 1e-9;
 
 /// A receiver operating characteristic.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,10 +41,12 @@ impl Roc {
         let from = |scores: &[f64], threshold: f64| {
             scores.partition_point(|&score| score >= threshold) as f64 / scores.len() as f64
         };
-        let rates = (0..=STEPS).map(|step| 10f64.powf(f64::from(step - STEPS) / 20.0));
+        let rates = (0..=STEPS).map(|step| 10f64.powf(f64::from(step - STEPS) / STEPS_PER_DECADE));
         let false_accepts: Vec<f64> = [0.0].into_iter().chain(rates).collect();
         let accepted = |rate: &f64| {
-            impostor.get((rate * impostor.len() as f64 + 1e-9) as usize).map_or(1.0, |&first| above(&genuine, first))
+            impostor
+                .get((rate * impostor.len() as f64 + ROUNDING) as usize)
+                .map_or(1.0, |&first| above(&genuine, first))
         };
         // Each true score adds one straight piece to the curve; the rates meet on it, or on the flat before it.
         let meeting = |&score: &f64| {
@@ -61,7 +66,7 @@ impl Roc {
 
     /// The share of the true claims that is accepted at this rate of false accepts, or at the nearest below it.
     pub fn true_accepts_at(&self, rate: f64) -> f64 {
-        self.true_accepts[self.false_accepts.partition_point(|&own| own <= rate * (1.0 + 1e-9)).saturating_sub(1)]
+        self.true_accepts[self.false_accepts.partition_point(|&own| own <= rate * (1.0 + ROUNDING)).saturating_sub(1)]
     }
 
     /// The mean of some curves, at each rate of false accepts.

@@ -9,6 +9,8 @@ use crate::label::{Factor, Label};
 use crate::solve::random::{Stream, seeded};
 
 const MOST_REPEATS: usize = 1000;
+/// The parts that [`Pick::Third`] divides into, and so the default number of repeats.
+const FOLDS: usize = 3;
 
 /// Which levels of a factor, or which samples of each class, a [`Division`] picks.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,7 +55,7 @@ pub struct Protocol {
 pub struct Split {
     /// Those that are enrolled.
     pub gallery: Vec<usize>,
-    /// Those that are named.
+    /// Those that are held out.
     pub probes: Vec<usize>,
 }
 
@@ -68,7 +70,7 @@ impl Protocol {
         factors.iter().try_for_each(|factor| factor.validate(count))?;
         let divisions = if self.divisions.is_empty() { &[Division::default()][..] } else { &self.divisions };
         let fixed = divisions.iter().all(|division| matches!(division.pick, Pick::Levels(_)));
-        let repeats = self.repeats.unwrap_or(if fixed { 1 } else { 3 });
+        let repeats = self.repeats.unwrap_or(if fixed { 1 } else { FOLDS });
         ensure!((1..=MOST_REPEATS).contains(&repeats), "the repeats must be from 1 to {MOST_REPEATS}, not {repeats}");
         let split = |repeat: usize| {
             let mut votes = vec![0; count];
@@ -82,7 +84,7 @@ impl Protocol {
             let with = |wanted: usize| -> Vec<usize> { (0..count).filter(|&sample| votes[sample] == wanted).collect() };
             let split = Split { gallery: with(divisions.len()), probes: with(0) };
             ensure!(!split.gallery.is_empty(), "this protocol leaves no sample to enrol");
-            ensure!(!split.probes.is_empty(), "this protocol leaves no sample to name");
+            ensure!(!split.probes.is_empty(), "this protocol leaves no sample to predict");
             Ok(split)
         };
         (0..repeats).map(split).collect()
@@ -123,7 +125,7 @@ impl Division {
                 (repeat / hands, repeat % hands * count..(repeat % hands + 1) * count.min(total))
             }
             _ => {
-                let hands = total.clamp(1, 3);
+                let hands = total.clamp(1, FOLDS);
                 (repeat / hands, repeat % hands * total / hands..(repeat % hands + 1) * total / hands)
             }
         };

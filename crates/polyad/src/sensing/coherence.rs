@@ -8,6 +8,13 @@ use serde::Serialize;
 use crate::error::ensure;
 use crate::{Observed, Result};
 
+/// A singular value under this share of the largest is rounding.
+const RANK_TOLERANCE: f64 = 1e-11;
+/// A bound within this of a whole number is not rounded up past it.
+const ROUNDING: f64 = 1e-9;
+/// The atoms whose inner products with all others are held at a time.
+const BAND: usize = 96;
+
 /// The atoms as rows in double precision.
 pub(super) fn rows<T: Real>(atoms: &Observed<T>) -> Result<Array2<f64>> {
     let count = atoms.samples()?.0;
@@ -25,14 +32,14 @@ pub(super) fn unit_rows<T: Real>(atoms: &Observed<T>) -> Result<Array2<f64>> {
 /// Orthonormal columns that span the atoms.
 pub(super) fn span(units: &Array2<f64>) -> Result<Array2<f64>> {
     let all = left_singular(&units.t(), usize::MAX)?;
-    let rank = all.values.iter().filter(|&&value| value > 1e-11 * all.values[0]).count();
+    let rank = all.values.iter().filter(|&&value| value > RANK_TOLERANCE * all.values[0]).count();
     Ok(all.leading(rank).vectors)
 }
 
 /// For each atom, the `count` largest sizes of its inner products with the others, and which those are.
 fn closest(atoms: &Array2<f64>, count: usize) -> Vec<Vec<(f64, usize)>> {
     let band = |start: usize| -> Vec<Vec<(f64, usize)>> {
-        let products = multiply(&atoms.slice(s![start..atoms.nrows().min(start + 64), ..]), &atoms.t());
+        let products = multiply(&atoms.slice(s![start..atoms.nrows().min(start + BAND), ..]), &atoms.t());
         let own = |(atom, products): (usize, ndarray::ArrayView1<f64>)| {
             let mut sizes: Vec<(f64, usize)> =
                 products.iter().map(|product| product.abs()).zip(0..).filter(|&(_, other)| other != atom).collect();
@@ -43,17 +50,17 @@ fn closest(atoms: &Array2<f64>, count: usize) -> Vec<Vec<(f64, usize)>> {
         };
         (start..).zip(products.outer_iter()).map(own).collect()
     };
-    threads::collect((0..atoms.nrows()).step_by(64), band).concat()
+    threads::collect((0..atoms.nrows()).step_by(BAND), band).concat()
 }
 
 fn largest_cosine(units: &Array2<f64>) -> f64 {
     let band = |start: usize| {
         let later = units.slice(s![start.., ..]);
-        let mut cosines = multiply(&later.slice(s![..later.nrows().min(96), ..]), &later.t());
+        let mut cosines = multiply(&later.slice(s![..later.nrows().min(BAND), ..]), &later.t());
         cosines.diag_mut().fill(0.0);
         magnitude(cosines.as_slice().expect("just made")).largest
     };
-    threads::collect((0..units.nrows()).step_by(96), band).into_iter().fold(0.0, f64::max).min(1.0)
+    threads::collect((0..units.nrows()).step_by(BAND), band).into_iter().fold(0.0, f64::max).min(1.0)
 }
 
 /// The mutual coherence: the largest size of the cosine of two atoms. Zero atoms are passed over.
@@ -128,7 +135,7 @@ pub fn guarantees<T: Real>(atoms: &Observed<T>, order: usize) -> Result<Guarante
     let (coherence, rank, has_zero) =
         (largest_cosine(&units), span(&units)?.ncols(), units.outer_iter().any(|atom| atom.dot(&atom) == 0.0));
     let least =
-        if has_zero { 1 } else { (1.0 + coherence.recip() - 1e-9).ceil().min(2.0 * count as f64 + 1.0) as usize };
+        if has_zero { 1 } else { (1.0 + coherence.recip() - ROUNDING).ceil().min(2.0 * count as f64 + 1.0) as usize };
     let dependent = rank < count;
     Ok(Guarantees {
         coherence,

@@ -13,10 +13,14 @@ use crate::{Observed, Result};
 const MOST_SUBSETS: f64 = 2e6;
 /// The distance from a span within which a unit atom lies in it.
 const DEPENDENT: f64 = 1e-11;
+/// A smaller weight in a zero mix is the rounding of that test, amplified by the solution.
+const NEGLIGIBLE: f64 = 1e3 * DEPENDENT;
+/// The subsets of up to so many things are over 2¹¹⁰⁰, and so infinite in double precision.
+const OVERFLOWING: usize = 1100;
 
 /// The number of subsets of `total` things that have from 1 to `most` of them.
 pub(crate) fn subsets(total: usize, most: usize) -> f64 {
-    (1..=most.min(total).min(1100))
+    (1..=most.min(total).min(OVERFLOWING))
         .scan(1.0, |count, size| Some(*count * (total + 1 - size) as f64 / size as f64).inspect(|next| *count = *next))
         .sum::<f64>()
         .max(1.0)
@@ -52,6 +56,7 @@ impl<'a> Circuits<'a> {
         check(self.observer)?;
         for atom in self.taken.last().map_or(0, |last| last + 1)..self.atoms.nrows() {
             let (mut rest, mut own) = (self.atoms.row(atom).to_vec(), vec![0.0; self.taken.len()]);
+            // Gram–Schmidt runs twice, which makes it orthogonal to rounding.
             for _ in 0..2 {
                 for (direction, own) in self.directions.iter().zip(&mut own) {
                     let along = dot(direction, &rest);
@@ -121,7 +126,7 @@ pub fn null_space_constant<T: Real>(atoms: &Observed<T>, order: usize, observer:
     if count > rank {
         ensure_few(subsets(count, rank + 1), "the null-space constant", "null_space_at_most")?;
         circuits.search(rank + 1, &mut |atoms, mix| {
-            let used = atoms.iter().zip(mix).filter(|(_, share)| share.abs() > 1e3 * DEPENDENT);
+            let used = atoms.iter().zip(mix).filter(|(_, share)| share.abs() > NEGLIGIBLE);
             let mut sizes: Vec<f64> = used.map(|(&atom, share)| share.abs() / lengths[atom]).collect();
             sizes.sort_by(|a, b| b.total_cmp(a));
             let (largest, rest) = sizes.split_at(order.min(sizes.len()));

@@ -15,6 +15,8 @@ use crate::{Observed, Result};
 pub const LANES: usize = 16;
 /// The outputs that each input of a sparse sketch is added to.
 const SPREAD: usize = 4;
+/// The weights of a dense sketch that are held at a time.
+const WEIGHTS: usize = 1 << 20;
 
 /// How a sketch mixes its input.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,7 +72,7 @@ impl Sketch {
         let (mut out, gain) = (zeros((rows.nrows(), size)), (size as f64).sqrt().recip());
         match self.kind {
             SketchKind::Gaussian | SketchKind::Bernoulli => {
-                for band in rows.axis_chunks_iter(Axis(1), (1usize << 20).div_ceil(size)) {
+                for band in rows.axis_chunks_iter(Axis(1), WEIGHTS.div_ceil(size)) {
                     let weights =
                         cast(&dense_weights((band.ncols(), size), self.kind == SketchKind::Bernoulli, &mut random));
                     multiply_into(out.view_mut(), &band, &weights, Write::Add);

@@ -1,7 +1,7 @@
 //! The exact Lasso of one signal, by an active set (Osborne, Presnell and Turlach 2000).
 //!
 //! The atoms in use have fixed signs, so their best weights solve one linear system. An atom joins if its correlation
-//! with the residual is above its penalty, and leaves when its weight reaches zero. Between two looks at all atoms, only
+//! with the residual is above its penalty, and leaves when its weight reaches zero. Between two scans of all atoms, only
 //! a short list of the most promising may join.
 
 use polyad_linalg::GrowingCholesky;
@@ -10,8 +10,12 @@ use polyad_linalg::fused::{add_scaled, vectorized};
 use super::batch::{Code, Signal};
 use super::dictionary::dependence;
 
-/// The atoms that may join between two looks at all. A power of two.
+/// The atoms that may join between two scans of all. A power of two.
 const SHORTLIST: usize = 32;
+/// A coefficient under this size, in the mix of atoms that spans another, is rounding.
+const NEGLIGIBLE: f64 = 1e-9;
+/// The rounding of a correlation for each unit of a code's L1 norm: about 50 ε.
+const ROUNDING: f64 = 1e-14;
 
 /// The penalty of unit atom j is `level` · `costs[j]`, which is infinite for a zero atom.
 #[derive(Clone, Copy)]
@@ -22,7 +26,7 @@ pub struct Penalty<'a> {
 }
 
 impl Penalty<'_> {
-    /// How far a correlation counts towards joining.
+    /// The part of a correlation that is compared with the penalty: its size or, for non-negative codes, itself.
     #[inline(always)]
     pub fn pull(&self, correlation: f64) -> f64 {
         if self.nonnegative { correlation } else { correlation.abs() }
@@ -51,7 +55,7 @@ pub struct ActiveSet {
     pub steps: usize,
     /// For each atom in use, its inner products with the shortlist.
     shortlisted: Vec<[f64; SHORTLIST]>,
-    /// Every atom's correlation with the residual, as of the last look.
+    /// Every atom's correlation with the residual, as of the last scan.
     pub correlations: Vec<f64>,
     scratch: Vec<f64>,
     excesses: Vec<(f64, usize)>,
@@ -153,7 +157,7 @@ impl ActiveSet {
     fn force(&mut self, signal: &Signal<f64>, atom: usize, sign: f64) -> bool {
         let mut weight = 0.0;
         while let Some(mut mix) = self.join(signal, atom, sign, weight) {
-            mix.iter_mut().for_each(|share| *share = if share.abs() > 1e-9 { -sign * *share } else { 0.0 });
+            mix.iter_mut().for_each(|share| *share = if share.abs() > NEGLIGIBLE { -sign * *share } else { 0.0 });
             let Some((position, length)) = self.first_zero(&mix, 1e200) else { return false };
             add_scaled(&mut self.weights, length, &mix);
             weight += sign * length;
@@ -162,9 +166,9 @@ impl ActiveSet {
         true
     }
 
-    /// Sets the correlations to those with what these weights of the atoms in use leave.
+    /// Computes every atom's correlation with the residual.
     #[inline(always)]
-    pub fn look(&mut self, signal: &Signal<f64>) {
+    pub fn scan(&mut self, signal: &Signal<f64>) {
         signal.correlations.clone_into(&mut self.correlations);
         signal.geometry.add_products(
             self.atoms.iter().zip(&self.weights).map(|(&atom, weight)| (atom, -weight)),
@@ -174,13 +178,13 @@ impl ActiveSet {
 
     /// About the rounding of a correlation.
     pub fn noise(&self) -> f64 {
-        1e-14 * (1.0 + self.weights.iter().map(|weight| weight.abs()).sum::<f64>())
+        ROUNDING * (1.0 + self.weights.iter().map(|weight| weight.abs()).sum::<f64>())
     }
 
     /// The atoms not in use whose correlation is furthest above their penalty.
     #[inline(always)]
     fn shortlist(&mut self, signal: &Signal<f64>, penalty: Penalty) -> Shortlist {
-        self.look(signal);
+        self.scan(signal);
         self.atoms.iter().for_each(|&atom| self.correlations[atom] = 0.0);
         let (noise, mut count) = (self.noise(), 0);
         self.excesses.resize(penalty.costs.len(), (0.0, 0));
@@ -238,7 +242,7 @@ impl ActiveSet {
     #[inline(always)]
     fn most_pulled(&self, listed: &Shortlist, penalty: Penalty) -> Option<(usize, f64)> {
         let mut correlations = listed.correlations;
-        // Hiding the length keeps this a loop of vectors; unrolled, it comes out scalar.
+        // `black_box` hides the length from the compiler, which would otherwise unroll this loop into scalar code.
         for (products, weight) in self.shortlisted.iter().zip(&self.weights) {
             add_scaled(std::hint::black_box(&mut correlations[..]), -weight, products);
         }

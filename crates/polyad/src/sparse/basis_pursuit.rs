@@ -11,6 +11,18 @@ use crate::error::ensure;
 use crate::solve::Observer;
 use crate::{Observed, Result};
 
+// The search for the level is a safeguarded bisection. These values set its speed, not its answer.
+/// The first level as a share of the highest, and the fall of the level while no lower bound is known.
+const FIRST_LEVEL: f64 = 0.3;
+const FALL: f64 = 0.1;
+/// A predicted level is trusted down to this share of the upper bound.
+const DEEPEST_JUMP: f64 = 0.01;
+const MOST_LEVELS: usize = 200;
+/// The relative accuracy to which the residual meets its bound.
+const TOLERANCE: f64 = 1e-10;
+/// The rounding of a solution in double precision, for a signal of unit length.
+const ROUNDING: f64 = 1e-12;
+
 /// Options of [`basis_pursuit`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -42,7 +54,7 @@ pub fn basis_pursuit<T: Real>(
     job.run(observer, |set: &mut ActiveSet, signal, code| {
         let bound = (options.max_residual / signal.length).min(2.0);
         let penalty = Penalty { costs: &costs, level: 0.0, nonnegative: options.nonnegative };
-        pursue(set, signal, penalty, bound, (4.0 * T::EPSILON).max(1e-12), cap, code);
+        pursue(set, signal, penalty, bound, (4.0 * T::EPSILON).max(ROUNDING), cap, code);
         Ok(())
     })
 }
@@ -61,15 +73,15 @@ fn pursue(
     let top = penalty.highest_level(signal).max(f64::MIN_POSITIVE);
     let (mut low, mut high, mut residual) = (0.0, top, vec![0.0; signal.values.len()]);
     set.clear();
-    penalty.level = if bound >= 1.0 { 2.0 * top } else { 0.3 * top };
-    for _ in 0..200 {
+    penalty.level = if bound >= 1.0 { 2.0 * top } else { FIRST_LEVEL * top };
+    for _ in 0..MOST_LEVELS {
         let finished = set.minimize(signal, penalty, cap);
         set.write(code, finished);
         if !finished || bound >= 1.0 {
             return;
         }
         let reached = signal.residual(code, &mut residual).sqrt();
-        if bound > 0.0 && (reached - bound).abs() <= 1e-10 * bound + 1e-14 {
+        if bound > 0.0 && (reached - bound).abs() <= TOLERANCE * bound + 1e-14 {
             return;
         }
         *(if reached > bound { &mut high } else { &mut low }) = penalty.level;
@@ -86,18 +98,18 @@ fn pursue(
         let explained = least <= rounding || !is_pulled(signal, &end, penalty, set.noise().max(rounding));
         let keeps_signs =
             end.weights.iter().zip(&set.signs).all(|(weight, sign)| weight * sign > -1e3 * rounding.min(1e-9));
-        if least >= bound && (explained && keeps_signs || penalty.level < 1e-12 * top) {
+        if least >= bound && (explained && keeps_signs || penalty.level < ROUNDING * top) {
             end.weights.iter_mut().filter(|weight| weight.abs() < rounding).for_each(|weight| *weight = 0.0);
             end.weights.iter_mut().filter(|_| penalty.nonnegative).for_each(|weight| *weight = weight.max(0.0));
             return *code = end;
         }
         let meeting = ((bound - least) * (bound + least) / bend).sqrt();
-        penalty.level = if meeting > low.max(0.01 * high) && meeting < high {
+        penalty.level = if meeting > low.max(DEEPEST_JUMP * high) && meeting < high {
             meeting
         } else if low > 0.0 {
             (low * high).sqrt()
         } else {
-            0.1 * high
+            FALL * high
         };
         if high - low <= 1e-13 * high {
             return;
@@ -105,7 +117,7 @@ fn pursue(
     }
 }
 
-/// Mends a least-squares code from its residual, since the normal equations square the condition. Returns the squared residual.
+/// One step of iterative refinement, since the normal equations square the condition. Returns the squared residual.
 fn refine(set: &mut ActiveSet, signal: &Signal<f64>, code: &mut Code, residual: &mut [f64]) -> f64 {
     signal.residual(code, residual);
     let step = set.solved(|atom, _| polyad_linalg::fused::dot(signal.geometry.atom(atom), residual));
@@ -113,7 +125,7 @@ fn refine(set: &mut ActiveSet, signal: &Signal<f64>, code: &mut Code, residual: 
     signal.residual(code, residual)
 }
 
-/// Whether some atom could still lower what the code leaves.
+/// Whether some atom could still lower the code's residual.
 fn is_pulled(signal: &Signal<f64>, code: &Code, penalty: Penalty, noise: f64) -> bool {
     let mut correlations = signal.correlations.to_vec();
     signal.geometry.add_products(code.entries().map(|(atom, weight)| (atom, -weight)), &mut correlations);

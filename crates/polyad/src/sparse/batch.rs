@@ -13,6 +13,15 @@ use crate::error::{ensure, ensure_room};
 use crate::solve::{Observer, Progress, Report, Stop, Warning, check};
 use crate::{Error, Observed, Result};
 
+/// A residual may pass its bound by this share of the signal's length, which covers single precision, with no warning.
+const SLACK: f64 = 1e-5;
+/// The most operations in a batch, so that it can be cancelled soon, and the most correlations, which fit the cache.
+const BATCH_OPERATIONS: usize = 1 << 29;
+const BATCH_CORRELATIONS: usize = 1 << 18;
+/// The fewest batches, so that threads can share them, and the most signals in one.
+const FEWEST_BATCHES: usize = 8;
+const LARGEST_BATCH: usize = 192;
+
 /// The codes of some signals.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Coded<T> {
@@ -63,7 +72,7 @@ pub struct Signal<'a, T> {
 }
 
 impl<T: Real> Signal<'_, T> {
-    /// Writes what the code leaves of the unit signal, and returns its squared length.
+    /// Writes the residual of the unit signal, and returns its squared length.
     #[inline(always)]
     pub fn residual(&self, code: &Code, out: &mut [T]) -> f64 {
         self.geometry.mix(code.entries(), out);
@@ -172,7 +181,7 @@ impl<'a, T: Real, U: Real> Job<'a, T, U> {
             }
             let left = if let Some(left) = code.left { left } else { signal.residual(&code, &mut residual) }.sqrt()
                 * signal.length;
-            let unexplained = self.bound.is_some_and(|bound| left > bound + 1e-5 * signal.length).into();
+            let unexplained = self.bound.is_some_and(|bound| left > bound + SLACK * signal.length).into();
             tally.merge(&Tally {
                 left: (left / self.data.norm()).powi(2),
                 steps: code.steps,
@@ -237,8 +246,8 @@ impl<'a, T: Real, U: Real> Job<'a, T, U> {
 
 /// Enough signals for their correlations to be one quick product, and few enough to share out and to cancel between.
 pub fn batch_size(signals: usize, atoms: usize, steps: usize) -> usize {
-    ((1 << 29) / atoms.saturating_mul(steps.saturating_mul(steps)).max(1))
-        .min((1 << 18) / atoms)
-        .min(signals.div_ceil(8))
-        .clamp(1, 192)
+    (BATCH_OPERATIONS / atoms.saturating_mul(steps.saturating_mul(steps)).max(1))
+        .min(BATCH_CORRELATIONS / atoms)
+        .min(signals.div_ceil(FEWEST_BATCHES))
+        .clamp(1, LARGEST_BATCH)
 }

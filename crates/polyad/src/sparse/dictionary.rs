@@ -14,6 +14,8 @@ use crate::{Observed, Result};
 pub const RUN: usize = 32;
 /// With more atoms, no table of their inner products is kept. It has 2 GB at this size.
 const MOST_TABLED: usize = 16_384;
+/// A row of inner products on its own costs about so many times what it does within the table.
+const LONE_ROW_COST: usize = 16;
 
 /// A dictionary, with what the solvers compute from it. Keep one to code many batches, or one signal at a time.
 #[derive(Clone, Debug)]
@@ -96,8 +98,7 @@ impl Dictionary {
     /// The geometry of complete signals, of which so many rows of inner products will be needed in all.
     pub(super) fn geometry<T: Real>(&self, rows: usize) -> Geometry<'_, T> {
         let Units { atoms, squares, table } = self.units::<T>();
-        // A row on its own costs about sixteen times what it does within the table.
-        let pays = (self.reused || rows.saturating_mul(16) > atoms.nrows()) && atoms.nrows() <= MOST_TABLED;
+        let pays = (self.reused || rows.saturating_mul(LONE_ROW_COST) > atoms.nrows()) && atoms.nrows() <= MOST_TABLED;
         let table = if pays { Some(table.get_or_init(|| gram(atoms))) } else { table.get() };
         fn flat<T>(array: &Array2<T>) -> &[T] {
             array.as_slice().expect("in standard layout")
@@ -218,7 +219,8 @@ impl<'a, T: Real> Geometry<'a, T> {
     }
 }
 
-/// The squared distance from a span within which a unit atom counts as lying in it.
+/// The squared distance from a span within which a unit atom counts as lying in it. It lies well above the rounding of
+/// that distance, which is a difference of numbers near one.
 #[inline(always)]
 pub fn dependence<T: Real>() -> f64 {
     if T::EPSILON > f64::EPSILON { 2e-5 } else { 4e-11 }

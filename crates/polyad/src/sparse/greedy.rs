@@ -1,4 +1,4 @@
-//! The least-squares fit of a signal by a growing list of atoms, kept as every atom's view of it.
+//! The least-squares fit of a signal by a growing list of atoms, kept as each atom's correlation and distance.
 
 use std::array;
 
@@ -11,8 +11,12 @@ use super::{PursuitOptions, Selection};
 
 /// Directions whose values for one run of atoms lie side by side in memory.
 const STACK: usize = 8;
-/// Runs of a row of the table that are asked for before they are needed.
+/// Runs of a row of the table that are prefetched.
 const AHEAD: usize = 6;
+/// The running squared residual is reported only if it is so many times its rounding, and so has eight digits.
+const ACCURATE: f64 = 1e8;
+/// Within so many roundings of its limit, it is computed afresh.
+const DOUBTFUL: f64 = 16.0;
 
 /// One value for each atom of a run.
 #[derive(Clone, Copy)]
@@ -90,7 +94,7 @@ impl<T: Real> Greedy<T> {
         (self.left, self.noise, self.selection) = (1.0, 4.0 * T::EPSILON, selection);
     }
 
-    /// Becomes `other`, in the memory that it has.
+    /// Copies `other`, without allocating.
     pub fn copy(&mut self, other: &Self) {
         self.views.clone_from(&other.views);
         self.directions.clone_from(&other.directions);
@@ -196,7 +200,7 @@ impl<T: Real> Greedy<T> {
         code.atoms.clone_from(&self.atoms);
         code.weights.clone_from(&self.parts);
         code.steps = self.atoms.len();
-        code.left = Some(self.left).filter(|&left| left > 1e8 * self.noise);
+        code.left = Some(self.left).filter(|&left| left > ACCURATE * self.noise);
         for (depth, &atom) in self.atoms.iter().enumerate().rev() {
             let weight = code.weights[depth] / self.direction(depth, atom).wide();
             code.weights[depth] = weight;
@@ -210,7 +214,7 @@ impl<T: Real> Greedy<T> {
     /// residual itself is taken.
     #[inline(always)]
     pub fn is_done(&self, signal: &Signal<T>, enough: f64) -> bool {
-        if (self.left - enough).abs() > 16.0 * self.noise {
+        if (self.left - enough).abs() > DOUBTFUL * self.noise {
             return self.left <= enough;
         }
         let mut code = Code::default();

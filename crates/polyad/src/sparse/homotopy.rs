@@ -5,13 +5,19 @@ use polyad_linalg::fused::{add_scaled, vectorized};
 use super::active_set::{ActiveSet, Penalty};
 use super::batch::Signal;
 
+/// The path starts this far above the highest level, so that the first atom joins despite rounding.
+const HEAD_START: f64 = 1e-9;
+/// A correlation that nears its penalty more slowly than this runs parallel to it, to rounding.
+const PARALLEL: f64 = 1e-12;
+
 /// Follows the path, which is straight between the levels at which an atom joins or leaves.
 ///
-/// Ties and dependent atoms can lead it astray. [`ActiveSet::minimize`] then mends its end, and otherwise only checks it.
+/// Ties and dependent atoms can make it inexact, so [`ActiveSet::minimize`] runs afterwards, from its result.
 pub fn follow(set: &mut ActiveSet, signal: &Signal<f64>, penalty: Penalty, cap: usize) {
-    let (mut level, mut closed) = (penalty.highest_level(signal) * (1.0 + 1e-9), vec![false; penalty.costs.len()]);
+    let (mut level, mut closed) =
+        (penalty.highest_level(signal) * (1.0 + HEAD_START), vec![false; penalty.costs.len()]);
     let (mut slopes, mut just_left) = (vec![0.0; signal.correlations.len()], None);
-    set.look(signal);
+    set.scan(signal);
     vectorized(
         #[inline(always)]
         || {
@@ -27,7 +33,7 @@ pub fn follow(set: &mut ActiveSet, signal: &Signal<f64>, penalty: Penalty, cap: 
                     // The sign that the correlation has at the end of the step is the one with which it would join.
                     let sign = if penalty.nonnegative { 1.0 } else { (correlation - length * slope).signum() };
                     let (gap, closing) = (level * cost - sign * correlation, cost - sign * slope);
-                    if gap < length * closing && closing > 1e-12 && !closed[atom] && just_left != Some(atom) {
+                    if gap < length * closing && closing > PARALLEL && !closed[atom] && just_left != Some(atom) {
                         (length, joining) = (gap.max(0.0) / closing, Some((atom, sign)));
                     }
                 }

@@ -13,6 +13,10 @@ use crate::{Observed, Result};
 
 /// Without an alpha, each signal's is this share of the one from which its code is zero.
 pub const USUAL_SHARE: f64 = 0.1;
+/// An exact solver gives up after so many steps, plus so many for each atom that a code can have. It guards against
+/// cycling, and lies far above what a solution takes.
+const BASE_STEPS: usize = 1000;
+const STEPS_PER_ATOM: usize = 100;
 
 /// How [`lasso`] finds the minimum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,7 +71,7 @@ pub(super) fn checked_weights(weights: Option<&[f64]>, count: usize, what: &str)
 
 /// The steps after which an exact solver gives up.
 pub(super) fn cap(dictionary: &Dictionary) -> usize {
-    1000 + 100 * dictionary.shape().into_iter().min().unwrap_or(0)
+    BASE_STEPS + STEPS_PER_ATOM * dictionary.shape().into_iter().min().unwrap_or(0)
 }
 
 /// For each signal x, the code c that minimises ½‖x − cD‖² + alpha · Σⱼ wⱼ|cⱼ| over its observed values.
@@ -98,6 +102,7 @@ pub fn lasso<T: Real>(
     }
     ensure!(groups.is_none(), "only fista and admm take groups");
     let (costs, cap) = (costs(dictionary, weights.as_deref())?, stopping.max_iterations.unwrap_or(cap(dictionary)));
+    // A guess at the atoms in a code, which only sizes the batches.
     let steps = dictionary.shape().into_iter().min().unwrap_or(0) / 8 + 4;
     Job::new(signals, dictionary, steps)?.run(observer, |set: &mut ActiveSet, signal, code| {
         let mut penalty = Penalty { costs: &costs, level: 0.0, nonnegative: *nonnegative };

@@ -12,7 +12,15 @@ use crate::solve::{Observer, Report, Step, Stopping};
 use crate::tensor::column_signs;
 use crate::{Observed, Result};
 
+/// The table of the atoms' inner products has 2 GB at this size.
 const MOST_ATOMS: usize = 16_384;
+/// Unless a number of atoms is given, there are at least so many signals for each. Empirical.
+const SIGNALS_PER_ATOM: usize = 5;
+/// The defaults of [`KsvdOptions::stopping`].
+const TOLERANCE: f64 = 1e-3;
+const ITERATIONS: usize = 200;
+/// An error within so many roundings is an exact fit.
+const EXACT: f64 = 100.0;
 /// Iterations over which the fall of the error is judged.
 const PATIENCE: usize = 5;
 
@@ -73,7 +81,7 @@ impl Ksvd {
     /// Minimises ‖X − CD‖ over atoms D of unit length and sparse codes C (Luu 2013, equation 5.26). Signals may have holes.
     ///
     /// It begins from `start`, such as the atoms of a saved model, or else from some of the signals. In each iteration,
-    /// the atoms that are unused or nearly repeat another make way for halves of those whose signals are fitted worst.
+    /// atoms that are unused or nearly repeat another are dropped, and those whose signals are fitted worst are split.
     ///
     /// # Errors
     /// If an option cannot be used, there are over 16,384 atoms, or the start has another shape.
@@ -87,7 +95,7 @@ impl Ksvd {
         let atoms = options
             .components
             .or(start.map(|start| start.shape()[0]))
-            .unwrap_or((2 * length).min(count / 5).clamp(1, MOST_ATOMS));
+            .unwrap_or((2 * length).min(count / SIGNALS_PER_ATOM).clamp(1, MOST_ATOMS));
         ensure!((1..=MOST_ATOMS).contains(&atoms), "the number of atoms must be from 1 to {MOST_ATOMS}, not {atoms}");
         start
             .iter()
@@ -111,7 +119,7 @@ impl Ksvd {
         training.code(observer)?;
         let (mut lowest, mut best, mut relative_error) =
             (vec![loss(&training)], training.atoms.clone(), training.error());
-        let mut report = options.stopping.iterate(200, observer, |observer| {
+        let mut report = options.stopping.iterate(ITERATIONS, observer, |observer| {
             training.update(options.update)?;
             training.replace_idle_atoms();
             training.code(observer)?;
@@ -125,8 +133,8 @@ impl Ksvd {
                 .rev()
                 .nth(PATIENCE)
                 .map_or(f64::INFINITY, |before| (before - loss.min(least)) / PATIENCE as f64);
-            let converged =
-                fall <= options.stopping.tolerance.unwrap_or(1e-3) * least || training.error() <= 100.0 * T::EPSILON;
+            let converged = fall <= options.stopping.tolerance.unwrap_or(TOLERANCE) * least
+                || training.error() <= EXACT * T::EPSILON;
             Ok(Step { error: training.error(), converged })
         })?;
         report.relative_error = relative_error;

@@ -1,5 +1,7 @@
 //! FISTA and ADMM for the Lasso and the group Lasso. A batch moves together, and each signal leaves it when it is done.
 
+use std::ops::Range;
+
 use ndarray::{Array1, Array2, ArrayView1, ArrayViewMut1, Axis, Zip, s};
 use polyad_linalg::fused::or_zero;
 use polyad_linalg::{Real, Spectrum, left_singular, multiply};
@@ -13,16 +15,33 @@ use crate::error::ensure;
 use crate::linear::principal::leading;
 use crate::solve::{Momentum, Observer, Progress, check};
 
+/// The signals that move together.
 const BATCH: usize = 256;
 /// Iterations between two tests of whether a signal is done.
 const STRETCH: usize = 10;
 /// The absolute tolerance of ADMM over the relative one, for a signal of unit length.
 const FLOOR: f64 = 1e-3;
+/// The defaults of [`LassoOptions::stopping`].
+const TOLERANCE: f64 = 1e-8;
+const ITERATIONS: usize = 50_000;
+/// FISTA's step is shorter by this factor than the estimated Lipschitz constant allows, which may be slightly low.
+const STEP_SAFETY: f64 = 1.01;
+/// ADMM's over-relaxation, within the 1.5 to 1.8 that Boyd et al. (2011, §3.4.3) advise.
+const RELAXATION: f64 = 1.6;
+// Residual balancing follows their §3.4.1; these values are empirical.
+/// The least ρ to start from, and the values that it may take later.
+const LEAST_FIRST_RHO: f64 = 1e-4;
+const RHOS: Range<f64> = 1e-9..1e9;
+/// ρ stays if it would change by a factor in this range, and changes by at most this factor.
+const BALANCED: Range<f64> = 0.5..2.0;
+const LARGEST_CHANGE: f64 = 5.0;
+/// ADMM converges once ρ is fixed, so after so many iterations ρ is changed ever more seldom.
+const BALANCING_ITERATIONS: usize = 200;
 
 /// The penalty Σ cost · ‖weights of a group‖, on atoms that are scaled so that the longest of each group has length one.
 pub struct Groups {
     atoms: Array2<f64>,
-    /// Each atom's length so, and its group.
+    /// Each atom's length after that scaling, and its group.
     lengths: Array1<f64>,
     groups: Vec<usize>,
     costs: Vec<f64>,
@@ -206,7 +225,7 @@ impl Moving {
             Zip::from(&mut self.others)
                 .and(&fitted)
                 .and(&self.codes)
-                .for_each(|other, fitted, code| *other += 1.6 * fitted - 0.6 * code);
+                .for_each(|other, fitted, code| *other += RELAXATION * fitted - (RELAXATION - 1.0) * code);
             before = std::mem::replace(&mut self.codes, self.others.clone());
             Zip::from(self.codes.rows_mut())
                 .and(&self.levels)
@@ -221,11 +240,8 @@ impl Moving {
         let done = |row: usize| {
             let primal = primal[row] / (tolerance * (0.5 * sizes[row] + FLOOR) + 1e-15);
             let dual = dual[row] / (tolerance * (multipliers[row] + FLOOR) + 1e-15 * sizes[row]);
-            let change = (primal / dual).sqrt().clamp(0.2, 5.0);
-            if balance
-                && change.is_finite()
-                && !(0.5..2.0).contains(&change)
-                && (1e-9..1e9).contains(&(self.rhos[row] * change))
+            let change = (primal / dual).sqrt().clamp(LARGEST_CHANGE.recip(), LARGEST_CHANGE);
+            if balance && change.is_finite() && !BALANCED.contains(&change) && RHOS.contains(&(self.rhos[row] * change))
             {
                 self.rhos[row] *= change;
                 self.others.row_mut(row).mapv_inplace(|multiplier| multiplier / change);
@@ -271,7 +287,7 @@ fn solve_batch(
     observer: &mut dyn Observer,
 ) -> Result<Vec<Code>> {
     let (tolerance, cap) =
-        (options.stopping.tolerance.unwrap_or(1e-8), options.stopping.max_iterations.unwrap_or(50_000));
+        (options.stopping.tolerance.unwrap_or(TOLERANCE), options.stopping.max_iterations.unwrap_or(ITERATIONS));
     let (count, atoms) = (batch.lengths.len(), groups.lengths.len());
     let highest = multiply(&batch.signals, &groups.atoms.t())
         .map_axis(Axis(1), |correlations| groups.highest_level(correlations));
@@ -279,7 +295,7 @@ fn solve_batch(
         options.alpha.map_or(USUAL_SHARE * highest[row], |alpha| (alpha / batch.lengths[row]).min(1e6 * highest[row]))
     };
     let levels = Array1::from_shape_fn(count, level);
-    let rhos = (&levels / &highest).mapv(|share| or_zero(share).clamp(1e-4, 1.0));
+    let rhos = (&levels / &highest).mapv(|share| or_zero(share).clamp(LEAST_FIRST_RHO, 1.0));
     let (signals, seen, zeros) = (batch.signals.clone(), batch.seen.clone(), Array2::zeros((count, atoms)));
     let mut moving = Moving {
         positions: (0..count).collect(),
@@ -298,10 +314,15 @@ fn solve_batch(
         let stretch = STRETCH.min(cap - steps);
         steps += stretch;
         let done = if admm {
-            // ADMM converges once ρ is fixed, so it is changed ever more seldom.
-            moving.admm(groups, spectrum, stretch, tolerance, steps <= 200 || (steps / STRETCH).is_power_of_two())
+            moving.admm(
+                groups,
+                spectrum,
+                stretch,
+                tolerance,
+                steps <= BALANCING_ITERATIONS || (steps / STRETCH).is_power_of_two(),
+            )
         } else {
-            moving.fista(groups, (1.01 * spectrum.values[0].powi(2)).max(1e-9), stretch, tolerance)
+            moving.fista(groups, (STEP_SAFETY * spectrum.values[0].powi(2)).max(1e-9), stretch, tolerance)
         };
         let (over, rest): (Vec<usize>, Vec<usize>) = (0..done.len()).partition(|&row| done[row] || steps == cap);
         for &row in &over {
@@ -314,4 +335,23 @@ fn solve_batch(
         }
     }
     Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::array;
+
+    use super::*;
+
+    #[test]
+    fn the_proximal_operator_shortens_each_group_by_its_threshold() {
+        let dictionary = Dictionary::of(Array2::<f64>::eye(3).view());
+        let shrunk = |nonnegative| {
+            let mut values = array![3.0, -4.0, 0.5];
+            Groups::new(&dictionary, Some(&[0, 0, 1]), None, nonnegative).unwrap().shrink(values.view_mut(), 1.0);
+            values
+        };
+        assert!((shrunk(false) - array![2.4, -3.2, 0.0]).abs().sum() < 1e-12);
+        assert!((shrunk(true) - array![2.0, 0.0, 0.0]).abs().sum() < 1e-12);
+    }
 }

@@ -13,6 +13,10 @@ use crate::{Observed, Result};
 
 /// Matching pursuit stops after so many steps for each atom that it may take.
 const REVISITS: usize = 1000;
+/// It also stops at a squared correlation that is only rounding.
+const NEGLIGIBLE: f64 = 1e-24;
+/// With no limit given, a code has one atom for so many values of a signal, as in scikit-learn.
+const VALUES_PER_ATOM: usize = 10;
 
 /// Which atom [`omp`] takes next.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,7 +46,10 @@ impl PursuitOptions {
     pub(super) fn most(&self, [atoms, length]: [usize; 2]) -> Result<usize> {
         ensure!(self.nonzeros != Some(0), "the number of non-zeros must be at least 1");
         ensure!(self.max_residual.is_none_or(|bound| bound >= 0.0), "the bound on the residual must not be negative");
-        Ok(self.nonzeros.unwrap_or(if self.max_residual.is_some() { atoms } else { (length / 10).max(1) }).min(atoms))
+        Ok(self
+            .nonzeros
+            .unwrap_or(if self.max_residual.is_some() { atoms } else { (length / VALUES_PER_ATOM).max(1) })
+            .min(atoms))
     }
 
     /// The squared residual at which the unit form of a signal is done.
@@ -95,7 +102,7 @@ pub fn matching_pursuit<T: Real>(
                 while let Some((atom, score)) = greedy.choose(0).filter(|_| greedy.left > options.enough(signal)) {
                     let place = code.atoms.iter().position(|&own| own == atom).unwrap_or(code.atoms.len());
                     code.capped = code.steps == cap;
-                    if code.capped || place == most || score < 1e-24 {
+                    if code.capped || place == most || score < NEGLIGIBLE {
                         break;
                     }
                     if place == code.atoms.len() {

@@ -12,6 +12,13 @@ use crate::Result;
 use crate::solve::random::{Random, normal, subset};
 use crate::solve::{Observer, check};
 
+/// The ridge of MOD, as a share of the mean diagonal. It only keeps unused atoms from making the system singular.
+const RIDGE: f64 = 1e-10;
+/// The steps of the power method that find the direction along which an atom is split. A rough one is enough.
+const POWER_STEPS: usize = 3;
+/// A split must gain more than the energy of so many roundings of every value.
+const ROUNDINGS: f64 = 100.0;
+
 /// A signal that uses an atom, and its weight.
 type Use<T> = (usize, T);
 
@@ -193,7 +200,7 @@ impl<T: Real> Training<T> {
         for code in &codes {
             code.iter().for_each(|&(a, own)| code.iter().for_each(|&(b, other)| normal[[a, b]] += own * other));
         }
-        Cholesky::ridged(&normal, 1e-10 * normal.diag().sum() / count as f64)?
+        Cholesky::ridged(&normal, RIDGE * normal.diag().sum() / count as f64)?
             .solve_rows(steps.view_mut().reversed_axes());
         self.atoms += &cast::<f64, T, _>(&steps);
         (0..count).for_each(|atom| _ = normalize(row_mut(&mut self.atoms, atom)));
@@ -201,12 +208,12 @@ impl<T: Real> Training<T> {
     }
 
     /// The direction in which the residuals of an atom's signals lie most, and their energy along it.
-    fn strain(&self, atom: usize) -> (Vec<T>, f64) {
+    fn residual_direction(&self, atom: usize) -> (Vec<T>, f64) {
         let uses = &self.uses[atom];
         let worst = uses.iter().map(|&(signal, _)| signal).max_by(|&a, &b| self.left[a].total_cmp(&self.left[b]));
         let (mut direction, mut energy) = (row(&self.residuals, worst.unwrap_or(0)).to_vec(), 0.0);
         normalize(&mut direction);
-        for _ in 0..3 {
+        for _ in 0..POWER_STEPS {
             let mut next = vec![T::zero(); direction.len()];
             vectorized(
                 #[inline(always)]
@@ -221,12 +228,13 @@ impl<T: Real> Training<T> {
         (direction, energy)
     }
 
-    /// Splits the atoms whose signals are fitted worst, into the places of those whose loss would cost less than that gains.
+    /// Drops the least useful atoms and splits those whose signals are fitted worst, while a split gains more than a
+    /// drop loses.
     pub fn replace_idle_atoms(&mut self) {
         let (count, likeness) = (self.uses.len(), gram(&self.atoms));
         let energies: Vec<f64> =
             self.uses.iter().map(|uses| uses.iter().map(|own| own.1.wide().powi(2)).sum()).collect();
-        // An atom's nearest stronger one can do the share of its work that they have in common.
+        // Dropping an atom loses its energy, less the share that the most similar stronger atom can take over.
         let worth = |atom: usize| {
             let stronger = (0..count).filter(|&other| (energies[other], atom) > (energies[atom], other));
             energies[atom] * (1.0 - stronger.map(|other| likeness[[atom, other]].wide().powi(2)).fold(0.0, f64::max))
@@ -248,8 +256,8 @@ impl<T: Real> Training<T> {
                 }
                 continue;
             };
-            let (direction, gain) = self.strain(split);
-            if gain > worth + 1e4 * T::EPSILON.powi(2) * self.total {
+            let (direction, gain) = self.residual_direction(split);
+            if gain > worth + (ROUNDINGS * T::EPSILON).powi(2) * self.total {
                 let (whole, turn) = (row(&self.atoms, split).to_vec(), T::of((gain / energies[split]).sqrt().min(1.0)));
                 for (half, turn) in [(atom, turn), (split, -turn)] {
                     row_mut(&mut self.atoms, half).copy_from_slice(&whole);

@@ -5,6 +5,21 @@ use rand::RngExt;
 
 use crate::solve::random::{Stream, seeded};
 
+/// A feature is zero beyond this squared distance in its radii, where its Gaussian is under 1e-5.
+const REACH: f64 = 12.0;
+// Rays march towards the surface. Lengths are in halves of the picture's side.
+/// A ray has hit within this distance. It steps by this share of its distance from the head, but by at least so much.
+const HIT: f64 = 2e-3;
+const STRIDE: f64 = 0.55;
+const LEAST_STEP: f64 = 4e-3;
+/// The step of the differences that give a normal, and how far from the surface a shadow ray starts.
+const DIFFERENCE: f64 = 1e-3;
+const SHADOW_OFFSET: f64 = 0.02;
+/// The shade of the backdrop, and the strengths of the ambient and of the direct light.
+const BACKDROP: f32 = 0.2;
+const AMBIENT: f64 = 0.15;
+const DIRECT: f64 = 0.9;
+
 /// A round patch of the face, mirrored left and right, that is raised or tinted.
 #[derive(Clone, Copy, Debug)]
 struct Feature {
@@ -18,7 +33,7 @@ impl Feature {
     fn at(&self, [x, y, z]: [f64; 3]) -> f64 {
         let distance =
             ((x.abs() - self.centre[0]) / self.radii[0]).powi(2) + ((y - self.centre[1]) / self.radii[1]).powi(2);
-        if z > 0.0 && distance < 12.0 { self.amount * (-distance).exp() } else { 0.0 }
+        if z > 0.0 && distance < REACH { self.amount * (-distance).exp() } else { 0.0 }
     }
 }
 
@@ -53,12 +68,14 @@ impl Head {
         let mut near = |middle: f64, spread: f64| middle + spread * random.random_range(-1.0..1.0);
         let feature = |centre, radii, amount| Feature { centre, radii, amount };
         let (eye, mouth) = ([near(0.37, 0.07), near(0.14, 0.08)], near(-0.5, 0.08));
+        // The numbers only draw a face. Raised or sunk: the nose, the eye sockets, the cheeks and the chin.
         let relief = vec![
             feature([0.0, near(-0.15, 0.07)], [near(0.14, 0.04), near(0.2, 0.05)], near(0.2, 0.06)),
             feature(eye, [0.2, 0.14], near(-0.06, 0.025)),
             feature([near(0.5, 0.08), near(-0.22, 0.08)], [0.22, 0.2], near(0.04, 0.04)),
             feature([0.0, -0.78], [near(0.3, 0.08), 0.16], near(0.07, 0.05)),
         ];
+        // Tinted: the whites of the eyes, the irises, the brows, the mouth and a beard.
         let tints = vec![
             feature(eye, [near(0.15, 0.03), near(0.06, 0.015)], 0.35),
             feature(eye, [0.065, 0.06], near(-1.1, 0.15)),
@@ -90,8 +107,8 @@ impl Head {
         while distance < 2.0 {
             let point = along(start, direction, distance);
             match self.locate(point).1 {
-                outside if outside < 2e-3 => return Some(point),
-                outside => distance += (0.55 * outside).max(4e-3),
+                outside if outside < HIT => return Some(point),
+                outside => distance += (STRIDE * outside).max(LEAST_STEP),
             }
         }
         None
@@ -114,14 +131,14 @@ impl Head {
         Array2::from_shape_fn((size, size), |(row, column)| {
             let place = |index: usize| (2 * index + 1) as f64 / size as f64 - 1.0;
             let Some(point) = self.hit(turned([place(column), -place(row), 1.0]), turned([0.0, 0.0, -1.0])) else {
-                return 0.2;
+                return BACKDROP;
             };
             let outside = |axis: usize, step: f64| {
                 self.locate(std::array::from_fn(|k| point[k] + if k == axis { step } else { 0.0 })).1
             };
-            let normal = unit(std::array::from_fn(|axis| outside(axis, 1e-3) - outside(axis, -1e-3)));
-            let lit = dot(normal, light) > 0.0 && self.hit(along(point, normal, 0.02), light).is_none();
-            (self.albedo(point) * (0.15 + if lit { 0.9 * dot(normal, light) } else { 0.0 })).min(1.0) as f32
+            let normal = unit(std::array::from_fn(|axis| outside(axis, DIFFERENCE) - outside(axis, -DIFFERENCE)));
+            let lit = dot(normal, light) > 0.0 && self.hit(along(point, normal, SHADOW_OFFSET), light).is_none();
+            (self.albedo(point) * (AMBIENT + if lit { DIRECT * dot(normal, light) } else { 0.0 })).min(1.0) as f32
         })
     }
 }

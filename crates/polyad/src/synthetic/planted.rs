@@ -9,6 +9,9 @@ use crate::error::{ensure, ensure_room};
 use crate::solve::random::{Random, Stream, normal, seeded, uniform};
 use crate::tensor::{Cp, Factored, Tucker, norm};
 
+/// The most that an outlier is moved by, in root mean squares of the truth.
+const OUTLIER_SIZE: f64 = 10.0;
+
 /// The damage to do to a planted tensor. The default does none.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Planted {
@@ -84,7 +87,7 @@ impl Planted {
             if random.random::<f64>() < self.missing {
                 *value = f64::NAN;
             } else if random.random::<f64>() < self.outliers {
-                (*value, *outlier) = (*value + size * random.random_range(-10.0..10.0), true);
+                (*value, *outlier) = (*value + size * random.random_range(-OUTLIER_SIZE..OUTLIER_SIZE), true);
             }
         });
         Problem { truth, data, outliers }

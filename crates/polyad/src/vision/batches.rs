@@ -12,6 +12,8 @@ use crate::{Observed, Result};
 
 /// Probes that one thread takes at a time.
 const BATCH: usize = 128;
+/// A batch of large probes has about so many values.
+const BATCH_VALUES: usize = 1 << 22;
 
 /// Some samples as rows in `unit`s, with NaN in the holes.
 pub fn single<T: Real>(data: &Observed<T>, samples: Range<usize>, unit: f64) -> Array2<f32> {
@@ -30,7 +32,7 @@ pub fn in_batches<T: Real, R: Send>(
 ) -> Result<Vec<R>> {
     ensure_shape("each sample", &data.shape()[1..], sample_shape)?;
     let ((count, length), finished) = (data.samples()?, AtomicUsize::new(0));
-    let size = BATCH.min((1usize << 22).div_ceil(length));
+    let size = BATCH.min(BATCH_VALUES.div_ceil(length));
     let batch = |start: usize| {
         let result = work(single(data, start..count.min(start + size), unit));
         finished.fetch_add(size.min(count - start), Ordering::Relaxed);

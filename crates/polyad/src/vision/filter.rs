@@ -4,9 +4,12 @@ use polyad_linalg::fused::{add_scaled, vectorized};
 
 use super::Frame;
 
+/// A Gaussian is cut off at so many standard deviations, which keeps 99.7% of it.
+const TRUNCATION: f32 = 3.0;
+
 /// A grey picture, `width` to a row, blurred by a Gaussian. Beyond its border, the border repeats.
 pub fn blur(picture: &[f32], width: usize, sigma: f32) -> Vec<f32> {
-    let (height, radius) = (picture.len() / width, (3.0 * sigma).ceil() as usize);
+    let (height, radius) = (picture.len() / width, (TRUNCATION * sigma).ceil() as usize);
     let mut taps: Vec<f32> =
         (0..=2 * radius).map(|tap| (-0.5 * ((tap as f32 - radius as f32) / sigma).powi(2)).exp()).collect();
     let total: f32 = taps.iter().sum();
@@ -74,6 +77,7 @@ pub fn regions(frame: Frame, seeds: impl Iterator<Item = usize>, inside: impl Fn
 
 /// Fills each NaN from its neighbours. Far inside a large hole the values fade to zero.
 pub fn spread_into_holes(picture: &mut [f32], frame: Frame) {
+    /// Symmetric Gauss–Seidel sweeps. This and the leak are empirical.
     const SWEEPS: usize = 6;
     /// The pull towards zero, against 1 for a neighbour that shares a side.
     const LEAK: f32 = 0.05;
@@ -96,5 +100,19 @@ pub fn spread_into_holes(picture: &mut [f32], frame: Frame) {
         for (&hole, sides) in forth.clone().chain(forth.rev()) {
             picture[hole] = sides.iter().map(|&side| picture[side]).sum::<f32>() / (4.0 + LEAK);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_blurred_point_keeps_its_mass_and_gets_the_variance() {
+        let mut point = vec![0.0; 21 * 21];
+        point[10 * 21 + 10] = 1.0;
+        let blurred = blur(&point, 21, 2.0);
+        let variance: f32 = blurred.iter().enumerate().map(|(at, mass)| mass * ((at % 21) as f32 - 10.0).powi(2)).sum();
+        assert!((blurred.iter().sum::<f32>() - 1.0).abs() < 1e-5 && (variance - 4.0).abs() < 0.1);
     }
 }

@@ -53,3 +53,18 @@ impl Fourier {
         Self::run(spectrum, &*self.plans[2], &*self.plans[3]).into_iter().map(|value| value.re)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_keeps_the_energy_and_is_inverted() {
+        let picture: Vec<f32> = (0..15).map(|at| (at * at % 7) as f32).collect();
+        let fourier = Fourier::new([3, 5]);
+        let spectrum = fourier.forward(picture.iter().copied());
+        let energy: f32 = picture.iter().map(|value| value * value).sum();
+        assert!((spectrum.iter().map(Complex32::norm_sqr).sum::<f32>() - energy).abs() < 1e-5 * energy);
+        assert!(fourier.inverse(spectrum).zip(&picture).all(|(back, value)| (back - value).abs() < 1e-5));
+    }
+}

@@ -10,6 +10,16 @@ use super::filter::blur;
 use super::gradients::Gradients;
 use crate::{Error, Result};
 
+// These two sizes were tuned on PIE, Yale B, cmu-faces and other picture sets.
+/// The shortest side of a picture for the front ends that look at neighbours.
+const LEAST_SIDE: usize = 8;
+/// A picture whose shorter side is over this is blurred to about this resolution.
+const RESOLUTION: f32 = 128.0;
+/// A feature is constant if its deviation is under this share of its mean, which is near the rounding of single precision.
+const CONSTANT: f64 = 1e-6;
+/// The values that a thread takes at a time.
+const BATCH_VALUES: usize = 1 << 15;
+
 /// What is done to a sample before it is scaled to unit length and compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -40,7 +50,7 @@ impl FrontEnd {
 
     /// Whether samples of this shape are pictures large enough for the front ends that look at neighbours.
     pub(crate) fn suits_pictures(sample_shape: &[usize]) -> bool {
-        Frame::of(sample_shape).is_some_and(|frame| frame.height.min(frame.width) >= 8)
+        Frame::of(sample_shape).is_some_and(|frame| frame.height.min(frame.width) >= LEAST_SIDE)
     }
 }
 
@@ -72,7 +82,7 @@ impl Features {
                     (feature.sum() / feature.len() as f64, feature.std(0.0))
                 });
                 let gain = |(mean, deviation): (f64, f64)| {
-                    if deviation > 1e-6 * mean.abs() { deviation.recip().min(1e15) as f32 } else { 0.0 }
+                    if deviation > CONSTANT * mean.abs() { deviation.recip().min(1e15) as f32 } else { 0.0 }
                 };
                 Self::Standardized { means: moments.mapv(|(mean, _)| mean as f32), gains: moments.mapv(gain) }
             }
@@ -93,7 +103,7 @@ impl Features {
     pub fn of(&self, samples: ArrayView2<f32>) -> Array2<f32> {
         let length = self.length(samples.ncols());
         let (samples, mut features) = (samples.as_standard_layout(), zeros((samples.nrows(), length)));
-        let batch = (1usize << 15).div_ceil(length.max(samples.ncols()));
+        let batch = BATCH_VALUES.div_ceil(length.max(samples.ncols()));
         threads::for_each(
             features.axis_chunks_iter_mut(Axis(0), batch).zip(samples.axis_chunks_iter(Axis(0), batch)),
             |(mut features, samples)| {
@@ -163,7 +173,7 @@ fn to_grey(picture: &[f32], frame: Frame, out: &mut [f32]) {
 
 /// The size in pixels of the finest detail that counts: one, or more in pictures over 128 pixels.
 fn coarseness(frame: Frame) -> f32 {
-    (frame.height.min(frame.width) as f32 / 128.0).max(1.0)
+    (frame.height.min(frame.width) as f32 / RESOLUTION).max(1.0)
 }
 
 #[inline(always)]
@@ -175,14 +185,16 @@ pub(super) fn root(value: f32) -> f32 {
 /// their tanh: these take only square roots, which run as vectors.
 #[inline(always)]
 fn normalize_lighting(picture: &[f32], frame: Frame, out: &mut [f32]) {
+    /// Their τ.
     const CEILING: f32 = 10.0;
+    /// A difference of Gaussians under this share of the level is rounding, and a flat region must come out as zero.
+    const FLAT: f32 = 1e-5;
     to_grey(picture, frame, out);
     out.iter_mut().for_each(|value| *value = root(root(*value)));
     let sigma = coarseness(frame);
     let (mut fine, coarse) = (blur(out, frame.width, sigma), blur(out, frame.width, 2.0 * sigma));
-    // A flat region must come out as zero, not as rounding noise.
     for ((out, &fine), &coarse) in out.iter_mut().zip(&fine).zip(&coarse) {
-        *out = if (fine - coarse).abs() > 1e-5 * coarse.abs() { fine - coarse } else { 0.0 };
+        *out = if (fine - coarse).abs() > FLAT * coarse.abs() { fine - coarse } else { 0.0 };
     }
     for ceiling in [f32::INFINITY, CEILING] {
         fine.iter_mut()

@@ -10,10 +10,11 @@ use super::Frame;
 use super::front_end::{root, to_unit};
 
 pub const DIRECTIONS: usize = 8;
+// The grids and the tint were tuned on PIE, Yale B, cmu-faces and other picture sets.
 /// Cells along each side.
 const FINE: usize = 12;
 const COARSE: usize = 4;
-/// The length of a pure colour's tints, beside one for each grid.
+/// The weight of the tints, against one for each grid of edges.
 const TINT: f32 = 6.0;
 
 /// Pixels × cells along each side: a pixel is shared between the two nearest cells.

@@ -18,6 +18,7 @@ use crate::{Observed, Result};
 /// A descriptor has this many cells along each side.
 const CELLS: usize = 4;
 const LENGTH: usize = CELLS * CELLS * DIRECTIONS;
+// The values below were tuned on a split of Caltech-101.
 /// For each size of patch, the side of a cell as a share of the picture's longer side, and the cells between two patches.
 const SCALES: [(f32, usize); 2] = [(4.0 / 300.0, 2), (7.0 / 300.0, 1)];
 /// The pyramid's grids.
@@ -25,6 +26,18 @@ const GRIDS: [usize; 3] = [1, 2, 4];
 /// The most descriptors that each atom is learned from, and the most pictures that those come from.
 const EXAMPLES: usize = 100;
 const PICTURES: usize = 1000;
+/// The defaults of [`PyramidOptions`], and when the dictionary's fit stops.
+const ATOMS: usize = 1024;
+const NONZEROS: usize = 10;
+const STOPPING: Stopping = Stopping { tolerance: Some(5e-3), max_iterations: Some(30) };
+/// The side of a cell: the least in pixels, and in standard deviations of the blur before it.
+const LEAST_CELL: f32 = 2.0;
+const CELL_PER_BLUR: f32 = 5.0;
+/// A patch whose edges add up to less than this, for each pixel of a cell's side, is not scaled up to unit length.
+const LEAST_CONTRAST: f32 = 0.8;
+
+/// The descriptors that are coded at a time.
+const BATCH: usize = 1024;
 
 /// Options of [`SpatialPyramid::fit`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,9 +75,9 @@ fn dense_sift(picture: ArrayView3<f32>) -> Result<(Array2<f32>, Vec<[f32; 2]>)> 
         .collect();
     let (mut descriptors, mut centres) = (Vec::new(), Vec::new());
     for (share, stride) in SCALES {
-        let side = (share * height.max(width) as f32).max(2.0);
+        let side = (share * height.max(width) as f32).max(LEAST_CELL);
         let [down, across] = [height, width].map(|pixels| ((pixels as f32 / side).round() as usize).max(CELLS));
-        let (smooth, grid) = (blur(&grey, width, side / 5.0), Grid::new([height, width], [down, across]));
+        let (smooth, grid) = (blur(&grey, width, side / CELL_PER_BLUR), Grid::new([height, width], [down, across]));
         let cells = vectorized(
             #[inline(always)]
             || grid.edges(&smooth),
@@ -74,7 +87,7 @@ fn dense_sift(picture: ArrayView3<f32>) -> Result<(Array2<f32>, Vec<[f32; 2]>)> 
             .flat_map(|row| (0..=across - CELLS).step_by(stride).map(move |column| (row, column)))
         {
             let patch = cells.slice(s![row * DIRECTIONS..(row + CELLS) * DIRECTIONS, column..column + CELLS]);
-            let gain = patch.sum().max(0.8 * side).recip();
+            let gain = patch.sum().max(LEAST_CONTRAST * side).recip();
             patch
                 .rows()
                 .into_iter()
@@ -92,7 +105,7 @@ impl SpatialPyramid {
     /// If there is no picture, one is empty or has a hole, or an option cannot be used.
     pub fn fit(pictures: &[ArrayView3<f32>], options: &PyramidOptions, observer: &mut dyn Observer) -> Result<Self> {
         ensure!(!pictures.is_empty(), "at least one picture is needed");
-        let (atoms, seed) = (options.components.unwrap_or(1024), options.seed);
+        let (atoms, seed) = (options.components.unwrap_or(ATOMS), options.seed);
         let chosen = subset(pictures.len(), PICTURES, &mut seeded(seed, Stream::Start));
         let sample = |&picture: &usize| -> Result<Array2<f32>> {
             let (all, each) =
@@ -104,11 +117,10 @@ impl SpatialPyramid {
         };
         let samples =
             threads::map(chosen.iter(), sample, &mut || check(observer))?.into_iter().collect::<Result<Vec<_>>>()?;
-        let stopping = Stopping { tolerance: Some(5e-3), max_iterations: Some(30) };
         let learning = KsvdOptions {
             components: Some(atoms),
-            nonzeros: options.nonzeros.or(Some(10)),
-            stopping,
+            nonzeros: options.nonzeros.or(Some(NONZEROS)),
+            stopping: STOPPING,
             seed,
             ..KsvdOptions::default()
         };
@@ -139,7 +151,7 @@ impl SpatialPyramid {
         let (mut features, mut done) = (zeros(shape), 0);
         let pool = |(picture, out): (&ArrayView3<f32>, ArrayViewMut1<f32>)| {
             let ((descriptors, centres), out) = (dense_sift(picture.view())?, out.into_slice().expect("just made"));
-            for (descriptors, centres) in descriptors.axis_chunks_iter(Axis(0), 1024).zip(centres.chunks(1024)) {
+            for (descriptors, centres) in descriptors.axis_chunks_iter(Axis(0), BATCH).zip(centres.chunks(BATCH)) {
                 let codes = self.dictionary.transform(&Observed::new(descriptors)?, &mut Silent)?.codes;
                 for (code, centre) in codes.as_slice().expect("just made").chunks_exact(atoms).zip(centres) {
                     let mut first = 0;

@@ -16,8 +16,40 @@ use crate::vision::Frame;
 use crate::vision::filter::blur;
 use crate::{Observed, Result};
 
+// The values below were tuned on CDnet's highway clip.
+/// The values of a frame from which the basis in time is learned, and when that fit stops.
 const SAMPLE: usize = 600;
+const STOPPING: Stopping = Stopping { tolerance: Some(1e-3), max_iterations: Some(100) };
+/// Unless a rank is given: the highest, the key frames that each component needs, and the share to which one more
+/// component must cut the noise.
+const DEFAULT_RANK: usize = 4;
+const KEYS_PER_COMPONENT: usize = 6;
+const NOISE_CUT: f64 = 0.85;
+/// The noise is at least one of so many levels of the range, since compression makes many values repeat exactly.
+const LEVELS: f64 = 250.0;
+/// The range leaves out this share at either end, and is at least this share of the largest value.
+const TRIM: f64 = 0.01;
+const LEAST_RANGE: f64 = 1e-3;
+/// A pixel's start is voted for among so many of its values, by those within so many times the noise.
+const CANDIDATES: usize = 24;
+const VOTING_REACH: f32 = 6.0;
+/// The iterations of IRLS; the robust scales at which its Geman–McClure weight is a quarter; and its damping.
+const ITERATIONS: usize = 6;
+const WEIGHT_SCALE: f32 = 3.0;
+const DAMPING: f32 = 0.01;
+/// The robust scale is the s at which the mean of min(|residual| / s, 1) is this. It bears two thirds of outliers.
+const CLIPPED_MEAN: f32 = 0.78;
+/// The first robust scale, and the least, as multiples of the noise.
+const FIRST_SCALE: f32 = 2.0;
+const LEAST_SCALE: f32 = 0.5;
+/// A pixel's tolerance is so many of its robust scales, blurred by so many pixels, and so many times the noise, in quadrature.
+const TOLERATED_SCALES: f32 = 3.0;
+const SCALE_BLUR: f32 = 1.33;
+const TOLERATED_NOISE: f32 = 4.0;
+
+/// The pixels that are fitted side by side, and those that a thread takes at a time.
 const LANES: usize = 32;
+const BATCH: usize = 32 * LANES;
 type Lanes = [f32; LANES];
 
 /// How the background changes from one key frame to the next.
@@ -41,16 +73,17 @@ impl Times {
         let flat = Array2::from_elem((keys.len(), 1), (keys.len() as f32).sqrt().recip());
         let (mut basis, mut noise, mut floor) = (flat, f64::INFINITY, 1e-6);
         if let Some(data) = Observed::new(sample.view()).ok().filter(|data| data.largest() > 0.0) {
-            // Compression makes many values repeat exactly, which says nothing of the noise in the others.
-            floor =
-                (quantile(known(&sample), 0.99) - quantile(known(&sample), 0.01)).max(1e-3 * data.largest()) / 250.0;
-            for rank in learned.options.rank.map_or(1..=(keys.len() / 6).clamp(1, 4), |rank| rank..=rank) {
-                let stopping = Stopping { tolerance: Some(1e-3), max_iterations: Some(100) };
-                let svd =
-                    svd_l1(&data, &L1Options { rank: Rank::All(rank), stopping, ..L1Options::default() }, &mut Silent)?
-                        .model;
+            let range = quantile(known(&sample), 1.0 - TRIM) - quantile(known(&sample), TRIM);
+            floor = range.max(LEAST_RANGE * data.largest()) / LEVELS;
+            for rank in learned
+                .options
+                .rank
+                .map_or(1..=(keys.len() / KEYS_PER_COMPONENT).clamp(1, DEFAULT_RANK), |rank| rank..=rank)
+            {
+                let options = L1Options { rank: Rank::All(rank), stopping: STOPPING, ..L1Options::default() };
+                let svd = svd_l1(&data, &options, &mut Silent)?.model;
                 let own = median(known(&(&sample - multiply(&(&svd.u * &svd.s), &svd.vt)).abs())).max(floor);
-                if own > 0.85 * noise {
+                if own > NOISE_CUT * noise {
                     break;
                 }
                 (basis, noise) = (svd.u.mapv(or_zero), own);
@@ -69,13 +102,13 @@ impl Times {
         })
     }
 
-    /// For some pixels, each with a value in every key frame: their coefficients, and then the spread of each.
+    /// For some pixels, each with a value in every key frame: their coefficients, and then the robust scale of each.
     ///
     /// The start is the value that most frames agree with, so a pixel may be covered most of the time.
     #[inline(always)]
     fn fit(&self, values: &mut [Lanes], out: &mut [Lanes]) {
-        let (mut start, mut most, reach) = ([f32::NAN; LANES], [-1.0; LANES], (6.0 * self.noise).recip());
-        for (own, &level) in values.iter().zip(&self.course).step_by(values.len().div_ceil(24)) {
+        let (mut start, mut most, reach) = ([f32::NAN; LANES], [-1.0; LANES], (VOTING_REACH * self.noise).recip());
+        for (own, &level) in values.iter().zip(&self.course).step_by(values.len().div_ceil(CANDIDATES)) {
             let (tried, mut votes): (Lanes, _) = (array::from_fn(|k| own[k] / level), [0.0; LANES]);
             for (other, &level) in values.iter().zip(&self.course) {
                 for k in 0..LANES {
@@ -88,21 +121,21 @@ impl Times {
                 (start[k], most[k]) = if better { (tried[k], votes[k]) } else { (start[k], most[k]) };
             }
         }
-        let (spread, weights) = out.split_last_mut().expect("there is room for the spread");
+        let (scale, weights) = out.split_last_mut().expect("there is room for the scale");
         weights.iter_mut().zip(&self.usual).for_each(|(weights, usual)| *weights = start.map(|start| start * usual));
         values
             .iter_mut()
             .zip(&self.course)
             .for_each(|(own, level)| *own = array::from_fn(|k| own[k] - level * start[k]));
-        *spread = [2.0 * self.noise; LANES];
-        for _ in 0..6 {
-            let inverse: Lanes = array::from_fn(|k| spread[k].recip());
+        *scale = [FIRST_SCALE * self.noise; LANES];
+        for _ in 0..ITERATIONS {
+            let inverse: Lanes = array::from_fn(|k| scale[k].recip());
             for (weights, times) in weights.iter_mut().zip(self.basis.columns()) {
-                let (mut pull, mut mass) = ([0.0; LANES], [0.01; LANES]);
+                let (mut pull, mut mass) = ([0.0; LANES], [DAMPING; LANES]);
                 for (miss, &time) in values.iter().zip(times) {
                     for k in 0..LANES {
-                        let root = 9.0 + (miss[k] * inverse[k]) * (miss[k] * inverse[k]);
-                        let weight = or_zero(81.0 * time / (root * root));
+                        let root = WEIGHT_SCALE.powi(2) + (miss[k] * inverse[k]) * (miss[k] * inverse[k]);
+                        let weight = or_zero(WEIGHT_SCALE.powi(4) * time / (root * root));
                         (pull[k], mass[k]) = (pull[k] + or_zero(weight * miss[k]), mass[k] + weight * time);
                     }
                 }
@@ -113,7 +146,6 @@ impl Times {
                     .zip(times)
                     .for_each(|(miss, time)| *miss = array::from_fn(|k| miss[k] - time * step[k]));
             }
-            // The spread is where the mean of min(|miss| / spread, 1) is 0.78, which two thirds of outliers do not upset.
             let (mut sum, mut count) = ([0.0; LANES], [1e-6; LANES]);
             for miss in values.iter() {
                 for k in 0..LANES {
@@ -121,12 +153,14 @@ impl Times {
                     count[k] += if miss[k].is_nan() { 0.0 } else { 1.0 };
                 }
             }
-            *spread = array::from_fn(|k| (spread[k] * (sum[k] / count[k] / 0.78).powi(3)).max(0.5 * self.noise));
+            *scale = array::from_fn(|k| {
+                (scale[k] * (sum[k] / count[k] / CLIPPED_MEAN).powi(3)).max(LEAST_SCALE * self.noise)
+            });
         }
     }
 }
 
-/// The key frames that were taken from elsewhere than most, moved to match those.
+/// For each key frame that is shifted against the median one, a copy that is shifted back.
 fn steadied(keys: &[Vec<f32>], frame: Frame) -> Vec<Option<Vec<f32>>> {
     let anchors = Anchors::new(&keys[keys.len() / 2], frame);
     let shifts = threads::collect(keys.iter(), |key| anchors.find(key));
@@ -141,7 +175,7 @@ pub fn learn(keys: &[Vec<f32>], frame: Frame, learned: Learned, observer: &mut d
     let moved = steadied(keys, frame);
     let keys: Vec<&[f32]> = keys.iter().zip(&moved).map(|(key, moved)| &moved.as_ref().unwrap_or(key)[..]).collect();
     let (times, length) = (Times::new(&keys, &learned)?, keys[0].len());
-    let (rank, piece) = (times.basis.ncols(), 32 * LANES);
+    let rank = times.basis.ncols();
     let mut fitted = Array2::zeros((rank + 1, length));
     let fit = |(first, mut part): (usize, ndarray::ArrayViewMut2<f32>)| {
         let (mut values, mut out) = (vec![[0.0; LANES]; keys.len()], vec![[0.0; LANES]; rank + 1]);
@@ -158,20 +192,20 @@ pub fn learn(keys: &[Vec<f32>], frame: Frame, learned: Learned, observer: &mut d
             part.outer_iter_mut().zip(&out).for_each(|(mut row, own)| row.assign(&ndarray::aview1(&own[..count])));
         }
     };
-    threads::map((0..length).step_by(piece).zip(fitted.axis_chunks_iter_mut(Axis(1), piece)), fit, &mut || {
+    threads::map((0..length).step_by(BATCH).zip(fitted.axis_chunks_iter_mut(Axis(1), BATCH)), fit, &mut || {
         check(observer)
     })?;
 
-    let spreads = fitted
+    let scales = fitted
         .row(rank)
         .exact_chunks(frame.channels)
         .into_iter()
         .map(|pixel| pixel.sum() / frame.channels as f32)
         .collect::<Vec<_>>();
     let threshold = learned.options.threshold.unwrap_or(1.0) as f32;
-    let tolerance = blur(&spreads, frame.width, 1.33)
+    let tolerance = blur(&scales, frame.width, SCALE_BLUR)
         .into_iter()
-        .map(|spread| threshold * (3.0 * spread).hypot(4.0 * times.noise))
+        .map(|scale| threshold * (TOLERATED_SCALES * scale).hypot(TOLERATED_NOISE * times.noise))
         .collect();
     // The first picture becomes the mean background, and the last lets a frame be lighter all over.
     let means = times.basis.mean_axis(Axis(0)).expect("there is a key frame");

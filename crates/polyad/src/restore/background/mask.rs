@@ -4,10 +4,15 @@ use std::ops::Range;
 
 use crate::vision::filter::blur;
 
+// The values below were tuned on CDnet's highway clip.
 /// Evidence is cut off here, so that a speck counts for little among its neighbours.
 const CAP: f32 = 2.0;
 /// A pixel that stands out this far needs less support from them.
 const STRONG: f32 = 6.0;
+const WEAK_SUPPORT: f32 = 0.7;
+/// A pixel's support is the evidence around it, blurred by so many pixels. From this support on, it is sure.
+const BLUR: f32 = 1.33;
+const SURE_SUPPORT: f32 = 0.95 * CAP;
 /// The sure pixels that a region needs.
 const SEEDS: usize = 6;
 /// A gap is closed if it is under this share of the frame.
@@ -54,12 +59,25 @@ fn flip_small(mask: &mut [bool], width: usize, value: bool, least: usize, count:
 /// `scores` are in tolerances. The mask is the regions that stand out on average and surely somewhere, with no small gaps.
 pub fn tidy(scores: &[f32], width: usize, mask: &mut [bool]) {
     let support =
-        blur(&scores.iter().map(|&score| if score < CAP { score } else { CAP }).collect::<Vec<_>>(), width, 1.33);
+        blur(&scores.iter().map(|&score| if score < CAP { score } else { CAP }).collect::<Vec<_>>(), width, BLUR);
     for ((out, &score), &support) in mask.iter_mut().zip(scores).zip(&support) {
-        *out = (support > 1.0) | (score > STRONG) & (support > 0.7);
+        *out = (support > 1.0) | (score > STRONG) & (support > WEAK_SUPPORT);
     }
     flip_small(mask, width, true, SEEDS, |run| {
-        run.filter(|&at| support[at] > 0.95 * CAP || scores[at] > STRONG).count()
+        run.filter(|&at| support[at] > SURE_SUPPORT || scores[at] > STRONG).count()
     });
     flip_small(mask, width, false, (GAP * scores.len() as f64) as usize, |run| run.len());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_regions_that_are_too_small_are_flipped() {
+        let drawn = |rows: [&str; 3]| rows.concat().chars().map(|pixel| pixel == '#').collect::<Vec<bool>>();
+        let mut mask = drawn(["#.#..#", "#.#.#.", "###.#."]);
+        flip_small(&mut mask, 6, true, 3, |run| run.len());
+        assert_eq!(mask, drawn(["#.#...", "#.#...", "###..."]));
+    }
 }

@@ -13,14 +13,18 @@ use serde::{Deserialize, Serialize};
 
 pub use model::Background;
 pub(crate) use model::Learned;
+use model::MOST_RANK;
 
 use crate::error::{ensure, ensure_room, ensure_shape};
 use crate::solve::{Observer, Progress};
 use crate::vision::Frame;
 use crate::{Observed, Result};
 
-/// The frames that a model is learned from.
+/// The frames that a model is learned from, and the longest default window. Tuned on CDnet's highway clip.
 const KEYS: usize = 48;
+const WINDOW: usize = 300;
+/// A default window is cut to so many values, which are 128 MB in single precision.
+const WINDOW_VALUES: usize = 1 << 25;
 
 /// Options of [`background`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -73,7 +77,10 @@ impl Subtractor {
     /// # Errors
     /// If an option cannot be used.
     pub fn new(options: &BackgroundOptions) -> Result<Self> {
-        ensure!(options.rank.is_none_or(|rank| (1..=16).contains(&rank)), "the rank must be from 1 to 16");
+        ensure!(
+            options.rank.is_none_or(|rank| (1..=MOST_RANK).contains(&rank)),
+            "the rank must be from 1 to {MOST_RANK}"
+        );
         ensure!(
             options.threshold.is_none_or(|own| (1e-3..=1e3).contains(&own)),
             "the threshold must be from 0.001 to 1,000"
@@ -84,7 +91,7 @@ impl Subtractor {
 
     /// The frames, each of so many values, that [`Self::push`] should be given at a time.
     pub fn window(&self, values: usize) -> usize {
-        self.options.window.unwrap_or(((1 << 25) / values.max(1)).clamp(KEYS, 300))
+        self.options.window.unwrap_or((WINDOW_VALUES / values.max(1)).clamp(KEYS, WINDOW))
     }
 
     /// The model of the last window.

@@ -16,8 +16,20 @@ use crate::solve::{Observer, check};
 use crate::vision::Frame;
 use crate::{Error, Observed, Result};
 
-/// The values of a frame from which its mix is found.
+/// The highest rank that may be asked for.
+pub const MOST_RANK: usize = 16;
+
+// The values below were tuned on CDnet's highway clip.
+/// The values of a frame from which its mix is found, and the iterations of IRLS.
 const SAMPLE: usize = 512;
+const ITERATIONS: usize = 6;
+/// The median residual is taken of one in so many of those values.
+const MEDIAN_STEP: usize = 4;
+/// The scale of the Geman–McClure weight: so many of the pixel's tolerances and so many median residuals, in quadrature.
+const TOLERANCES: f64 = 0.5;
+const MEDIANS: f64 = 2.0;
+/// Marquardt's damping, as a share of the diagonal.
+const DAMPING: f64 = 1e-4;
 
 /// The part of a model that is not arrays.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,7 +68,7 @@ impl Background {
         ensure_shape(
             "the array of pictures",
             pictures.shape(),
-            &[pictures.nrows().clamp(2, 17), pixels.saturating_mul(frame.channels)],
+            &[pictures.nrows().clamp(2, MOST_RANK + 1), pixels.saturating_mul(frame.channels)],
         )?;
         ensure_shape("the array of tolerances", tolerance.shape(), &[pixels])?;
         let pictures = pictures.as_standard_layout().into_owned();
@@ -84,24 +96,24 @@ impl Background {
         self.pictures.nrows() - 1
     }
 
-    /// The mix of the pictures that fits most of a frame, by reweighted least squares from the mean background.
+    /// The mix of the pictures that fits most of a frame, by IRLS from the mean background.
     fn mix(&self, values: &[f32]) -> Result<Array1<f64>> {
         let own: Array1<f64> = self.sample.iter().map(|&at| f64::from(values[at])).collect();
         let tolerance = |&at: &usize| f64::from(self.tolerance[at / self.frame.channels]);
         let mut mix = Array1::from_shape_fn(self.pictures.nrows(), |picture| f64::from(picture == 0));
-        for _ in 0..6 {
-            let misses = &own - mix.dot(&self.sampled);
+        for _ in 0..ITERATIONS {
+            let residuals = &own - mix.dot(&self.sampled);
             let sizes: Vec<f64> =
-                misses.iter().step_by(4).map(|miss| miss.abs()).filter(|size| !size.is_nan()).collect();
+                residuals.iter().step_by(MEDIAN_STEP).map(|miss| miss.abs()).filter(|size| !size.is_nan()).collect();
             let usual = if sizes.is_empty() { 0.0 } else { median(sizes) };
             let weight = |(miss, at): (&f64, &usize)| {
-                let square = (0.5 * tolerance(at)).powi(2) + (2.0 * usual).powi(2);
+                let square = (TOLERANCES * tolerance(at)).powi(2) + (MEDIANS * usual).powi(2);
                 or_zero(square / (square + miss * miss).powi(2))
             };
-            let weighted = &self.sampled * &misses.iter().zip(&self.sample).map(weight).collect::<Array1<f64>>();
+            let weighted = &self.sampled * &residuals.iter().zip(&self.sample).map(weight).collect::<Array1<f64>>();
             let (mut normal, mut step) =
-                (multiply(&weighted, &self.sampled.t()), weighted.dot(&misses.mapv(or_zero)).insert_axis(Axis(0)));
-            normal.diag_mut().mapv_inplace(|value| value * (1.0 + 1e-4));
+                (multiply(&weighted, &self.sampled.t()), weighted.dot(&residuals.mapv(or_zero)).insert_axis(Axis(0)));
+            normal.diag_mut().mapv_inplace(|value| value * (1.0 + DAMPING));
             Cholesky::ridged(&normal, 1e-30)?.solve_rows(step.view_mut());
             mix += &step.row(0);
         }
@@ -121,19 +133,20 @@ impl Background {
                 pictures.outer_iter().zip(&mix).for_each(|(picture, &share)| {
                     add_scaled(&mut behind, share as f32, picture.to_slice().expect("in C order"))
                 });
-                let (misses, tolerance) = (steady.iter().zip(&behind), self.tolerance.as_slice().expect("in order"));
+                let (residuals, tolerance) = (steady.iter().zip(&behind), self.tolerance.as_slice().expect("in order"));
                 if frame.channels == 1 {
                     scores.extend(
-                        misses
+                        residuals
                             .zip(tolerance)
                             .map(|((value, behind), tolerance)| or_zero((value - behind).abs() / tolerance)),
                     );
                 } else {
-                    let misses: Vec<f32> = misses.map(|(value, behind)| or_zero((value - behind).abs())).collect();
+                    let residuals: Vec<f32> =
+                        residuals.map(|(value, behind)| or_zero((value - behind).abs())).collect();
                     let most =
                         |pixel: &[f32]| pixel.iter().fold(0.0, |most, &miss| if miss > most { miss } else { most });
                     scores.extend(
-                        misses
+                        residuals
                             .chunks_exact(frame.channels)
                             .zip(tolerance)
                             .map(|(pixel, tolerance)| most(pixel) / tolerance),

@@ -4,8 +4,14 @@ use polyad_linalg::fused::{clip, or_zero, vectorized};
 
 use crate::vision::Frame;
 
+// The values below were tuned on clips made from CDnet's highway.
 /// The cells along each side, in each of which the strongest edge is an anchor.
 const CELLS: usize = 16;
+/// The largest shift is one of so many parts of the shorter side.
+const PARTS: usize = 16;
+/// A shift must match more anchors than no shift does: this share of them, counted as at least so many.
+const QUORUM: f32 = 0.2;
+const FEWEST_ANCHORS: usize = 32;
 
 /// Edges of a reference frame that are looked for in the others.
 #[derive(Clone, Debug)]
@@ -19,7 +25,7 @@ pub struct Anchors {
 impl Anchors {
     pub fn new(reference: &[f32], frame: Frame) -> Self {
         let Frame { height, width, channels } = frame;
-        let (reach, mut edges) = (height.min(width) / 16, Vec::new());
+        let (reach, mut edges) = (height.min(width) / PARTS, Vec::new());
         let span = |cell: usize, size: usize| {
             let room = size.saturating_sub(2 * reach + 2);
             reach + 1 + cell * room / CELLS..reach + 1 + (cell + 1) * room / CELLS
@@ -58,7 +64,8 @@ impl Anchors {
         );
         let at = |place: usize| matches[place / side * run + place % side * channels];
         let (best, still) = ((0..side * side).max_by(|&a, &b| at(a).total_cmp(&at(b))).unwrap_or(0), side * side / 2);
-        let place = if at(best) - at(still) > 0.2 * self.edges.len().max(32) as f32 { best } else { still };
+        let place =
+            if at(best) - at(still) > QUORUM * self.edges.len().max(FEWEST_ANCHORS) as f32 { best } else { still };
         [place / side, place % side].map(|at| at as isize - self.reach as isize)
     }
 }

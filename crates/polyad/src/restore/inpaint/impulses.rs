@@ -9,9 +9,17 @@ use crate::solve::{Observer, check};
 use crate::vision::Frame;
 use crate::vision::filter::isolation;
 
+// The values below were tuned on the pictures facade, house, peppers and baboon.
+/// The rounds of finding suspects and testing them.
 const ROUNDS: usize = 3;
 /// By how much an impulse stands out on a flat ground, as a share of the picture's range.
 const JUMP: f32 = 0.08;
+/// A lone black or white value needs only this share of that.
+const EXTREME_JUMP: f32 = 0.5;
+/// On a busy ground, a suspect must also stand out by so many median deviations of its neighbours, and an impulse by so
+/// many mean steps of the smooth filling.
+const SUSPECT_ACTIVITY: f32 = 2.0;
+const IMPULSE_ACTIVITY: f32 = 1.5;
 
 /// True where `test` holds of a plane, its frame and a position in it.
 fn flagged(
@@ -48,7 +56,7 @@ pub fn remove(planes: &mut Planes, observer: &mut dyn Observer) -> Result<usize>
     for _ in 0..ROUNDS {
         let before = impulses.as_slice().expect("in C order");
         let stands_out = |plane: &[f32], frame, at, place: usize| {
-            before[place] || (jump..f32::INFINITY).contains(&isolation(plane, frame, at, 2.0))
+            before[place] || (jump..f32::INFINITY).contains(&isolation(plane, frame, at, SUSPECT_ACTIVITY))
         };
         let suspects = flagged(&cleaned, stands_out, observer)?;
         let without = |flags: &Array3<bool>| {
@@ -59,7 +67,8 @@ pub fn remove(planes: &mut Planes, observer: &mut dyn Observer) -> Result<usize>
         let far = |plane: &[f32], frame: Frame, at: usize, place: usize| {
             let busy = || frame.neighbours(at).map(|other| (plane[other] - plane[at]).abs()).sum::<f32>() / 8.0;
             suspects[place]
-                && (values[place] - plane[at]).abs() > if specks[place] { 0.5 * jump } else { jump + 1.5 * busy() }
+                && (values[place] - plane[at]).abs()
+                    > if specks[place] { EXTREME_JUMP * jump } else { jump + IMPULSE_ACTIVITY * busy() }
         };
         impulses = flagged(&filled, far, observer)?;
         cleaned = Zip::from(&*planes)

@@ -8,14 +8,24 @@ use super::smooth::{Colours, Holes, TENSION, mixed};
 use crate::Result;
 use crate::solve::Observer;
 
+// The values below were tuned on the pictures facade, house, peppers and baboon.
+/// The rounds of IRLS, and the steps of conjugate gradients in each.
 const ROUNDS: i32 = 6;
+const STEPS: usize = 15;
 /// The weight of the penalty on the rank, against one for smoothness.
 const WEIGHT: f64 = 200.0;
+/// The smoothing parameter of the weights starts at this share of one eigenvalue, and falls by this factor each round.
+const FIRST_SMOOTHING: f64 = 0.4;
+const SMOOTHING_DECAY: f64 = 0.6;
+/// That eigenvalue's position is the shorter side over this.
+const SIDE_PER_RANK: usize = 8;
+/// The power to which the stiffness of the colours is raised.
+const COLOUR_POWER: f32 = 0.5;
 
 /// Each round penalises the directions in which the columns, and the rows, of the last estimate varied least.
 pub fn fill(start: &Planes, holes: &Holes, colours: &Colours, observer: &mut dyn Observer) -> Result<Planes> {
     let means = start.map_axis(Axis(2), |row| row.mean().unwrap_or(0.0)).mean_axis(Axis(1)).expect("there is a row");
-    let (means, colours) = (means.insert_axis(Axis(1)).insert_axis(Axis(1)), colours.softened(0.5));
+    let (means, colours) = (means.insert_axis(Axis(1)).insert_axis(Axis(1)), colours.softened(COLOUR_POWER));
     let whitening = &colours.mixes * &colours.stiffness.sqrt().insert_axis(Axis(1));
     let (mut planes, precision, mut first) = (start - &means, colours.precision(), None);
     for round in 0..ROUNDS {
@@ -27,9 +37,9 @@ pub fn fill(start: &Planes, holes: &Holes, colours: &Colours, observer: &mut dyn
         let spectra = threads::collect([false, true].into_iter(), spectrum)
             .into_iter()
             .collect::<std::result::Result<Vec<_>, _>>()?;
-        let rank = planes.dim().1.min(planes.dim().2) / 8;
-        let floor = 0.4
-            * 0.6f64.powi(round)
+        let rank = planes.dim().1.min(planes.dim().2) / SIDE_PER_RANK;
+        let floor = FIRST_SMOOTHING
+            * SMOOTHING_DECAY.powi(round)
             * *first.get_or_insert(spectra[0].values[rank].max(1e-6 * spectra[0].values[0]) + 1e-12);
         let weights = |Spectrum { values, vectors }: &Spectrum| -> Array2<f32> {
             multiply(
@@ -46,7 +56,7 @@ pub fn fill(start: &Planes, holes: &Holes, colours: &Colours, observer: &mut dyn
             }
             mixed(&precision, gradient.view())
         };
-        holes.relax(&mut planes, &colours, TENSION, Some(&penalty), 15, observer)?;
+        holes.relax(&mut planes, &colours, TENSION, Some(&penalty), STEPS, observer)?;
     }
     Ok(planes + &means)
 }

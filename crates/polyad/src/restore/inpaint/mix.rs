@@ -1,4 +1,4 @@
-//! The default method: four estimates of each tile, mixed as pixels that are held out advise.
+//! The default method: four estimates of each tile, mixed in the shares that best predict held-out pixels.
 
 use ndarray::Zip;
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,7 @@ use crate::solve::Observer;
 use crate::solve::random::{Stream, seeded};
 use crate::tensor::grid::Grid;
 
+// The values below were tuned on the pictures facade, house, peppers and baboon.
 /// The share of the known values that is held out.
 const HELD: f64 = 0.05;
 /// It is held out in at least so many separate holes.
@@ -19,6 +20,18 @@ const FEWEST_GAPS: usize = 3;
 /// Low rank and spectra cost by the tile, not by the hole. They run on so many tiles, or where this share is missing.
 const FEW_TILES: usize = 6;
 const MANY_HOLES: f64 = 0.1;
+/// A tile with more missing than this has too little to validate on.
+const NEARLY_EMPTY: f64 = 0.995;
+/// Without validation, the shares of smoothness and of patches.
+const QUICK_SHARES: [f64; 2] = [0.3, 0.7];
+/// The prior shares of smoothness, low rank and spectra; and of their blend and the patches, which are listed twice.
+const FIRST_PRIOR: [f64; 3] = [0.2, 0.1, 0.7];
+const SECOND_PRIOR: [f64; 3] = [0.4, 0.3, 0.3];
+/// The squared distance from the prior raises the error by this share, plus this over the number of held-out values.
+const PRIOR_WEIGHT: f64 = 0.02;
+const PRIOR_VALUES: f64 = 20.0;
+/// Shares are multiples of one over this.
+const GRID: i32 = 20;
 
 /// The share that each estimate has in an inpainted picture.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,7 +65,7 @@ fn held_out(known: &Planes, seed: u64) -> Planes {
     fewer
 }
 
-/// The shares of three estimates with the least error on `held`, pulled a little towards those that are `usual`.
+/// The shares of three estimates with the least error on `held`, shrunk a little towards the prior `usual`.
 fn best_shares(estimates: [&Planes; 3], held: &[(usize, f32)], usual: [f64; 3]) -> ([f64; 3], f64) {
     let misses = estimates
         .map(|own| held.iter().map(|&(at, value)| own.as_slice().expect("in C order")[at] - value).collect::<Vec<_>>());
@@ -64,10 +77,11 @@ fn best_shares(estimates: [&Planes; 3], held: &[(usize, f32)], usual: [f64; 3]) 
     };
     let price = |shares: &[f64; 3]| {
         let distance: f64 = shares.iter().zip(usual).map(|(share, usual)| (share - usual).powi(2)).sum();
-        (error(shares) + 1e-30) * (1.0 + distance * (0.02 + 20.0 / (held.len() + 1) as f64))
+        (error(shares) + 1e-30) * (1.0 + distance * (PRIOR_WEIGHT + PRIOR_VALUES / (held.len() + 1) as f64))
     };
-    let grid =
-        (0..=20).flat_map(|a| (0..=20 - a).map(move |b| [a, b, 20 - a - b].map(|steps| f64::from(steps) / 20.0)));
+    let grid = (0..=GRID).flat_map(|a| {
+        (0..=GRID - a).map(move |b| [a, b, GRID - a - b].map(|steps| f64::from(steps) / f64::from(GRID)))
+    });
     let best = grid.min_by(|a, b| price(a).total_cmp(&price(b))).unwrap_or(usual);
     (best, error(&best))
 }
@@ -87,14 +101,16 @@ fn by_patches(
     holes.meet(&patches::model(start, known, observer)?, known, colours, observer)
 }
 
-fn quickly(known: &Planes, mut smooth: Planes, observer: &mut dyn Observer) -> Result<(Planes, Found)> {
+fn with_fixed_shares(known: &Planes, mut smooth: Planes, observer: &mut dyn Observer) -> Result<(Planes, Found)> {
     let holes = Holes::of(known);
     let colours = holes.settle(&mut smooth, observer)?;
     let patched = by_patches(&smooth, known, &holes, &colours, observer)?;
-    Ok((smooth * 0.3 + patched * 0.7, Found { holes: holes_in(known), shares: [0.3, 0.0, 0.0, 0.7], error: None }))
+    let [of_smooth, of_patches] = QUICK_SHARES;
+    let found = Found { holes: holes_in(known), shares: [of_smooth, 0.0, 0.0, of_patches], error: None };
+    Ok((smooth * of_smooth as f32 + patched * of_patches as f32, found))
 }
 
-fn thoroughly(known: &Planes, start: Planes, seed: u64, observer: &mut dyn Observer) -> Result<(Planes, Found)> {
+fn with_validation(known: &Planes, start: Planes, seed: u64, observer: &mut dyn Observer) -> Result<(Planes, Found)> {
     let fewer = held_out(known, seed);
     let held: Vec<(usize, f32)> = known
         .iter()
@@ -103,12 +119,11 @@ fn thoroughly(known: &Planes, start: Planes, seed: u64, observer: &mut dyn Obser
         .filter(|(_, (known, kept))| !known.is_nan() && kept.is_nan())
         .map(|(at, (&known, _))| (at, known))
         .collect();
-    // With so little known, the guess from the whole picture is all there is.
-    if holes_in(&fewer) > 0.995 * fewer.len() as f64 {
-        return quickly(known, start, observer);
+    if holes_in(&fewer) > NEARLY_EMPTY * fewer.len() as f64 {
+        return with_fixed_shares(known, start, observer);
     }
     let (mut smooth, holes) = (guess(&fewer, observer)?, Holes::of(&fewer));
-    // The real holes keep the guess that has seen beyond this tile.
+    // The real holes start from the guess for the whole picture, which also used the other tiles.
     Zip::from(&mut smooth)
         .and(known)
         .and(&start)
@@ -116,10 +131,10 @@ fn thoroughly(known: &Planes, start: Planes, seed: u64, observer: &mut dyn Obser
     let colours = holes.settle(&mut smooth, observer)?;
     let (low_rank, spectra) =
         (low_rank::fill(&smooth, &holes, &colours, observer)?, spectra::fill(&smooth, &fewer, &colours, observer)?);
-    let (first, _) = best_shares([&smooth, &low_rank, &spectra], &held, [0.2, 0.1, 0.7]);
+    let (first, _) = best_shares([&smooth, &low_rank, &spectra], &held, FIRST_PRIOR);
     let blend = blended([&smooth, &low_rank, &spectra], first);
     let patched = by_patches(&blend, &fewer, &holes, &colours, observer)?;
-    let ([kept, _, _], error) = best_shares([&blend, &patched, &patched], &held, [0.4, 0.3, 0.3]);
+    let ([kept, _, _], error) = best_shares([&blend, &patched, &patched], &held, SECOND_PRIOR);
 
     let holes = Holes::of(known);
     let blend = holes.meet(&blend, known, &colours, observer)?;
@@ -137,9 +152,9 @@ pub fn fill(known: &Planes, seed: u64, observer: &mut dyn Observer) -> Result<(P
     let work = |tile: &Tile, observer: &mut dyn Observer| {
         let (known, start) = (tile.of(known).to_owned(), tile.of(&start).to_owned());
         if tiles.len() <= FEW_TILES || holes_in(&known) >= MANY_HOLES * known.len() as f64 {
-            thoroughly(&known, start, seed, observer)
+            with_validation(&known, start, seed, observer)
         } else {
-            quickly(&known, start, observer)
+            with_fixed_shares(&known, start, observer)
         }
     };
     let (filled, found) = tiles::fill(known, &tiles, work, observer)?;

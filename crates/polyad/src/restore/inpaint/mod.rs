@@ -23,6 +23,12 @@ use crate::vision::Frame;
 use crate::{Observed, Result};
 
 const MOST_CHANNELS: usize = 512;
+// The values below were tuned on the pictures facade, house, peppers and baboon.
+/// The range of a photograph, in standard deviations of its values.
+const RANGE: f64 = 4.5;
+/// The tolerances of the LRTC family and of the L1 decomposition.
+const LRTC_TOLERANCE: f64 = 1e-4;
+const L1_TOLERANCE: f64 = 1e-3;
 
 /// Channels × height × width, scaled so that the range of a photograph is about one. NaN is a hole.
 type Planes = Array3<f32>;
@@ -73,7 +79,7 @@ pub struct InpaintReport {
 /// A picture with its holes filled.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Inpainted<T> {
-    /// Sound values are exactly as they were, and the others are within their range.
+    /// Observed values, other than impulses, are exactly as they were. The estimates are within their range.
     pub picture: ArrayD<T>,
     /// What was done.
     pub report: InpaintReport,
@@ -89,13 +95,13 @@ fn by_tensor(
     let data = Observed::new(planes.view())?;
     let (estimate, fit) = match options.method {
         InpaintMethod::Lrtc(method) => {
-            let stopping = Stopping { tolerance: Some(1e-4), max_iterations: None };
+            let stopping = Stopping { tolerance: Some(LRTC_TOLERANCE), max_iterations: None };
             let completed =
                 complete(&data, &CompleteOptions { method, stopping, ..CompleteOptions::default() }, observer)?;
             (completed.tensor, completed.report)
         }
         InpaintMethod::L1 => {
-            let stopping = Stopping { tolerance: Some(1e-3), max_iterations: None };
+            let stopping = Stopping { tolerance: Some(L1_TOLERANCE), max_iterations: None };
             let fit = hosvd_l1(
                 &data,
                 &L1Options { rank: Rank::default(), stopping, seed: options.seed, ..L1Options::default() },
@@ -147,7 +153,7 @@ pub fn inpaint<T: Real>(
     let (least, most, sum) = known()
         .fold((f64::MAX, f64::MIN, 0.0), |(least, most, sum), value| (least.min(value), most.max(value), sum + value));
     let mean = sum / data.count() as f64;
-    let range = 4.5 * (known().map(|value| (value - mean).powi(2)).sum::<f64>() / data.count() as f64).sqrt()
+    let range = RANGE * (known().map(|value| (value - mean).powi(2)).sum::<f64>() / data.count() as f64).sqrt()
         + f64::MIN_POSITIVE;
 
     let mut pixels = ndarray::ArrayViewMut3::from_shape((height, width, channels), values)

@@ -10,11 +10,14 @@ use super::Planes;
 use crate::Result;
 use crate::solve::{Observer, check};
 
+// The values below were tuned on the pictures facade, house, peppers and baboon.
+/// The side of a patch, and the distance between two that are filled.
 const SIDE: usize = 10;
 const STEP: usize = 5;
 /// The places searched along each side, and the patches kept.
 const SEARCH: usize = 48;
 const SIMILAR: usize = 40;
+/// The ridge, as a share of the similar patches' scatter in one value.
 const RIDGE: f64 = 0.6;
 
 /// The corners of the patches most like the one at `corner`.

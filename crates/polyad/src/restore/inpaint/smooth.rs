@@ -10,7 +10,21 @@ use super::{Planes, tiles};
 use crate::Result;
 use crate::solve::{Observer, Staged, check};
 
+// The values below were tuned on the pictures facade, house, peppers and baboon.
+/// The weight of the gradient against the Laplacian.
 pub const TENSION: f32 = 0.4;
+/// A mix of the channels counts as varying by at least this share of the first, which bounds its stiffness.
+const LEAST_VARIANCE: f64 = 2e-3;
+/// Before the colours are learned, the channels' mean is taken to vary by so much more than their differences.
+const BRIGHTNESS_VARIANCE: f64 = 11.0;
+/// The steps of conjugate gradients with those colours, and then with the learned ones.
+const STEPS: [usize; 2] = [60, 30];
+/// The tension and the steps of the correction that makes a model agree with the known values.
+const CORRECTION_TENSION: f32 = 5.0 * TENSION;
+const CORRECTION_STEPS: usize = 20;
+
+/// Conjugate gradients stop when the squared gradient has fallen to this share.
+const TOLERANCE: f64 = 1e-8;
 /// The pixels of a row that are worked on at once, and those by which the stencil reaches beyond them.
 const RUN: usize = 16;
 const REACH: usize = 2;
@@ -30,13 +44,13 @@ impl Colours {
         let first = spectrum.values[0].max(1e-30);
         Ok(Self {
             mixes: cast(&spectrum.vectors.t()),
-            stiffness: spectrum.values.mapv(|value| (value / first + 2e-3).recip() as f32),
+            stiffness: spectrum.values.mapv(|value| (value / first + LEAST_VARIANCE).recip() as f32),
         })
     }
 
     /// What is usual: the channels' mean varies most.
     fn usual(channels: usize) -> Result<Self> {
-        Self::of(&(Array2::eye(channels) + 11.0 / channels as f64))
+        Self::of(&(Array2::eye(channels) + BRIGHTNESS_VARIANCE / channels as f64))
     }
 
     /// From the differences between neighbours, in every fourth row.
@@ -155,6 +169,7 @@ impl Holes {
                         for k in 0..RUN {
                             let (near, corners) =
                                 (b[k + 2] + d[k + 2] + c[k + 1] + c[k + 3], b[k + 1] + b[k + 3] + d[k + 1] + d[k + 3]);
+                            // The 13-point stencil of Δ² − tension · Δ.
                             bend[k] = (20.0 + 4.0 * tension) * c[k + 2] - (8.0 + tension) * near
                                 + 2.0 * corners
                                 + (a[k + 2] + e[k + 2] + c[k] + c[k + 4]);
@@ -190,7 +205,7 @@ impl Holes {
         canvas.fill(0.0);
         let (mut direction, mut curved, mut change) = (slope.clone(), slope.clone(), vec![0.0; slope.len()]);
         let (mut size, (channels, rows, stride)) = (dot(&slope, &slope), canvas.dim());
-        let enough = 1e-8 * size + 1e-20;
+        let enough = TOLERANCE * size + 1e-20;
         for _ in 0..steps {
             check(observer)?;
             if size <= enough {
@@ -226,7 +241,7 @@ impl Holes {
     /// Smooths the holes of `planes`, and learns from the result how the channels vary together.
     pub fn settle(&self, planes: &mut Planes, observer: &mut dyn Observer) -> Result<Colours> {
         let mut colours = Colours::usual(self.shape.0)?;
-        for steps in [60, 30] {
+        for steps in STEPS {
             self.relax(planes, &colours, TENSION, None, steps, observer)?;
             colours = Colours::learn(planes)?;
         }
@@ -243,7 +258,7 @@ impl Holes {
     ) -> Result<Planes> {
         let mut miss =
             Zip::from(known).and(model).map_collect(|known, model| if known.is_nan() { 0.0 } else { known - model });
-        self.relax(&mut miss, colours, 5.0 * TENSION, None, 20, observer)?;
+        self.relax(&mut miss, colours, CORRECTION_TENSION, None, CORRECTION_STEPS, observer)?;
         Ok(miss + model)
     }
 }

@@ -13,16 +13,28 @@ use crate::Result;
 use crate::solve::{Observer, check};
 use crate::vision::Fourier;
 
+// The values below were tuned on the pictures facade, house, peppers and baboon.
+/// The side of a window, and the distance between two.
 const SIDE: usize = 32;
-
-/// A window's channel, its first column in the picture, its own columns that lie there, and its values.
-type Damped = (usize, usize, Range<usize>, Vec<f32>);
 const HOP: usize = SIDE / 2;
 const ROUNDS: usize = 40;
 /// The first and the last threshold.
 const FIRST: f32 = 0.15;
 const LAST: f32 = 0.003;
+/// The squared threshold is multiplied by this at frequency zero, plus this for each cycle per pixel.
+const BASE_WEIGHT: f32 = 0.05;
+const FREQUENCY_WEIGHT: f32 = 8.0;
+/// The weight of the extrapolation between rounds.
 const MOMENTUM: f32 = 0.7;
+/// The power to which the stiffness of the colours is raised.
+const COLOUR_POWER: f32 = 0.35;
+
+/// The grid of windows moves by so many pixels each round, so that it leaves no trace. Both are prime to the hop.
+const DRIFT_DOWN: usize = 7;
+const DRIFT_ACROSS: usize = 11;
+
+/// A window's channel, its first column in the picture, its own columns that lie there, and its values.
+type Damped = (usize, usize, Range<usize>, Vec<f32>);
 
 struct Windows {
     fourier: Fourier,
@@ -40,7 +52,9 @@ impl Windows {
                 [row, column].map(|at| (PI * (at as f32 + 0.5) / SIDE as f32).sin()).iter().product()
             }),
             thresholds: of_both(|row, column| {
-                0.05 + 8.0 * (row.min(SIDE - row) as f32).hypot(column.min(SIDE - column) as f32) / SIDE as f32
+                BASE_WEIGHT
+                    + FREQUENCY_WEIGHT * (row.min(SIDE - row) as f32).hypot(column.min(SIDE - column) as f32)
+                        / SIDE as f32
             }),
         }
     }
@@ -67,7 +81,8 @@ fn pixels(start: usize, size: usize) -> ([usize; SIDE], std::ops::Range<usize>) 
 }
 
 pub fn fill(start: &Planes, known: &Planes, colours: &Colours, observer: &mut dyn Observer) -> Result<Planes> {
-    let ((channels, height, width), windows, gains) = (start.dim(), Windows::new(), colours.softened(0.35).stiffness);
+    let ((channels, height, width), windows, gains) =
+        (start.dim(), Windows::new(), colours.softened(COLOUR_POWER).stiffness);
     let mut needed = ndarray::Array2::from_elem((height, width), false);
     known.outer_iter().for_each(|plane| needed.zip_mut_with(&plane, |any, value| *any |= value.is_nan()));
     let (mut planes, mut before) = (start.clone(), start.clone());
@@ -75,12 +90,11 @@ pub fn fill(start: &Planes, known: &Planes, colours: &Colours, observer: &mut dy
         let threshold = FIRST * (LAST / FIRST).powf(round as f32 / (ROUNDS - 1) as f32);
         before.zip_mut_with(&planes, |before, now| *before = now + MOMENTUM * (now - *before));
         let (ahead, mut damped) = (mixed(&colours.mixes, before.view()), Array3::zeros(start.dim()));
-        // The grid moves each round, so that it leaves no trace.
         let starts = |size: usize, step: usize| (1 + round * step % HOP..size + SIDE).step_by(HOP);
         let (ahead, sums) = (ahead.as_slice().expect("just made"), damped.as_slice_mut().expect("just made"));
         let band = |top: usize| {
             let ((rows, inside), mut found) = (pixels(top, height), Vec::new());
-            for left in starts(width, 11) {
+            for left in starts(width, DRIFT_ACROSS) {
                 let (columns, within) = pixels(left, width);
                 let holds = |&row: &usize| columns[within.clone()].iter().any(|&column| needed[[row, column]]);
                 for channel in (0..channels).take(if rows[inside.clone()].iter().any(holds) { channels } else { 0 }) {
@@ -102,7 +116,7 @@ pub fn fill(start: &Planes, known: &Planes, colours: &Colours, observer: &mut dy
                 polyad_linalg::fused::add_scaled(out, 1.0, &window[line * SIDE..][within.clone()]);
             }
         };
-        threads::map_merge(starts(height, 7), band, add, &mut || check(observer))?;
+        threads::map_merge(starts(height, DRIFT_DOWN), band, add, &mut || check(observer))?;
         before = std::mem::replace(&mut planes, mixed(&colours.mixes.t(), damped.view()));
         Zip::from(&mut planes)
             .and(known)

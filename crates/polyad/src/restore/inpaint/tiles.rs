@@ -10,7 +10,7 @@ use super::Planes;
 use crate::Result;
 use crate::solve::{Observer, Progress, check};
 
-/// The longest side of a tile without its margin.
+/// The longest side of a tile, and the margin by which it overlaps the next. Empirical.
 const SIDE: usize = 320;
 const MARGIN: usize = 16;
 
@@ -47,7 +47,7 @@ pub fn with_holes(planes: &Planes) -> Vec<Tile> {
         .collect()
 }
 
-/// Passes a wish to stop from the caller's observer, which only its own thread may ask, to the work on every tile.
+/// Passes cancellation to the work on every tile, since only the caller's thread may ask its observer.
 struct Relay<'a>(&'a AtomicBool);
 
 impl Observer for Relay<'_> {
