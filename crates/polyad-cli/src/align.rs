@@ -49,7 +49,8 @@ pub fn run(
     console: &mut Console,
 ) -> Result<()> {
     let mut listing = list_pictures(folder)?;
-    let (all, landmarks) = (listing.paths.clone(), read_landmarks(table, &mut listing, &reading.options())?);
+    let all = listing.paths.clone();
+    let landmarks = read_landmarks(table, &mut listing, &reading.options())?;
     console.note(listing.skipped());
     let names: Vec<PathBuf> = listing.paths.iter().map(|path| listing.inside(path).to_owned()).collect();
     let outputs = mirrored(output, &[&listing.paths[..], &all].concat(), &names, ["png"])?;

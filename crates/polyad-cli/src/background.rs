@@ -82,7 +82,9 @@ impl Outputs {
 /// The next frames, as many as `count` says for the values of one. Grey ones have no mode for the channel.
 fn window(frames: &mut Frames, count: impl Fn(usize) -> usize) -> Result<Option<ArrayD<f32>>> {
     let Some(first) = frames.next().transpose()? else { return Ok(None) };
-    let ((height, width, channels), count, mut values) = (first.dim(), count(first.len()), Vec::new());
+    let (height, width, channels) = first.dim();
+    let count = count(first.len());
+    let mut values = Vec::new();
     values
         .try_reserve_exact(count.min(frames.total.unwrap_or(count)).saturating_mul(first.len()))
         .map_err(|_| Error::Invalid("a window does not fit in memory; lower --window".into()))?;
@@ -103,7 +105,8 @@ fn saved(path: &Path) -> Result<Background> {
 
 pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()> {
     let Arguments { input, output, model, masks_only, threshold, rank, window: length, key, report } = arguments;
-    let (fixed, model_path) = (model.as_deref().map(saved).transpose()?, output.join("model.safetensors"));
+    let fixed = model.as_deref().map(saved).transpose()?;
+    let model_path = output.join("model.safetensors");
     let mut subtractor =
         Subtractor::new(&BackgroundOptions { rank: *rank, threshold: *threshold, window: *length, seed })?;
     let mut frames = Frames::open(input, key.as_deref())?;
@@ -114,9 +117,12 @@ pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()
     check_output(&model_path, [input.as_path()])?;
 
     // The share of foreground in each frame, and the frame that has the most with its background and its mask.
-    let (mut shares, mut busiest, mut white) = (Vec::<f64>::new(), None::<(usize, [ArrayD<f32>; 3])>, None);
+    let mut shares = Vec::<f64>::new();
+    let mut busiest = None::<(usize, [ArrayD<f32>; 3])>;
+    let mut white = None;
     while let Some(clip) = window(&mut frames, |values| subtractor.window(values))? {
-        let (first, data) = (shares.len(), Observed::new(clip.view()).map_err(|cause| in_file(input, cause))?);
+        let first = shares.len();
+        let data = Observed::new(clip.view()).map_err(|cause| in_file(input, cause))?;
         console.progress(Progress { stage: "separating", done: first, total: frames.total });
         let separated = if let Some(model) = &fixed {
             model.separate(&data, &mut Silent)

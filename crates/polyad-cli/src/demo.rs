@@ -108,8 +108,10 @@ pub fn run(Arguments { folder, report }: &Arguments, seed: u64, console: &mut Co
     let [absent, enrolled] =
         [absent, enrolled].map(|shots| shots.into_iter().map(|(_, shot)| shot).collect::<Vec<_>>());
     let unseen = shots(POSES[1], LIGHTS[1]);
-    let (gallery, probes) = (folder.join("synthetic-gallery"), folder.join("synthetic-probes"));
-    let (model_path, sheet_path) = (folder.join("model.safetensors"), folder.join("contact-sheet.png"));
+    let gallery = folder.join("synthetic-gallery");
+    let probes = folder.join("synthetic-probes");
+    let model_path = folder.join("model.safetensors");
+    let sheet_path = folder.join("contact-sheet.png");
     photograph(&enrolled, &gallery, (seed, seed), console)?;
     let [_, absent_pictures] = photograph(&absent, &probes, (seed, seed ^ 1), console)?;
     let [clean, damaged] = photograph(&unseen, &probes, (seed, seed ^ 2), console)?;
@@ -123,8 +125,8 @@ pub fn run(Arguments { folder, report }: &Arguments, seed: u64, console: &mut Co
     let method = Recognition::Multifactor(MultifactorOptions { seed, ..MultifactorOptions::default() });
     let fitted = fit_and_save(&gallery, &method, &model_path, console)?;
     let Recognizer::Multifactor(model) = &fitted else { unreachable!("the method says so") };
-    let (known, novel) =
-        (accuracies(model, &absent, &absent_pictures, console)?, accuracies(model, &unseen, &damaged, console)?[0]);
+    let known = accuracies(model, &absent, &absent_pictures, console)?;
+    let novel = accuracies(model, &unseen, &damaged, console)?[0];
     let restored = model.restore(&Observed::new(damaged.view())?, console)?;
     let psnr = -10.0 * f64::from((&restored.samples - &clean).mapv(|miss| miss * miss).mean().unwrap_or(0.0)).log10();
 

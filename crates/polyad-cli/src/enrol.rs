@@ -32,8 +32,9 @@ pub fn run(Arguments { model, source, output, resize }: &Arguments, console: &mu
     check_output(output, [model.as_path()])?;
     let model = load_recognizer(model)?;
     let conform = if source.input.is_dir() { conform(&model, *resize)? } else { Default::default() };
-    let (model, gallery) =
-        (multifactor(&model, "enrol more pictures")?, source.read(conform, model.columns(), Some(output), console)?);
+    let columns = model.columns();
+    let model = multifactor(&model, "enrol more pictures")?;
+    let gallery = source.read(conform, columns, Some(output), console)?;
     let model = Recognizer::Multifactor(
         with_values!(&gallery.samples, |samples| model.enrol(
             &Observed::new(samples.view())?,

@@ -75,7 +75,8 @@ pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()
     let enrolled = enrol.iter().map(|division| Division { enrolled: true, ..division.clone() });
     let protocol = Protocol { divisions: hold_out.iter().cloned().chain(enrolled).collect(), repeats: *repeats, seed };
     let gallery = source.read(options.conform(), &[], roc.as_deref(), console)?;
-    let (factors, splits) = (&gallery.factors, protocol.splits(&gallery.factors)?);
+    let factors = &gallery.factors;
+    let splits = protocol.splits(&gallery.factors)?;
     let methods = methods.iter().map(|name| options.method(name, &gallery, seed)).collect::<Result<Vec<_>>>()?;
     let outcomes = with_values!(&gallery.samples, |samples| evaluate(
         &Observed::new(samples.view())?,
@@ -93,10 +94,8 @@ pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()
     let names: Vec<&String> = factors.iter().map(|factor| &factor.name).collect();
     let mut description = Description::new(json!({ "factors": names, "splits": sizes, "outcomes": outcomes }));
     let first = if splits.len() > 1 { format!("{} splits; in the first, ", splits.len()) } else { String::new() };
-    let (split, summary) = (
-        format!("{first}{} samples enrolled and {} probes", sizes[0]["gallery"], sizes[0]["probes"]),
-        summary(&outcomes, factors),
-    );
+    let split = format!("{first}{} samples enrolled and {} probes", sizes[0]["gallery"], sizes[0]["probes"]);
+    let summary = summary(&outcomes, factors);
     description.line("protocol", &split);
     report.write(&format!("Evaluation on {}", source.input.display()), &description, console, |_| {
         recognition::evaluation(&outcomes, factors, &summary)

@@ -82,7 +82,8 @@ impl Source {
         let (samples, own, columns) = if is_table(input) {
             let modes = if labels.is_none() { names.clone() } else { Vec::new() };
             let mut table = read_samples(input, &ReadOptions { modes, ..reading.options() }, &[])?;
-            let (factors, columns) = (std::mem::take(&mut table.factors), table.columns.clone());
+            let factors = std::mem::take(&mut table.factors);
+            let columns = table.columns.clone();
             (AnyArray::F64(table.matched(wanted)?.into_dyn()), factors, columns)
         } else {
             (read_data(input, &reading.options())?.values, Vec::new(), Vec::new())

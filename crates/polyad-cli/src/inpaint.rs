@@ -86,7 +86,8 @@ pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()
         }
     };
     stored.check_output(output)?;
-    let (colours, white) = (Slice::from(..stored.colours()), stored.white);
+    let colours = Slice::from(..stored.colours());
+    let white = stored.white;
     let mut values = stored.values.slice_axis(Axis(2), colours).to_owned();
     for mut alpha in stored.values.axis_iter_mut(Axis(2)).skip(values.dim().2) {
         Zip::from(values.lanes_mut(Axis(2))).and(&mut alpha).for_each(|mut pixel, alpha| {
@@ -126,8 +127,8 @@ fn fill<T: Real + Element>(
     let description = describe(&report, values.shape());
     arguments.report.write(&format!("Inpainting of {}", arguments.input.display()), &description, console, |_| {
         let [before, after] = [&values, &filled].map(|own| own.mapv(|value| value.wide() as f32));
-        let (range, changed) =
-            (limits(after.view(), 0.0), Zip::from(&before).and(&after).map_collect(|a, b| f32::from(a != b)));
+        let range = limits(after.view(), 0.0);
+        let changed = Zip::from(&before).and(&after).map_collect(|a, b| f32::from(a != b));
         let shown = [
             ("Before; holes are blue", &before, range),
             ("After", &after, range),

@@ -65,8 +65,8 @@ fn of_samples(model: &Recognizer, file: &Path, arguments: &Arguments, console: &
     if arguments.restored.is_some() {
         return Err(Error::Invalid("--restored is for pictures".into()));
     }
-    let (options, factors) =
-        (arguments.reading.options(), model.factors().iter().map(|factor| factor.name.as_str()).collect::<Vec<_>>());
+    let options = arguments.reading.options();
+    let factors = model.factors().iter().map(|factor| factor.name.as_str()).collect::<Vec<_>>();
     let samples = if is_table(file) {
         AnyArray::F64(read_samples(file, &options, &factors)?.matched(model.columns())?.into_dyn())
     } else {
@@ -79,15 +79,16 @@ fn of_samples(model: &Recognizer, file: &Path, arguments: &Arguments, console: &
 }
 
 fn of_pictures(model: &Recognizer, arguments: &Arguments, console: &mut Console) -> Result<Vec<Value>> {
-    let (conform, (paths, names)) = (conform(model, arguments.resize)?, probes(&arguments.inputs, console)?);
+    let conform = conform(model, arguments.resize)?;
+    let (paths, names) = probes(&arguments.inputs, console)?;
     arguments.output.iter().try_for_each(|output| check_output(output, paths.iter().map(PathBuf::as_path)))?;
     let restored = |folder: &PathBuf| -> Result<_> {
         Ok((multifactor(model, "restore pictures")?, mirrored(folder, &paths, &names, ["png", "outliers.png"])?))
     };
     let restored = arguments.restored.as_ref().map(restored).transpose()?;
 
-    let (mut rows, batch) =
-        (Vec::new(), (BATCH / model.sample_shape().iter().product::<usize>()).max(polyad::threads::count()));
+    let mut rows = Vec::new();
+    let batch = (BATCH / model.sample_shape().iter().product::<usize>()).max(polyad::threads::count());
     for start in (0..paths.len()).step_by(batch) {
         console.progress(Progress { stage: "predicting", done: start, total: Some(paths.len()) });
         let range = start..paths.len().min(start + batch);
@@ -110,7 +111,8 @@ fn of_pictures(model: &Recognizer, arguments: &Arguments, console: &mut Console)
 
 /// Every probe's path, and its name within the argument that brought it.
 fn probes(inputs: &[PathBuf], console: &mut Console) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
-    let (mut paths, mut names) = (Vec::new(), Vec::new());
+    let mut paths = Vec::new();
+    let mut names = Vec::new();
     for input in inputs {
         if input.is_dir() {
             let listing = list_pictures(input)?;

@@ -68,7 +68,8 @@ pub fn run(
         let title = format!("Basis pictures of {}, the strongest first", model.method().name());
         contact_sheet(&title, &self::bases(&model, console)?).into_dyn()
     } else {
-        let (model, ranks) = (multifactor(&model, "render more than its --bases")?, ranks(rank, model.factors())?);
+        let model = multifactor(&model, "render more than its --bases")?;
+        let ranks = ranks(rank, model.factors())?;
         let blended = |(factor, level): &(String, String)| Setting {
             factor: factor.clone(),
             level: level.as_str().into(),

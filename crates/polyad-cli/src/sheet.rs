@@ -52,7 +52,8 @@ impl Canvas {
 pub fn contact_sheet(title: &str, rows: &[(String, ArrayD<f32>)]) -> Array3<f32> {
     let shape = rows[0].1.shape();
     let zoom = (SIDE / shape[1].max(shape[2])).max(1);
-    let (height, width) = (zoom * shape[1] + GAP, zoom * shape[2] + GAP);
+    let height = zoom * shape[1] + GAP;
+    let width = zoom * shape[2] + GAP;
     let room = |text: &str| text.chars().count().min(LONGEST_TEXT) * FONT_9X15.character_size.width as usize + 3 * GAP;
     let left = rows.iter().map(|(name, _)| room(name)).max().unwrap_or(0);
     let columns = rows.iter().map(|(_, pictures)| pictures.shape()[0]).max().unwrap_or(0);
@@ -61,7 +62,8 @@ pub fn contact_sheet(title: &str, rows: &[(String, ArrayD<f32>)]) -> Array3<f32>
     for (row, (name, pictures)) in rows.iter().enumerate() {
         canvas.write(name, TOP + row * height + height / 2);
         for (index, &value) in pictures.indexed_iter() {
-            let (y, x) = (TOP + row * height + zoom * index[1], left + index[0] * width + zoom * index[2]);
+            let y = TOP + row * height + zoom * index[1];
+            let x = left + index[0] * width + zoom * index[2];
             for channel in if pictures.ndim() == 4 { index[3]..index[3] + 1 } else { 0..3 } {
                 canvas.0.slice_mut(s![y..y + zoom, x..x + zoom, channel]).fill(if value.is_nan() {
                     HOLE[channel]

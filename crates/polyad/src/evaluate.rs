@@ -62,7 +62,8 @@ impl Outcome {
     /// If the attempts do not have the shapes that the splits need.
     pub fn judge(method: &str, factors: &[Factor], splits: &[Split], attempts: &[Attempt]) -> Result<Self> {
         ensure_shape("the list of attempts", &[attempts.len()], &[splits.len()])?;
-        let (mut shares, mut curves) = (vec![Vec::new(); factors.len()], vec![Vec::new(); factors.len()]);
+        let mut shares = vec![Vec::new(); factors.len()];
+        let mut curves = vec![Vec::new(); factors.len()];
         let mut counts = vec![BTreeMap::new(); factors.len()];
         for (split, attempt) in splits.iter().zip(attempts) {
             for (position, (factor, naming)) in factors.iter().zip(&attempt.namings).enumerate() {
@@ -120,7 +121,8 @@ fn judge_factor(
         return Ok((Some(share), None));
     }
     ensure_shape("the array of scores", naming.scores.shape(), &[split.probes.len(), factor.levels.len()])?;
-    let (mut genuine, mut impostor) = (Vec::new(), Vec::new());
+    let mut genuine = Vec::new();
+    let mut impostor = Vec::new();
     for (scores, &probe) in naming.scores.rows().into_iter().zip(&split.probes) {
         for &level in &enrolled {
             if level == factor.samples[probe] { &mut genuine } else { &mut impostor }.push(scores[level]);
@@ -143,7 +145,8 @@ pub fn evaluate<T: Real>(
     observer: &mut dyn Observer,
 ) -> Result<Vec<Outcome>> {
     ensure_labelled(data, factors)?;
-    let (splits, all) = (protocol.splits(factors)?, data.with_nan(0..data.shape()[0]));
+    let splits = protocol.splits(factors)?;
+    let all = data.with_nan(0..data.shape()[0]);
     let mut outcomes = Vec::new();
     for (done, method) in methods.iter().enumerate() {
         observer.progress(Progress { stage: "evaluating", done, total: Some(methods.len()) });
@@ -174,7 +177,8 @@ fn attempt<T: Real>(
     split: &Split,
     observer: &mut dyn Observer,
 ) -> Result<Attempt> {
-    let (gallery, probes) = (all.select(Axis(0), &split.gallery), all.select(Axis(0), &split.probes));
+    let gallery = all.select(Axis(0), &split.gallery);
+    let probes = all.select(Axis(0), &split.probes);
     let own: Vec<Factor> = factors.iter().map(|factor| factor.select(&split.gallery)).collect();
     let used: Vec<Vec<usize>> = own.iter().map(Factor::levels_in_use).collect();
     let start = Instant::now();

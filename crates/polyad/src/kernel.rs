@@ -26,7 +26,8 @@ pub fn sharpness(products: ArrayView2<f32>, width: f64) -> f32 {
 /// Inner products in the feature space of the kernel, if there is one.
 pub fn lifted(products: ArrayView2<f32>, sharpness: Option<f32>) -> Array2<f64> {
     let Some(sharpness) = sharpness else { return cast(&products) };
-    let (products, mut lifted) = (products.as_standard_layout(), zeros(products.dim()));
+    let products = products.as_standard_layout();
+    let mut lifted = zeros(products.dim());
     let pairs =
         lifted.as_slice_mut().expect("just made").iter_mut().zip(products.as_slice().expect("in standard layout"));
     vectorized(
@@ -51,8 +52,10 @@ pub fn submatrix<T: Copy>(
     rows: impl ExactSizeIterator<Item = usize>,
     columns: &[usize],
 ) -> Array2<T> {
-    let (shape, matrix) = ((rows.len(), columns.len()), matrix.as_standard_layout());
-    let (all, mut entries) = (matrix.as_slice().expect("in standard layout"), Vec::with_capacity(shape.0 * shape.1));
+    let shape = (rows.len(), columns.len());
+    let matrix = matrix.as_standard_layout();
+    let all = matrix.as_slice().expect("in standard layout");
+    let mut entries = Vec::with_capacity(shape.0 * shape.1);
     for row in rows.map(|row| &all[row * matrix.ncols()..]) {
         entries.extend(columns.iter().map(|&column| row[column]));
     }

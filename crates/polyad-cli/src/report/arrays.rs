@@ -127,7 +127,8 @@ pub fn before_and_after<T: Real>(
     flagged: &[Flagged],
     names: &Names,
 ) -> Result<Option<Markup>> {
-    let (shape, mut modes) = (before.shape(), (0..before.ndim()).collect::<Vec<_>>());
+    let shape = before.shape();
+    let mut modes = (0..before.ndim()).collect::<Vec<_>>();
     modes.sort_by_key(|&mode| std::cmp::Reverse(shape[mode]));
     let Some(([a, b], fixed)) = modes.split_first_chunk_mut() else { return Ok(None) };
     fixed.sort_unstable();
@@ -147,8 +148,11 @@ pub fn before_and_after<T: Real>(
         let values: ArrayD<f32> = slice.mapv(|value| value.wide() as f32);
         values.into_dimensionality::<Ix2>().expect("two modes are left")
     };
-    let ([down, across], before, after) = ([*a.min(b), *a.max(b)], slice(&before), slice(&after));
-    let (range, mut marked) = (limits(after.view().into_dyn(), TRIM), before.mapv(|_| false));
+    let [down, across] = [*a.min(b), *a.max(b)];
+    let before = slice(&before);
+    let after = slice(&after);
+    let range = limits(after.view().into_dyn(), TRIM);
+    let mut marked = before.mapv(|_| false);
     flagged
         .iter()
         .filter(|own| place(own) == chosen)

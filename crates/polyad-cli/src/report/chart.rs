@@ -66,7 +66,8 @@ impl<'a> Side<'a> {
         let decades = matches!(scale, Scale::Log) && most - least > *FEW_DECADES.end();
         let (least, most) =
             if matches!(scale, Scale::Log) && !decades { (10f64.powf(least), 10f64.powf(most)) } else { (least, most) };
-        let (rough, whole) = ((most - least) / f64::from(INTERVALS), decades || matches!(scale, Scale::Counted(_)));
+        let rough = (most - least) / f64::from(INTERVALS);
+        let whole = decades || matches!(scale, Scale::Counted(_));
         let steps = [1.0, 2.0, 5.0, 10.0].map(|step| step * 10f64.powf(rough.log10().floor()));
         let step = steps.into_iter().find(|&step| step >= rough).unwrap_or(rough).max(f64::from(whole));
         let values = (0..INTERVALS + 2)
@@ -109,8 +110,9 @@ fn thinned(points: &[[f64; 2]]) -> Vec<[f64; 2]> {
 
 pub fn lines((across, x): (&str, Scale), (up, y): (&str, Scale), lines: &[Line]) -> Markup {
     let all = || lines.iter().flat_map(|(_, points)| points);
-    let (x, y, [left, right, bottom, top]) =
-        (Side::new(x, all().map(|point| point[0])), Side::new(y, all().map(|point| point[1])), BOX);
+    let x = Side::new(x, all().map(|point| point[0]));
+    let y = Side::new(y, all().map(|point| point[1]));
+    let [left, right, bottom, top] = BOX;
     let at_x = |value: f64| (10.0 * (left + x.share(value) * (right - left))).round() / 10.0;
     let at_y = |value: f64| (10.0 * (bottom + y.share(value) * (top - bottom))).round() / 10.0;
     let placed = |points: &[[f64; 2]]| -> Vec<[f64; 2]> {

@@ -29,7 +29,9 @@ pub fn gather<E>(
     let mut events = BTreeMap::new();
     for (series, entries) in &by_series {
         for run in entries.chunk_by(|a, b| b.0 <= a.0 + 1 + slack) {
-            let (kind, first, last) = (kind(run), run[0].0, run[run.len() - 1].0);
+            let kind = kind(run);
+            let first = run[0].0;
+            let last = run[run.len() - 1].0;
             let event = events.entry((first, last, kind)).or_insert(Event {
                 kind,
                 series: Vec::new(),

@@ -49,7 +49,8 @@ pub fn limits(values: ArrayViewD<f32>, trim: f64) -> [f32; 2] {
 /// Height × width (× channels), from `black` to `white`. Holes are blue. Of more than three channels, three are shown.
 pub fn picture(caption: &str, values: ArrayViewD<f32>, [black, white]: [f32; 2]) -> Result<Markup> {
     let values = thinned(if values.ndim() == 2 { values.insert_axis(Axis(2)) } else { values }, true);
-    let (shape, range) = (values.shape(), (white - black).max(f32::MIN_POSITIVE));
+    let shape = values.shape();
+    let range = (white - black).max(f32::MIN_POSITIVE);
     let colours = Array3::from_shape_fn((shape[0], shape[1], 3), |(row, column, colour)| {
         let pixel = [0, 1, 2].map(|colour| values[[row, column, colour * (shape[2] - 1) / 2]]);
         if pixel.iter().any(|value| value.is_nan()) { HOLE[colour] } else { (pixel[colour] - black) / range }

@@ -82,7 +82,8 @@ pub fn model(model: &Recognizer, samples: Option<&ArrayD<f32>>, console: &mut Co
             checked.join(", ")
         )
     };
-    let (pictures, mut sections) = ((2..=3).contains(&model.sample_shape().len()), Vec::new());
+    let pictures = (2..=3).contains(&model.sample_shape().len());
+    let mut sections = Vec::new();
     if let Some(rows) = pictures.then(|| bases(model, console).ok()).flatten() {
         sections.push(section(
             "Basis pictures",
@@ -103,8 +104,8 @@ pub fn model(model: &Recognizer, samples: Option<&ArrayD<f32>>, console: &mut Co
 }
 
 fn confusion(outcome: &Outcome, factor: &Factor, counts: &[[usize; 3]]) -> Result<Markup> {
-    let (size, mut mistakes) =
-        (factor.levels.len(), counts.iter().filter(|[truth, named, _]| truth != named).collect::<Vec<_>>());
+    let size = factor.levels.len();
+    let mut mistakes = counts.iter().filter(|[truth, named, _]| truth != named).collect::<Vec<_>>();
     let side = size.min(CONFUSION_SIDE);
     let mut shares = Array2::<f32>::zeros((side, side));
     counts.iter().for_each(|&[truth, named, count]| shares[[truth * side / size, named * side / size]] += count as f32);

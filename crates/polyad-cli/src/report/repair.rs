@@ -99,7 +99,8 @@ impl Series<'_> {
 }
 
 fn fault(run: &[(usize, &Flagged)]) -> &'static str {
-    let (first, same) = (run[0].1, run.iter().all(|(_, own)| own.value == run[0].1.value));
+    let first = run[0].1;
+    let same = run.iter().all(|(_, own)| own.value == run[0].1.value);
     match run.len() {
         _ if same && first.value == 0.0 => "drop to zero",
         1 if first.value > first.estimate => "spike",
@@ -131,10 +132,12 @@ pub fn page<T: Real>(
     let chart = |(mut index, middle): (Vec<usize>, usize)| {
         let length = tensor.shape()[all.time];
         let first = middle.saturating_sub(WINDOW / 2).min(length.saturating_sub(WINDOW));
-        let (name, mut steps) = (all.name(&index), Vec::new());
+        let name = all.name(&index);
+        let mut steps = Vec::new();
         for step in first..length.min(first + WINDOW) {
             index[all.time] = step;
-            let (at, error) = (&index[..], replaced.get(&index[..]).copied());
+            let at = &index[..];
+            let error = replaced.get(&index[..]).copied();
             let interval = (before[at].is_nan() || error.is_some()).then(|| [low[at].wide(), high[at].wide()]);
             steps.push(Step { label: names.level(all.time, step), value: tensor[at].wide(), interval, error });
         }

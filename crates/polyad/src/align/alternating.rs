@@ -10,7 +10,8 @@ use crate::error::ensure;
 /// The fullest shape, with the points that it lacks brought in from the shapes that overlap it most.
 pub fn start(shapes: &[Shape], points: usize, motion: Motion, reflect: bool) -> Result<Array2<f64>> {
     let dimensions = shapes[0].points.ncols();
-    let (mut reference, mut known) = (Array2::zeros((points, dimensions)), vec![false; points]);
+    let mut reference = Array2::zeros((points, dimensions));
+    let mut known = vec![false; points];
     let mut first = true;
     while let Some(unknown) = known.iter().position(|known| !known) {
         let shared =
@@ -20,7 +21,8 @@ pub fn start(shapes: &[Shape], points: usize, motion: Motion, reflect: bool) -> 
             .filter(|shape| shape.visible.iter().any(|&point| !known[point]))
             .max_by_key(|shape| (shared(shape).len(), shape.visible.len()))
             .expect("every point is in some shape");
-        let (shared, needed) = (shared(next), dimensions + usize::from(motion == Motion::Affine));
+        let shared = shared(next);
+        let needed = dimensions + usize::from(motion == Motion::Affine);
         ensure!(
             first || shared.len() >= needed,
             "point {unknown} cannot be placed: no shape that has it shares {needed} points with the others"
@@ -44,8 +46,8 @@ pub fn start(shapes: &[Shape], points: usize, motion: Motion, reflect: bool) -> 
 /// The reference that these transforms take nearest to their shapes.
 pub fn best_reference(shapes: &[Shape], transforms: &[Transform], points: usize) -> Result<Array2<f64>> {
     let dimensions = shapes[0].points.ncols();
-    let (mut reference, mut normals) =
-        (Array2::zeros((points, dimensions)), Array3::zeros((points, dimensions, dimensions)));
+    let mut reference = Array2::zeros((points, dimensions));
+    let mut normals = Array3::zeros((points, dimensions, dimensions));
     for (shape, Transform { matrix, offset }) in shapes.iter().zip(transforms) {
         shape.add_to(&mut reference, &multiply(&(&shape.points - offset), &matrix.t()));
         let normal = gram(matrix);

@@ -55,7 +55,9 @@ impl Framing {
             return Err(Error::Invalid(few.to_string()));
         }
         let ends = |end: fn(f64, f64) -> f64| aligned.reference.fold_axis(Axis(0), f64::NAN, |&a, &b| end(a, b));
-        let (least, most, frame) = (ends(f64::min), ends(f64::max), array![size[1] as f64, size[0] as f64]);
+        let least = ends(f64::min);
+        let most = ends(f64::max);
+        let frame = array![size[1] as f64, size[0] as f64];
         let zoom = SPAN * (&frame / (&most - &least)).fold(f64::INFINITY, |a, &b| a.min(b));
         ensure!(zoom.is_finite(), "the landmarks of each picture all lie on one point");
         let (zoom, centre) = match placement {
@@ -104,18 +106,23 @@ fn warp<T: Real>(picture: ArrayView3<T>, Transform { matrix, offset }: &Transfor
         let source = [0, 1].map(|axis| x as f64 * matrix[[0, axis]] + y as f64 * matrix[[1, axis]] + offset[axis]);
         let inside = (0..2).all(|axis| (-0.5..=sides[axis] as f64 - 0.5).contains(&source[axis]));
         let taps = |axis: usize| {
-            let (centre, radius) = (source[axis], radii[axis]);
+            let centre = source[axis];
+            let radius = radii[axis];
             let end = if inside { ((centre + radius).ceil() as usize).min(sides[axis]) } else { 0 };
             ((centre - radius + 1.0) as usize..end)
                 .map(move |pixel| (pixel, 1.0 - (pixel as f64 - centre).abs() / radius))
         };
-        let (mut sum, mut observed, mut all) = (0.0, 0.0, 0.0);
+        let mut sum = 0.0;
+        let mut observed = 0.0;
+        let mut all = 0.0;
         for (row, down) in taps(1) {
             for (column, across) in taps(0) {
-                let (value, weight) = (picture[[row, column, channel]].wide(), down * across);
+                let value = picture[[row, column, channel]].wide();
+                let weight = down * across;
                 all += weight;
                 if !value.is_nan() {
-                    (sum, observed) = (sum + weight * value, observed + weight);
+                    sum += weight * value;
+                    observed += weight;
                 }
             }
         }

@@ -92,7 +92,8 @@ pub fn procrustes<T: Real>(
 }
 
 fn aligned(all: Array3<f64>, unit: f64, options: &ProcrustesOptions, observer: &mut dyn Observer) -> Result<Aligned> {
-    let ((count, points, dimensions), &ProcrustesOptions { motion, reflect, .. }) = (all.dim(), options);
+    let (count, points, dimensions) = all.dim();
+    let &ProcrustesOptions { motion, reflect, .. } = options;
     let visible = all.map_axis(Axis(2), |point| !point.sum().is_nan());
     let needed = (dimensions + usize::from(motion == Motion::Affine)).min(points);
     let (usable, unusable): (Vec<usize>, Vec<usize>) =
@@ -175,7 +176,8 @@ fn in_the_mean_frame(shapes: &[Shape], reference: &Array2<f64>, options: &Procru
         reference = stratified::upgraded(shapes, &reference)?;
     }
     let transforms = fit_all(shapes, &reference, motion, reflect)?.0;
-    let (mut turns, mut sizes) = (Array2::zeros(transforms[0].matrix.dim()), 0.0);
+    let mut turns = Array2::zeros(transforms[0].matrix.dim());
+    let mut sizes = 0.0;
     for Transform { matrix, .. } in &transforms {
         let size = (matrix.pow2().sum() / matrix.nrows() as f64).sqrt();
         turns.scaled_add(size.max(f64::MIN_POSITIVE).recip(), matrix);

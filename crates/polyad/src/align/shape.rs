@@ -81,7 +81,8 @@ pub fn nearest_orthogonal(matrix: ArrayView2<f64>, reflect: bool) -> Result<Arra
 
 /// Whether the determinant is negative.
 pub fn is_mirrored(mut matrix: Array2<f64>) -> bool {
-    let (size, mut mirrored) = (matrix.nrows(), false);
+    let size = matrix.nrows();
+    let mut mirrored = false;
     for step in 0..size {
         let pivot =
             (step..size).fold(step, |a, b| if matrix[[b, step]].abs() > matrix[[a, step]].abs() { b } else { a });
@@ -114,7 +115,8 @@ impl Shape {
 
     /// The transform that takes `reference` nearest to this shape (Umeyama 1991, unless it is affine).
     pub fn fit(&self, reference: &Array2<f64>, motion: Motion, reflect: bool) -> Result<Transform> {
-        let ((from, start), (to, end)) = (centred(self.among(reference).view()), centred(self.points.view()));
+        let (from, start) = centred(self.among(reference).view());
+        let (to, end) = centred(self.points.view());
         let mut matrix = multiply(&from.t(), &to);
         if motion == Motion::Affine {
             let scatter = gram(&from.t());

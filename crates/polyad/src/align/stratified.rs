@@ -24,7 +24,8 @@ pub fn closed_form(shapes: &[Shape], points: usize) -> Result<Option<Array2<f64>
     let dimensions = shapes[0].points.ncols();
     // The constant vector is always in the null space; this lifts it out.
     let mut misfit = Array2::from_elem((points, points), shapes.len() as f64 / points as f64);
-    let (mut solid, mut seen) = (false, vec![false; points]);
+    let mut solid = false;
+    let mut seen = vec![false; points];
     for shape in shapes.iter().filter(|shape| shape.is_informative()) {
         let span = affine_span(shape.points.view())?;
         solid |= span.ncols() > dimensions;
@@ -95,9 +96,11 @@ fn conjugate_gradients(
     preconditioner: &Cholesky,
     right: ArrayView2<f64>,
 ) -> Array2<f64> {
-    let (mut solution, mut direction, mut left) =
-        (Array2::zeros(right.dim()), Array2::zeros(right.dim()), right.to_owned());
-    let (mut first, mut before) = (None, f64::INFINITY);
+    let mut solution = Array2::zeros(right.dim());
+    let mut direction = Array2::zeros(right.dim());
+    let mut left = right.to_owned();
+    let mut first = None;
+    let mut before = f64::INFINITY;
     for _ in 0..INNER_ITERATIONS {
         let mut preconditioned = left.clone();
         preconditioner.solve_rows(preconditioned.view_mut());

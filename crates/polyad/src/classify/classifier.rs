@@ -31,7 +31,8 @@ const MOST_VALUES: usize = 1 << 28;
 /// use polyad::{Observed, Silent, label::Factor, ndarray::array};
 ///
 /// let gallery = array![[1.0, 0.1, 0.0], [0.9, 0.0, 0.1], [0.0, 1.0, 0.1], [0.1, 0.8, 0.0]];
-/// let (classes, scfa) = (Factor::new("class", ["a", "a", "b", "b"]), ClassifierMethod::Scfa(FilterOptions::default()));
+/// let classes = Factor::new("class", ["a", "a", "b", "b"]);
+/// let scfa = ClassifierMethod::Scfa(FilterOptions::default());
 /// let model = Classifier::fit(&Observed::new(gallery.view())?, &[classes], &scfa.into(), &mut Silent)?;
 /// assert_eq!(model.predict(&Observed::new(array![[0.0, 2.0, 0.0]].view())?, &mut Silent)?[0].levels, [1]);
 /// # Ok::<(), polyad::Error>(())
@@ -86,7 +87,8 @@ fn fit_head(
     observer: &mut dyn Observer,
 ) -> Result<Head> {
     use ClassifierMethod::{Cfa, Dksvd, Kcfa, Ksvd, Lcksvd, Lcksvd1, Mace, Otsdf, Scfa, Src};
-    let (method, seed) = (&options.method, options.seed);
+    let method = &options.method;
+    let seed = options.seed;
     ensure_room::<[f64; 2]>("the filters", &[classes.levels.len(), gallery.nrows().max(gallery.ncols())])?;
     let hyperparameters = match method {
         Scfa(options) | Kcfa(options) | Cfa(options) => Choice { gallery, sample_shape: shape, classes, options, seed }
@@ -141,8 +143,9 @@ impl Classifier {
         factors[0].ensure_classes()?;
         options.method.validate()?;
         ensure_size(&options.method, factors)?;
-        let (sample_shape, unit, observer) =
-            (data.shape()[1..].to_vec(), data.unit(), &mut Staged::new(observer, "fitting"));
+        let sample_shape = data.shape()[1..].to_vec();
+        let unit = data.unit();
+        let observer = &mut Staged::new(observer, "fitting");
         let gallery = single(data, 0..data.shape()[0], unit);
         let filters =
             matches!(options.method, ClassifierMethod::Scfa(_) | ClassifierMethod::Kcfa(_) | ClassifierMethod::Cfa(_));

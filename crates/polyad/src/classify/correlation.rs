@@ -24,8 +24,8 @@ pub fn design(rows: ArrayView2<f32>, classes: &Factor, fourier: &Fourier, tradeo
     {
         let own = rows.select(Axis(0), &members);
         let gains = power_gains(own.view(), Some(fourier), tradeoff);
-        let (white, mut mix): (Array2<f64>, _) =
-            (cast(&amplified(own, Some(fourier), &gains)), Array2::ones((1, members.len())));
+        let white: Array2<f64> = cast(&amplified(own, Some(fourier), &gains));
+        let mut mix = Array2::ones((1, members.len()));
         let products = gram(&white);
         Cholesky::ridged(&products, RIDGE * products.diag().sum() / members.len() as f64 + 1e-20)?
             .solve_rows(mix.view_mut());
@@ -40,8 +40,10 @@ pub fn planes(
     spectra: &[Vec<rustfft::num_complex::Complex32>],
     fourier: &Fourier,
 ) -> Array3<f32> {
-    let ([height, width], own) = (fourier.size(), fourier.forward(picture.iter().copied()));
-    let (mut planes, gain) = (Array3::zeros((spectra.len(), height, width)), (own.len() as f32).sqrt());
+    let [height, width] = fourier.size();
+    let own = fourier.forward(picture.iter().copied());
+    let mut planes = Array3::zeros((spectra.len(), height, width));
+    let gain = (own.len() as f32).sqrt();
     for (mut plane, filter) in planes.outer_iter_mut().zip(spectra) {
         let plane = plane.as_slice_mut().expect("just made");
         let products = own.iter().zip(filter).map(|(own, filter)| own * filter.conj() * gain).collect();

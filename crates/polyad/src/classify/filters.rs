@@ -39,8 +39,8 @@ impl Design {
         seed: u64,
         observer: &mut dyn Observer,
     ) -> Result<Self> {
-        let (Hyperparameters { whitening, shrinkage, nonzeros, alpha, .. }, tradeoff) =
-            (head.hyperparameters, options.tradeoff.unwrap_or(TRADEOFF));
+        let Hyperparameters { whitening, shrinkage, nonzeros, alpha, .. } = head.hyperparameters;
+        let tradeoff = options.tradeoff.unwrap_or(TRADEOFF);
         if whitening == Whitening::Covariance {
             let scatter = if let Some(known) = scatter {
                 known
@@ -82,8 +82,8 @@ impl Design {
 
     /// Sets the filters for the head's width and ridge.
     pub fn solve(&mut self, classes: &Factor, options: &FilterOptions, observer: &mut dyn Observer) -> Result<()> {
-        let (Hyperparameters { width, ridge, penalty, .. }, targets) =
-            (self.head.hyperparameters, indicators(&classes.samples, classes.levels.len()));
+        let Hyperparameters { width, ridge, penalty, .. } = self.head.hyperparameters;
+        let targets = indicators(&classes.samples, classes.levels.len());
         let centres = self.head.parts.centres.as_ref().or(self.head.parts.atoms.as_ref()).filter(|_| width.is_some());
         let square = centres.is_some_and(|centres| centres.nrows() == self.inputs.nrows());
         let own = centres.map(|centres| gram(centres));
@@ -116,7 +116,8 @@ impl Design {
             (None, Some(own)) => {
                 let kernel = lifted(own.view(), sharpness);
                 let ridge = (ridge * variance(kernel.view())).max(LEAST_RIDGE);
-                let (mut first, mut solved) = (Some(kernel), cast(&targets));
+                let mut first = Some(kernel);
+                let mut solved = cast(&targets);
                 let inverse = if square {
                     Cholesky::ridged_from(|| first.take().unwrap_or_else(|| lifted(own.view(), sharpness)), ridge)?
                 } else {
@@ -136,7 +137,8 @@ impl Design {
                 cast(&solved)
             }
         };
-        (self.head.hyperparameters.sharpness, self.head.parts.filters) = (sharpness, Some(filters));
+        self.head.hyperparameters.sharpness = sharpness;
+        self.head.parts.filters = Some(filters);
         Ok(())
     }
 }

@@ -95,7 +95,8 @@ impl Head {
     pub fn validate(&self, values: usize, classes: usize) -> Result<()> {
         let Parts { whitener, gains, code_gains, atoms, centres, filters, sums, .. } = &self.parts;
         let Hyperparameters { nonzeros, alpha, sharpness, .. } = self.hyperparameters;
-        let (length, count) = (self.features.length(values), atoms.as_ref().map_or(0, Array2::nrows));
+        let length = self.features.length(values);
+        let count = atoms.as_ref().map_or(0, Array2::nrows);
         let input = if nonzeros.is_some() { count } else { length };
         let seen = if sharpness.is_some() { centres.as_ref().map_or(count, Array2::nrows) } else { input };
         let shapes = [

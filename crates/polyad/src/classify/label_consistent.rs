@@ -94,7 +94,8 @@ pub fn fit(
     seed: u64,
     observer: &mut dyn Observer,
 ) -> Result<[Array2<f32>; 2]> {
-    let (each, targets) = (options.atoms.unwrap_or(ATOMS), indicators(&classes.samples, classes.levels.len()));
+    let each = options.atoms.unwrap_or(ATOMS);
+    let targets = indicators(&classes.samples, classes.levels.len());
     let (first, owners) =
         class_atoms(rows, classes, each, nonzeros.min(each.div_ceil(ATOMS_PER_NONZERO)), seed, observer)?;
     let regress = |atoms: &Array2<f32>, observer: &mut dyn Observer| {
@@ -110,7 +111,8 @@ pub fn fit(
         _ => (0.0, indicators(&owners, classes.levels.len())),
     };
     let gain = weight.sqrt() as f32;
-    let (joined, start) = (concatenate![Axis(1), rows, &targets * gain], concatenate![Axis(1), first, labels * gain]);
+    let joined = concatenate![Axis(1), rows, &targets * gain];
+    let start = concatenate![Axis(1), first, labels * gain];
     let all = learned(joined.view(), Some(&Dictionary::of(start.view())), [start.nrows(), nonzeros], seed, observer)?;
     let atoms = all.slice(s![.., ..rows.ncols()]).to_owned();
     let joint = matches!(method, ClassifierMethod::Dksvd(_) | ClassifierMethod::Lcksvd(_)) && gain > 0.0;

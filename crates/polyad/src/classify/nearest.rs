@@ -110,9 +110,11 @@ impl Nearest {
         ensure_labelled(data, factors)?;
         ensure_complete(data, options)?;
         factors[0].ensure_classes()?;
-        let (sample_shape, unit) = (data.shape()[1..].to_vec(), data.unit());
+        let sample_shape = data.shape()[1..].to_vec();
+        let unit = data.unit();
         let rows = features(options, &sample_shape)?.of(single(data, 0..data.shape()[0], unit).view());
-        let (rows, mut method) = (Observed::new(rows.view())?, options.method.clone());
+        let rows = Observed::new(rows.view())?;
+        let mut method = options.method.clone();
         if let LinearMethod::Pca(PcaOptions { components, variance: None, .. })
         | LinearMethod::Nmf(NmfOptions { components, .. }) = &mut method
         {
@@ -127,7 +129,8 @@ impl Nearest {
             chosen.push(if own { spaces.len() } else { 0 });
             if own {
                 let mut model = method.fit(&rows, supervised.then_some(factor), observer)?;
-                (model.parts.discriminants, model.learned.classes) = (None, None);
+                model.parts.discriminants = None;
+                model.learned.classes = None;
                 let codes = model.transform(&rows, observer)?;
                 let typical_length = norm(&codes) / (codes.nrows() as f64).sqrt();
                 let constant = (codes.ncols() <= FEW_COMPONENTS).then_some(typical_length as f32);
@@ -155,7 +158,8 @@ impl Nearest {
         ensure!(paired && learned.spaces.iter().all(|&space| space < spaces.len()), "each factor needs one space");
         let values = sample_shape.iter().fold(1usize, |product, &size| product.saturating_mul(size));
         ensure!((1..1 << 32).contains(&values), "a sample cannot have shape {sample_shape:?}");
-        let (count, features) = (factors[0].samples.len(), features(options, sample_shape)?);
+        let count = factors[0].samples.len();
+        let features = features(options, sample_shape)?;
         factors.iter().try_for_each(|factor| factor.validate(count))?;
         for (space, Space { model, codes }) in spaces.iter().enumerate() {
             let width = model.parts.components.nrows() + usize::from(learned.constant(space).is_some());

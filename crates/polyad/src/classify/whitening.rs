@@ -37,7 +37,8 @@ impl Scatter {
 
     /// The rows V for which x − xVᵀV is whitened. The directions that are left out count as the weakest of those kept.
     pub fn whitener(&self, shrinkage: f64) -> Array2<f32> {
-        let (squares, added) = (self.spectrum.values.pow2(), shrinkage * self.mean + 1e-12);
+        let squares = self.spectrum.values.pow2();
+        let added = shrinkage * self.mean + 1e-12;
         let floor = added + if squares.len() == DIRECTIONS { squares[DIRECTIONS - 1] } else { 0.0 };
         let sizes = squares.mapv(|square| (1.0 - (floor / (square + added)).sqrt()).max(0.0).sqrt());
         cast(&(&self.spectrum.vectors * &sizes)).reversed_axes().as_standard_layout().into_owned()

@@ -29,7 +29,8 @@ pub struct Mixes {
 impl Mixes {
     /// From one column for each sample to one for each combination.
     pub fn of_columns(&self, matrix: ArrayView2<f64>) -> Array2<f64> {
-        let (estimated, matrix) = (multiply(&matrix, &self.estimates.t()), elements(matrix.into_dyn()));
+        let estimated = multiply(&matrix, &self.estimates.t());
+        let matrix = elements(matrix.into_dyn());
         let mut mixed = Array2::zeros((estimated.nrows(), self.samples.len()));
         for ((mut mixed, row), estimated) in
             mixed.outer_iter_mut().zip(matrix.chunks(self.estimates.ncols())).zip(estimated.outer_iter())
@@ -51,7 +52,8 @@ impl Cells {
     /// All combinations of the levels in use. Where most are absent, estimating them would cost much and say little,
     /// so then only those that are present.
     pub fn new(products: ArrayView2<f64>, factors: &[Factor]) -> Result<Self> {
-        let (mut cells, estimate) = (combinations(factors), grid_size(factors) <= 2 * products.nrows());
+        let mut cells = combinations(factors);
+        let estimate = grid_size(factors) <= 2 * products.nrows();
         let used: Vec<Vec<usize>> = factors.iter().map(Factor::levels_in_use).collect();
         let grid: Vec<usize> = used.iter().map(Vec::len).collect();
         for position in 0..if estimate { grid_size(factors) } else { 0 } {
@@ -71,7 +73,8 @@ impl Cells {
             samples: cells.keys().map(|labels| labels[position]).collect(),
             ..factor.clone()
         };
-        let (factors, covariances) = (factors.iter().enumerate().map(of_cells).collect(), synthesizer.covariances);
+        let factors = factors.iter().enumerate().map(of_cells).collect();
+        let covariances = synthesizer.covariances;
         Ok(Self { factors, mixes: Mixes { samples: cells.into_values().collect(), estimates }, covariances })
     }
 }

@@ -83,17 +83,20 @@ impl Cleaner {
         seed: u64,
         observer: &mut dyn Observer,
     ) -> Result<Self> {
-        let ((count, length), sizes) = (gallery.dim(), sizes(gallery.view()));
+        let (count, length) = gallery.dim();
+        let sizes = sizes(gallery.view());
         let gallery = levelled(gallery, &sizes);
         let some = (kept < length)
             .then(|| gallery.select(Axis(1), &subset(length, kept, &mut seeded(seed, Stream::Sketch))))
             .filter(|some| some.iter().any(|value| !value.is_nan()));
         let Svd { u, s, vt } = low_rank(some.as_ref().unwrap_or(&gallery), frame, seed, observer)?;
         let used = s.iter().filter(|&&value| value > TOLERANCE as f32 * s[0]).count().max(1);
-        let (left, right) = (u.slice(s![.., ..used]), &vt.slice(s![..used, ..]).t() * &s.slice(s![..used]));
+        let left = u.slice(s![.., ..used]);
+        let right = &vt.slice(s![..used, ..]).t() * &s.slice(s![..used]);
         let regression = (right.nrows() < length).then(|| Regression::new(left, true));
 
-        let (mut basis, mut deviations) = (Array2::zeros((length, used)), Array1::<f32>::zeros(length));
+        let mut basis = Array2::zeros((length, used));
+        let mut deviations = Array1::<f32>::zeros(length);
         let bands = basis.axis_chunks_iter_mut(Axis(0), BATCH).zip(deviations.axis_chunks_iter_mut(Axis(0), BATCH));
         let band = |((mut basis, mut deviations), start): ((ArrayViewMut2<f32>, ArrayViewMut1<f32>), usize)| {
             let band = start..start + basis.nrows();

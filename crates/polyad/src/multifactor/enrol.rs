@@ -24,15 +24,18 @@ impl Multifactor {
         ensure_labelled(data, factors)?;
         ensure_shape("each sample", &data.shape()[1..], self.sample_shape())?;
         ensure_size(self.gallery.nrows() + data.shape()[0])?;
-        let (own, given) = (self.factors().len(), factors.len());
+        let own = self.factors().len();
+        let given = factors.len();
         ensure!(own == given, "the model has {own} factors, but the new samples are labelled by {given}");
         let enrolled = Enrolled::new(data, factors, self.learned.unit);
         let added = enrolled.cleaned(&self.cleaner, Frame::of(self.sample_shape()), self.report().robust, observer)?.0;
 
-        let (mut learned, mut modes) = (self.learned.clone(), Vec::new());
+        let mut learned = self.learned.clone();
+        let mut modes = Vec::new();
         for (factor, matrix) in learned.factors.iter_mut().zip(&self.modes) {
             factor.extend(&enrolled.factors[Factor::position(factors, &factor.name)?]);
-            let ((levels, rank), new) = (matrix.dim(), factor.levels.len() - matrix.nrows());
+            let (levels, rank) = matrix.dim();
+            let new = factor.levels.len() - matrix.nrows();
             let mut grown = Array2::zeros((levels + new, rank + new));
             grown.slice_mut(s![..levels, ..rank]).assign(matrix);
             grown.slice_mut(s![levels.., rank..]).diag_mut().fill(1.0);

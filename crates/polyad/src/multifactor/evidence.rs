@@ -46,8 +46,8 @@ impl<'a> Evidence<'a> {
     ) -> Self {
         let mut scores = (&residual / &deviations).mapv_into(f32::abs);
         scores *= ((DEVIATIONS_PER_MEDIAN * median(sampled(scores.view()))) as f32).max(1.0).recip();
-        let (sample, residual) =
-            (sample.to_slice().expect("rows are contiguous"), residual.to_slice().expect("as above"));
+        let sample = sample.to_slice().expect("rows are contiguous");
+        let residual = residual.to_slice().expect("as above");
         Self { sample, residual, scores, bright: quantile(sampled(fitted), BRIGHT) as f32 }
     }
 
@@ -66,7 +66,8 @@ impl<'a> Evidence<'a> {
 
     /// A second round finds the specks that hid among those of the first.
     fn flag_specks(&self, frame: Frame, suspects: &[usize], outliers: &mut [bool]) {
-        let (least, mut rest) = (SPECK * self.bright, self.sample.to_vec());
+        let least = SPECK * self.bright;
+        let mut rest = self.sample.to_vec();
         let mut candidates: Vec<usize> = suspects
             .iter()
             .copied()

@@ -23,7 +23,8 @@ pub(super) struct Enrolled {
 
 impl Enrolled {
     pub fn new<T: Real>(data: &Observed<T>, factors: &[Factor], unit: f64) -> Self {
-        let (count, empty) = (data.shape()[0], data.empty_slices(0));
+        let count = data.shape()[0];
+        let empty = data.empty_slices(0);
         let damaged = single(data, 0..count, unit);
         if empty.is_empty() {
             return Self { damaged, factors: factors.to_vec(), warnings: Vec::new() };
@@ -83,11 +84,12 @@ impl Multifactor {
         ensure_labelled(data, factors)?;
         options.validate(factors)?;
         let unit = Some(typical_size(data, observer)?).filter(|unit| unit.is_normal()).unwrap_or(1.0);
-        let (sample_shape, missing) = (data.shape()[1..].to_vec(), 1.0 - data.fraction());
+        let sample_shape = data.shape()[1..].to_vec();
+        let missing = 1.0 - data.fraction();
         let Enrolled { damaged, factors: kept, .. } = Enrolled::new(data, factors, unit);
         kept[0].ensure_classes()?;
-        let (frame, compressed) =
-            (Frame::of(&sample_shape), options.sketch_for(damaged.dim()).map(|sketch| sketch.size));
+        let frame = Frame::of(&sample_shape);
+        let compressed = options.sketch_for(damaged.dim()).map(|sketch| sketch.size);
         // The L1 fit is the peak of memory, so it consumes the rows, and they are read again afterwards.
         let cleaner = Cleaner::fit(damaged, frame, compressed.unwrap_or(usize::MAX), options.seed, observer)?;
         let enrolled = Enrolled::new(data, factors, unit);
@@ -102,7 +104,9 @@ impl Multifactor {
             // Rare large values may be what tells the classes apart, above all in samples that are not pictures.
             let untouched = enrolled.cleaned(&cleaner, frame, false, observer)?.0;
             if search.prefers(untouched.view(), frame.is_some(), observer)? {
-                (robust, gallery, outliers) = (false, untouched, 0);
+                robust = false;
+                gallery = untouched;
+                outliers = 0;
             }
         }
         let Enrolled { damaged, factors, warnings } = enrolled;
@@ -137,7 +141,8 @@ impl Multifactor {
     pub(crate) fn from_gallery(learned: Learned, gallery: Array2<f32>, cleaner: Cleaner) -> Result<Self> {
         let blank = learned.factors.iter().map(|factor| Array2::zeros((factor.levels.len(), 1))).collect();
         let Self { mut learned, gallery, cleaner, .. } = Self::assemble(learned, gallery, cleaner, blank)?;
-        let (Learned { factors, sample_shape, options, report, .. }, observer) = (&mut learned, &mut crate::Silent);
+        let Learned { factors, sample_shape, options, report, .. } = &mut learned;
+        let observer = &mut crate::Silent;
         let modes;
         (modes, report.alignments) = mode_matrices(gallery.view(), gallery.view(), factors, options, observer)?;
         let mut search = Search::new(gallery.view(), factors, sample_shape, options)?;

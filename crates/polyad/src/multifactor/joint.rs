@@ -24,7 +24,8 @@ pub fn recover(
     options: &MultifactorOptions,
     observer: &mut dyn Observer,
 ) -> Result<Option<usize>> {
-    let ((count, length), grid) = (damaged.dim(), factors.iter().map(|factor| factor.levels.len()).collect::<Vec<_>>());
+    let (count, length) = damaged.dim();
+    let grid = factors.iter().map(|factor| factor.levels.len()).collect::<Vec<_>>();
     let ranks: Vec<Option<usize>> =
         (0..grid.len()).map(|factor| options.rank_of(factor).filter(|&rank| rank < grid[factor])).collect();
     let cells = grid.iter().fold(1usize, |cells, &levels| cells.saturating_mul(levels));
@@ -47,10 +48,8 @@ pub fn recover(
     };
     let fit = tucker(&Observed::new(all.view())?, &options, &mut Staged::new(observer, "recovering the gallery"))?;
     drop(all);
-    let (fitted, outliers) = (
-        reshaped(fit.model.to_tensor()?, (cells, length)),
-        reshaped(fit.outliers.expect("the fit is robust"), (cells, length)),
-    );
+    let fitted = reshaped(fit.model.to_tensor()?, (cells, length));
+    let outliers = reshaped(fit.outliers.expect("the fit is robust"), (cells, length));
     for (sample, (values, damaged)) in gallery.outer_iter_mut().zip(damaged.outer_iter()).enumerate() {
         Zip::from(values).and(damaged).and(fitted.row(cell(sample))).and(outliers.row(cell(sample))).for_each(
             |value, &own, &fitted, &outlier| {

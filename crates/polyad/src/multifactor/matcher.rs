@@ -60,7 +60,8 @@ impl Matcher {
     /// Prepares a rule to predict the factors `wanted`.
     pub fn new(hyperparameters: &Hyperparameters, gallery: &Gallery, wanted: &[usize]) -> Result<Self> {
         let sharpness = hyperparameters.width.map(|width| sharpness(gallery.products, width));
-        let (products, factors) = (lifted(gallery.products, sharpness), gallery.factors);
+        let products = lifted(gallery.products, sharpness);
+        let factors = gallery.factors;
         let ridge = (hyperparameters.ridge * variance(products.view())).max(LEAST_RIDGE);
         let truncated = gallery.truncated(products.view())?;
         let cut = |products: Array2<f64>| {

@@ -49,7 +49,8 @@ impl Modes<'_> {
     /// One factor's mode matrix, with the strongest column first, and the error of its alignment if it has one.
     pub fn learn(&self, factor: usize, observer: &mut dyn Observer) -> Result<(Array2<f64>, Option<f64>)> {
         let observer = &mut Staged::new(observer, "finding the mode matrices");
-        let (used, basis) = (self.factors[factor].levels_in_use(), self.options.basis());
+        let used = self.factors[factor].levels_in_use();
+        let basis = self.options.basis();
         let renumbered = |group: Group| {
             group.into_iter().map(|(level, own)| (used.partition_point(|&other| other < level), own)).collect()
         };
@@ -179,14 +180,16 @@ impl Modes<'_> {
         groups: &[Group],
         observer: &mut dyn Observer,
     ) -> Result<Array2<f64>> {
-        let (stopping, seed) = (Stopping::default(), self.options.seed);
+        let stopping = Stopping::default();
+        let seed = self.options.seed;
         if self.options.basis() == Basis::Ica {
             return Ok(multiply(&columns, &independent_basis(columns, &stopping, seed, observer)?.0));
         }
         // A sketch that mixes values would make the fibres normal, so they are sampled, from the gallery as it came.
         let full: Vec<&Group> = groups.iter().filter(|group| group.len() >= columns.ncols()).collect();
         let kept = subset(self.damaged.ncols(), (FIBRES / full.len().max(1)).max(1), &mut seeded(seed, Stream::Sketch));
-        let (values, mut signals) = (self.damaged.select(Axis(1), &kept), Array2::<f64>::zeros((0, columns.ncols())));
+        let values = self.damaged.select(Axis(1), &kept);
+        let mut signals = Array2::<f64>::zeros((0, columns.ncols()));
         for group in full {
             let dual = dual_basis(&columns.select(Axis(0), &group.keys().copied().collect::<Vec<_>>()))?;
             let coefficients = multiply(&cast(&means(group, values.view()).t()), &dual);

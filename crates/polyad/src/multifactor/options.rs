@@ -111,7 +111,8 @@ pub struct MultifactorOptions {
 }
 
 pub(super) fn ensure_ranks(ranks: &[Option<usize>], factors: &[Factor]) -> Result<()> {
-    let (given, factors) = (ranks.len(), factors.len());
+    let given = ranks.len();
+    let factors = factors.len();
     ensure!(given == 0 || given == factors, "there are {factors} factors, but {given} ranks");
     ensure!(!ranks.contains(&Some(0)), "a rank must be at least 1");
     Ok(())

@@ -50,8 +50,8 @@ impl Multifactor {
             None => self.prepare().map(|prepared| self.prepared.get_or_init(|| prepared))?,
         };
         let batches = self.cleaned(probes, self.report().robust, "predicting", observer, |cleaned, _| {
-            let (cleaned, mut scores) =
-                (cleaned.mapv_into(fused::or_zero), vec![Array2::zeros((0, 0)); self.factors().len()]);
+            let cleaned = cleaned.mapv_into(fused::or_zero);
+            let mut scores = vec![Array2::zeros((0, 0)); self.factors().len()];
             for Prepared { encoder, gallery, matchers } in prepared {
                 let products = inner_products(&encoder.encode(cleaned.view()), gallery);
                 for (wanted, matcher) in matchers {

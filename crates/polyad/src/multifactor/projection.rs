@@ -51,8 +51,8 @@ impl Projector {
             let fade = gram(&(vectors * values.mapv(|value| (value.max(0.0) / (value.max(0.0) + ridge)).powf(0.25))));
             Ok((factor, multiply(&fade, &modes[factor])))
         };
-        let (wanted, inverse) =
-            (wanted.iter().map(mode_matrix).collect::<Result<_>>()?, Cholesky::ridged(&products, ridge)?);
+        let wanted = wanted.iter().map(mode_matrix).collect::<Result<_>>()?;
+        let inverse = Cholesky::ridged(&products, ridge)?;
         Ok(Self { members: factors[0].members(), mixes, products, inverse, factors, wanted, ridge })
     }
 

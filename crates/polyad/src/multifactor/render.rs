@@ -75,7 +75,8 @@ impl Multifactor {
         ranks: &[Option<usize>],
         observer: &mut dyn Observer,
     ) -> Result<ArrayD<f64>> {
-        let (namings, synthesizer) = (self.predict(probes, observer)?, self.synthesizer()?);
+        let namings = self.predict(probes, observer)?;
+        let synthesizer = self.synthesizer()?;
         let cleaned = self.cleaned(probes, self.report().robust, "cleaning", observer, |cleaned, _| {
             cleaned.mapv_into(fused::or_zero)
         })?;
@@ -209,12 +210,13 @@ impl Multifactor {
                 multiply(&cast(&weights), &self.gallery),
                 probe.insert_axis(Axis(0))
             ]));
-            let (normal, right): (_, Array1<f64>) =
-                (products.slice(s![..levels, ..levels]), products.slice(s![levels, ..levels]).to_owned());
+            let normal = products.slice(s![..levels, ..levels]);
+            let right: Array1<f64> = products.slice(s![levels, ..levels]).to_owned();
             let ridge = RIDGE * normal.diag().sum() / levels as f64;
             let mut mix = &mixes[factor] * ridge + right;
             Cholesky::ridged(&normal, ridge)?.solve_rows(mix.view_mut());
-            let (sum, largest) = (mix.sum(), mix[[0, best(mix.abs().row(0))]]);
+            let sum = mix.sum();
+            let largest = mix[[0, best(mix.abs().row(0))]];
             let size = if sum.abs() > CANCELLED * largest.abs() { sum } else { largest };
             mixes[factor] = mix;
             if factor > 0 && size.is_normal() {

@@ -107,8 +107,8 @@ impl<'a> Search<'a> {
     fn settings(&self, front_end: FrontEnd, rule: Rule) -> Vec<Hyperparameters> {
         let mut settings = Vec::new();
         for &(ridge, width) in grid(rule) {
-            let (ridge, width) =
-                (self.options.ridge.unwrap_or(ridge), width.map(|width| self.options.width.unwrap_or(width)));
+            let ridge = self.options.ridge.unwrap_or(ridge);
+            let width = width.map(|width| self.options.width.unwrap_or(width));
             let hyperparameters = Hyperparameters { front_end, rule, ridge, width };
             settings.extend((!settings.contains(&hyperparameters)).then_some(hyperparameters));
         }
@@ -118,8 +118,8 @@ impl<'a> Search<'a> {
     fn turn_to(&mut self, front_end: FrontEnd, gallery: ArrayView2<f32>) -> Result<()> {
         if self.front_end != front_end {
             drop(std::mem::take(&mut self.products));
-            (self.front_end, self.products) =
-                (front_end, products(front_end, gallery, &self.seen, self.sample_shape, self.options)?);
+            self.front_end = front_end;
+            self.products = products(front_end, gallery, &self.seen, self.sample_shape, self.options)?;
         }
         Ok(())
     }

@@ -64,7 +64,8 @@ impl Submanifold {
 ///
 /// Otherwise each pair is compared only where both are present, and the result need not be positive definite.
 pub fn covariance(submanifolds: &[Submanifold], levels: usize) -> Array2<f64> {
-    let (mut crossed, mut own) = (Array2::<f64>::zeros((levels, levels)), Array2::<f64>::zeros((levels, levels)));
+    let mut crossed = Array2::<f64>::zeros((levels, levels));
+    let mut own = Array2::<f64>::zeros((levels, levels));
     let mut counts = Array1::<f64>::zeros(levels);
     for Submanifold { levels, products } in submanifolds {
         levels.iter().for_each(|&level| counts[level] += 1.0);

@@ -60,7 +60,8 @@ impl<'a> Synthesizer<'a> {
             let floor = spectrum.values.iter().fold(0.0, |floor: f64, &value| floor.max(-value));
             Ok(multiply(&(&spectrum.vectors * &spectrum.values.mapv(|value| value.max(floor))), &spectrum.vectors.t()))
         };
-        let (cells, count) = (combinations(factors), factors[0].samples.len());
+        let cells = combinations(factors);
+        let count = factors[0].samples.len();
         let mut shares = Array1::zeros(count);
         cells
             .values()

@@ -87,7 +87,8 @@ impl Validation {
         for &factor in &varying {
             if !folds.iter().any(|fold| fold.tested.contains(&factor)) {
                 let places = places(&factors[factor], products);
-                let (runs, dealt) = (|sample: usize| places[sample][0], |sample: usize| places[sample][1]);
+                let runs = |sample: usize| places[sample][0];
+                let dealt = |sample: usize| places[sample][1];
                 folds.extend(
                     Fold::each(&shuffled, runs, &[factor])
                         .chain(Fold::each(&shuffled, dealt, &[factor]))
@@ -108,7 +109,8 @@ impl Validation {
         modes: &[Array2<f64>],
     ) -> Result<Vec<Vec<Array2<f64>>>> {
         let among = |rows: &[usize]| submatrix(products, rows.iter().copied(), &fold.enrolled);
-        let (own, crossed) = (among(&fold.enrolled), among(&fold.probes));
+        let own = among(&fold.enrolled);
+        let crossed = among(&fold.probes);
         let factors: Vec<Factor> = self.factors.iter().map(|factor| factor.select(&fold.enrolled)).collect();
         let gallery = Gallery { products: own.view(), factors: &factors, modes, ranks: &[] };
         settings

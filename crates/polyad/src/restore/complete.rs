@@ -113,11 +113,13 @@ impl State {
             .into_iter()
             .collect::<Result<_>>()?;
         // ADMM's multipliers add up to zero on the holes, so they drop out of this mean.
-        let (mut mean, share) = (ArrayD::zeros(self.known.raw_dim()), 1.0 / parts.len() as f64);
+        let mut mean = ArrayD::zeros(self.known.raw_dim());
+        let share = 1.0 / parts.len() as f64;
         parts.iter().for_each(|part| mean.scaled_add(share, part));
         let filled =
             Zip::from(&self.known).and(&mean).map_collect(|&known, &mean| if known.is_nan() { mean } else { known });
-        let (change, mut gap) = (&filled - &self.filled, 0.0);
+        let change = &filled - &self.filled;
+        let mut gap = 0.0;
         for (position, mut part) in parts.into_iter().enumerate() {
             part -= &filled;
             gap += share * norm(&part).powi(2);
@@ -160,7 +162,8 @@ pub fn complete<T: Real>(
     observer: &mut dyn Observer,
 ) -> Result<Completed<T>> {
     use CompleteMethod::{Falrtc, Halrtc, Lrtc, Silrtc};
-    let (CompleteOptions { method, alpha, relaxation, stopping }, shape) = (options, data.shape());
+    let CompleteOptions { method, alpha, relaxation, stopping } = options;
+    let shape = data.shape();
     stopping.validate()?;
     let short_side = |&size: &usize| size.min(data.entries() / size);
     let ranked = shape.iter().any(|size| short_side(size) > 1);
@@ -179,11 +182,13 @@ pub fn complete<T: Real>(
         alpha.iter().all(|&weight| weight >= 0.0) && total > 0.0 && total.is_finite(),
         "alpha must be finite, not negative and not all zero"
     );
-    let (relaxed, tolerance) = (matches!(method, Lrtc | Silrtc | Falrtc), stopping.tolerance.unwrap_or(TOLERANCE));
+    let relaxed = matches!(method, Lrtc | Silrtc | Falrtc);
+    let tolerance = stopping.tolerance.unwrap_or(TOLERANCE);
     ensure!(relaxed || relaxation.is_none(), "only lrtc, silrtc and falrtc take a relaxation");
     ensure!(relaxation.is_none_or(|share| share > 0.0 && share < 1.0), "the relaxation must lie between 0 and 1");
 
-    let (mut tensor, mut report) = (data.with_nan(0..shape[0]), Report::default());
+    let mut tensor = data.with_nan(0..shape[0]);
+    let mut report = Report::default();
     if !data.is_complete() {
         let unit = (data.norm() / data.fraction().sqrt()).clamp(f64::MIN_POSITIVE, f64::MAX);
         let known = tensor.mapv(|value| value.wide() / unit);

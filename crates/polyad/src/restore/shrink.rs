@@ -13,10 +13,8 @@ pub fn shrunk(tensor: ArrayViewD<f64>, mode: usize, threshold: f64) -> Result<Ar
     let tall = unfolding.nrows() > unfolding.ncols();
     let Spectrum { values, vectors } = eigh(&if tall { gram(&unfolding.t()) } else { gram(&unfolding) })?;
     let kept = values.iter().filter(|&&square| square > threshold * threshold).count().max(1);
-    let (vectors, shares) = (
-        vectors.slice(s![.., ..kept]),
-        values.slice(s![..kept]).mapv(|square| (1.0 - threshold / square.sqrt()).max(0.0)),
-    );
+    let vectors = vectors.slice(s![.., ..kept]);
+    let shares = values.slice(s![..kept]).mapv(|square| (1.0 - threshold / square.sqrt()).max(0.0));
     let scaled = &vectors * &shares;
     let result = if tall {
         fold(multiply(&multiply(&unfolding, &scaled), &vectors.t()).view(), mode, tensor.shape())?

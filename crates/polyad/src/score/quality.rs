@@ -34,7 +34,8 @@ fn ensure_whole<T: Real>(truth: &ArrayViewD<T>, estimate: &ArrayViewD<T>) -> Res
 /// If the shapes differ, a value is missing, or the range is not positive.
 pub fn psnr<T: Real>(truth: ArrayViewD<T>, estimate: ArrayViewD<T>, range: f64) -> Result<f64> {
     ensure_comparable(&truth, &estimate, range)?;
-    let (a, b) = (elements(truth.view()), elements(estimate.view()));
+    let a = elements(truth.view());
+    let b = elements(estimate.view());
     let piece = |(a, b): (&[T], &[T])| {
         let misses: Vec<f64> = a.iter().zip(b).map(|(a, b)| (a.wide() - b.wide()) * range.recip()).collect();
         fused::inner(&misses, &misses)
@@ -58,11 +59,13 @@ fn window_means(values: Array2<f64>) -> Array2<f64> {
 fn similarities<T: Real>(a: ArrayView2<T>, b: ArrayView2<T>, range: f64) -> f64 {
     let [a, b] = [a.view(), b.view()].map(|own| own.mapv(|value| value.wide() / range));
     let unbiased = (WINDOW * WINDOW) as f64 / (WINDOW * WINDOW - 1) as f64;
-    let (squares, products) = (window_means(&a * &a + &b * &b), window_means(&a * &b));
+    let squares = window_means(&a * &a + &b * &b);
+    let products = window_means(&a * &b);
     Zip::from(&window_means(a)).and(&window_means(b)).and(&squares).and(&products).fold(
         0.0,
         |sum, a, b, squares, product| {
-            let (variances, covariance) = (unbiased * (squares - a * a - b * b), unbiased * (product - a * b));
+            let variances = unbiased * (squares - a * a - b * b);
+            let covariance = unbiased * (product - a * b);
             sum + (2.0 * a * b + C1) * (2.0 * covariance + C2) / ((a * a + b * b + C1) * (variances + C2))
         },
     )
@@ -80,7 +83,8 @@ pub fn ssim<T: Real>(truth: ArrayViewD<T>, estimate: ArrayViewD<T>, range: f64) 
         (2..=3).contains(&shape.len()) && shape[0].min(shape[1]) >= WINDOW,
         "SSIM takes pictures of at least 7 × 7 pixels, not an array of shape {shape:?}"
     );
-    let (rows, channels) = (shape[0] + 1 - WINDOW, shape.get(2).copied().unwrap_or(1));
+    let rows = shape[0] + 1 - WINDOW;
+    let channels = shape.get(2).copied().unwrap_or(1);
     let [a, b] =
         [truth.view(), estimate.view()].map(|own| if own.ndim() == 2 { own.insert_axis(Axis(2)) } else { own });
     let band = |start: usize| {

@@ -50,8 +50,8 @@ impl Roc {
         };
         // Each true score adds one straight piece to the curve; the rates meet on it, or on the flat before it.
         let meeting = |&score: &f64| {
-            let (start, end) =
-                ([above(&impostor, score), above(&genuine, score)], [from(&impostor, score), from(&genuine, score)]);
+            let start = [above(&impostor, score), above(&genuine, score)];
+            let end = [from(&impostor, score), from(&genuine, score)];
             let along = (1.0 - start[0] - start[1]) / (end[0] + end[1] - start[0] - start[1]);
             (along <= 1.0 + 1e-12).then(|| 1.0 - start[1] - along.max(0.0) * (end[1] - start[1]))
         };

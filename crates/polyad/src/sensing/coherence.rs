@@ -115,7 +115,8 @@ pub struct Guarantees {
 /// # Errors
 /// If the atoms are not the rows of a complete array, or `order` is not from 1 to their number.
 pub fn guarantees<T: Real>(atoms: &Observed<T>, order: usize) -> Result<Guarantees> {
-    let (given, units) = (rows(atoms)?, unit_rows(atoms)?);
+    let given = rows(atoms)?;
+    let units = unit_rows(atoms)?;
     let (count, length) = given.dim();
     ensure_order(order, count)?;
     let squares: Array1<f64> = given.pow2().sum_axis(Axis(1));
@@ -130,10 +131,12 @@ pub fn guarantees<T: Real>(atoms: &Observed<T>, order: usize) -> Result<Guarante
             .max_by(|a, b| a.0.total_cmp(&b.0))
             .expect("there is an atom")
     };
-    let ((rip_at_most, centre, near), twice) = (discs(order), discs(2 * order).0);
+    let (rip_at_most, centre, near) = discs(order);
+    let twice = discs(2 * order).0;
     let crowd: Vec<usize> = near.iter().map(|own| own.1).chain([centre]).collect();
-    let (coherence, rank, has_zero) =
-        (largest_cosine(&units), span(&units)?.ncols(), units.outer_iter().any(|atom| atom.dot(&atom) == 0.0));
+    let coherence = largest_cosine(&units);
+    let rank = span(&units)?.ncols();
+    let has_zero = units.outer_iter().any(|atom| atom.dot(&atom) == 0.0);
     let least =
         if has_zero { 1 } else { (1.0 + coherence.recip() - ROUNDING).ceil().min(2.0 * count as f64 + 1.0) as usize };
     let dependent = rank < count;

@@ -55,7 +55,8 @@ impl<'a> Circuits<'a> {
     fn search(&mut self, most: usize, found: &mut dyn FnMut(&[usize], &[f64])) -> Result<()> {
         check(self.observer)?;
         for atom in self.taken.last().map_or(0, |last| last + 1)..self.atoms.nrows() {
-            let (mut rest, mut own) = (self.atoms.row(atom).to_vec(), vec![0.0; self.taken.len()]);
+            let mut rest = self.atoms.row(atom).to_vec();
+            let mut own = vec![0.0; self.taken.len()];
             // Gram–Schmidt runs twice, which makes it orthogonal to rounding.
             for _ in 0..2 {
                 for (direction, own) in self.directions.iter().zip(&mut own) {
@@ -122,7 +123,8 @@ pub fn null_space_constant<T: Real>(atoms: &Observed<T>, order: usize, observer:
         rows(atoms)?.outer_iter().map(|atom| crate::tensor::norm(&atom).max(f64::MIN_POSITIVE)).collect();
     ensure_order(order, lengths.len())?;
     let mut circuits = Circuits::new(&unit_rows(atoms)?, observer)?;
-    let ((count, rank), mut worst) = (circuits.atoms.dim(), 0.0f64);
+    let (count, rank) = circuits.atoms.dim();
+    let mut worst = 0.0f64;
     if count > rank {
         ensure_few(subsets(count, rank + 1), "the null-space constant", "null_space_at_most")?;
         circuits.search(rank + 1, &mut |atoms, mix| {
@@ -148,7 +150,9 @@ pub fn rip_constant<T: Real>(atoms: &Observed<T>, order: usize, observer: &mut d
     if order == 1 {
         return Ok(atoms.outer_iter().map(|atom| (atom.dot(&atom) - 1.0).abs()).fold(0.0, f64::max));
     }
-    let (products, mut chosen, mut worst) = (gram(&atoms), (0..order).collect::<Vec<usize>>(), 0.0f64);
+    let products = gram(&atoms);
+    let mut chosen = (0..order).collect::<Vec<usize>>();
+    let mut worst = 0.0f64;
     loop {
         let own = Array2::from_shape_fn((order, order), |(a, b)| products[[chosen[a], chosen[b]]]);
         // The distance from the identity bounds that of every eigenvalue from one.

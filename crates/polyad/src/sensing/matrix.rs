@@ -32,7 +32,8 @@ pub enum MatrixKind {
 /// # Errors
 /// If a side is zero or too long, or a Hadamard matrix or an S-matrix of that length has fewer columns.
 pub fn measurement_matrix(kind: MatrixKind, length: usize, measurements: usize, seed: u64) -> Result<Array2<f64>> {
-    let (shape, mut random) = ((length, measurements), seeded(seed, Stream::Sketch));
+    let shape = (length, measurements);
+    let mut random = seeded(seed, Stream::Sketch);
     ensure!(length > 0 && measurements > 0, "a matrix cannot be empty");
     ensure_room::<f64>("the matrix", &[length, measurements])?;
     let gain = (measurements as f64).sqrt().recip();

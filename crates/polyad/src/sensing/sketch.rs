@@ -68,8 +68,11 @@ pub struct Sketch {
 
 impl Sketch {
     pub fn apply<T: Real>(&self, rows: ArrayView2<T>) -> Array2<T> {
-        let (length, size, mut random) = (rows.ncols(), self.size, seeded(self.seed, Stream::Sketch));
-        let (mut out, gain) = (zeros((rows.nrows(), size)), (size as f64).sqrt().recip());
+        let length = rows.ncols();
+        let size = self.size;
+        let mut random = seeded(self.seed, Stream::Sketch);
+        let mut out = zeros((rows.nrows(), size));
+        let gain = (size as f64).sqrt().recip();
         match self.kind {
             SketchKind::Gaussian | SketchKind::Bernoulli => {
                 for band in rows.axis_chunks_iter(Axis(1), WEIGHTS.div_ceil(size)) {
@@ -108,7 +111,8 @@ impl Sketch {
                 });
             }
             SketchKind::Sampling => {
-                let (kept, gain) = (subset(length, size, &mut random), T::of(gain * (length as f64).sqrt()));
+                let kept = subset(length, size, &mut random);
+                let gain = T::of(gain * (length as f64).sqrt());
                 for (mut out, row) in out.rows_mut().into_iter().zip(rows.rows()) {
                     out.iter_mut().zip(&kept).for_each(|(out, &kept)| *out = row[kept] * gain);
                 }
@@ -137,7 +141,8 @@ pub fn in_lanes<T: Real>(
 ) {
     let batches = rows.axis_chunks_iter(Axis(0), LANES).zip(out.axis_chunks_iter_mut(Axis(0), LANES));
     threads::for_each(batches, |(rows, mut out)| {
-        let (mut input, mut output) = (Array2::zeros((padded, LANES)), Array2::zeros((out.ncols(), LANES)));
+        let mut input = Array2::zeros((padded, LANES));
+        let mut output = Array2::zeros((out.ncols(), LANES));
         input.slice_mut(s![..rows.ncols(), ..rows.nrows()]).assign(&rows.t());
         map(input.as_slice_mut().expect("just made"), output.as_slice_mut().expect("just made"));
         out.assign(&output.slice(s![.., ..rows.nrows()]).t());

@@ -74,7 +74,8 @@ impl ActiveSet {
     pub fn write(&self, code: &mut Code, finished: bool) {
         code.atoms.clone_from(&self.atoms);
         code.weights.clone_from(&self.weights);
-        (code.steps, code.capped) = (self.steps, !finished);
+        code.steps = self.steps;
+        code.capped = !finished;
     }
 
     /// The weights that solve the normal equations for the right side `right(atom, sign)`.
@@ -126,7 +127,8 @@ impl ActiveSet {
         let mut first = None;
         for (position, ((weight, step), sign)) in self.weights.iter().zip(direction).zip(&self.signs).enumerate() {
             if (weight + reach * step) * sign < 0.0 && step * sign < 0.0 {
-                (first, reach) = (Some(position), (-weight / step).max(0.0));
+                first = Some(position);
+                reach = (-weight / step).max(0.0);
             }
         }
         first.map(|position| (position, reach))
@@ -186,7 +188,8 @@ impl ActiveSet {
     fn shortlist(&mut self, signal: &Signal<f64>, penalty: Penalty) -> Shortlist {
         self.scan(signal);
         self.atoms.iter().for_each(|&atom| self.correlations[atom] = 0.0);
-        let (noise, mut count) = (self.noise(), 0);
+        let noise = self.noise();
+        let mut count = 0;
         self.excesses.resize(penalty.costs.len(), (0.0, 0));
         for (atom, (&correlation, cost)) in self.correlations.iter().zip(penalty.costs).enumerate() {
             let excess = penalty.pull(correlation) - penalty.level * cost;
@@ -198,10 +201,11 @@ impl ActiveSet {
             self.excesses[..count].select_nth_unstable_by_key(SHORTLIST, |&(excess, _)| !excess.to_bits());
         }
         let atoms: Vec<usize> = self.excesses[..count.min(SHORTLIST)].iter().map(|&(_, atom)| atom).collect();
-        let (mut correlations, mut bars) = ([0.0; SHORTLIST], [f64::INFINITY; SHORTLIST]);
+        let mut correlations = [0.0; SHORTLIST];
+        let mut bars = [f64::INFINITY; SHORTLIST];
         for (place, &atom) in atoms.iter().enumerate() {
-            (correlations[place], bars[place]) =
-                (signal.correlations[atom], penalty.level * penalty.costs[atom] + noise);
+            correlations[place] = signal.correlations[atom];
+            bars[place] = penalty.level * penalty.costs[atom] + noise;
         }
         Shortlist { atoms, correlations, bars }
     }
@@ -213,7 +217,8 @@ impl ActiveSet {
             || {
                 self.settle(signal, penalty, false);
                 loop {
-                    let (mut listed, mut moved) = (self.shortlist(signal, penalty), false);
+                    let mut listed = self.shortlist(signal, penalty);
+                    let mut moved = false;
                     for (&atom, products) in self.atoms.iter().zip(&mut self.shortlisted) {
                         signal.geometry.products(atom, &listed.atoms, products);
                     }
@@ -221,7 +226,8 @@ impl ActiveSet {
                         if self.steps >= cap {
                             return false;
                         }
-                        (listed.bars[place], self.steps) = (f64::INFINITY, self.steps + 1);
+                        listed.bars[place] = f64::INFINITY;
+                        self.steps += 1;
                         let atom = listed.atoms[place];
                         if self.force(signal, atom, sign) {
                             signal.geometry.products(atom, &listed.atoms, &mut self.shortlisted[self.atoms.len() - 1]);

@@ -48,7 +48,8 @@ pub fn basis_pursuit<T: Real>(
     observer: &mut dyn Observer,
 ) -> Result<Coded<T>> {
     ensure!(options.max_residual >= 0.0, "the bound on the residual must not be negative");
-    let (costs, cap) = (costs(dictionary, options.weights.as_deref())?, cap(dictionary));
+    let costs = costs(dictionary, options.weights.as_deref())?;
+    let cap = cap(dictionary);
     let mut job = Job::new(signals, dictionary, dictionary.shape().into_iter().min().unwrap_or(0))?;
     job.bound = Some(options.max_residual);
     job.run(observer, |set: &mut ActiveSet, signal, code| {
@@ -71,7 +72,9 @@ fn pursue(
     code: &mut Code,
 ) {
     let top = penalty.highest_level(signal).max(f64::MIN_POSITIVE);
-    let (mut low, mut high, mut residual) = (0.0, top, vec![0.0; signal.values.len()]);
+    let mut low = 0.0;
+    let mut high = top;
+    let mut residual = vec![0.0; signal.values.len()];
     set.clear();
     penalty.level = if bound >= 1.0 { 2.0 * top } else { FIRST_LEVEL * top };
     for _ in 0..MOST_LEVELS {

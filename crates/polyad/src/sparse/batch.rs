@@ -102,7 +102,8 @@ impl<'a, T: Real> Batch<'a, T> {
 
     pub fn signal(&self, position: usize) -> Signal<'_, T> {
         let seen = self.seen.as_ref().filter(|_| self.holes[position] > 0).map(|seen| row(seen, position));
-        let (values, correlations) = (row(&self.signals, position), row(&self.correlations, position));
+        let values = row(&self.signals, position);
+        let correlations = row(&self.correlations, position);
         Signal { geometry: self.geometry.over(seen), values, correlations, length: self.lengths[position] }
     }
 }
@@ -125,8 +126,10 @@ pub struct Tally {
 
 impl Tally {
     pub fn merge(&mut self, other: &Self) {
-        (self.left, self.unexplained) = (self.left + other.left, self.unexplained + other.unexplained);
-        (self.steps, self.capped) = (self.steps.max(other.steps), self.capped | other.capped);
+        self.left += other.left;
+        self.unexplained += other.unexplained;
+        self.steps = self.steps.max(other.steps);
+        self.capped |= other.capped;
     }
 }
 
@@ -143,7 +146,8 @@ pub struct Job<'a, T, U> {
 
 impl<'a, T: Real, U: Real> Job<'a, T, U> {
     pub fn new(data: &'a Observed<'a, T>, dictionary: &'a Dictionary, steps: usize) -> Result<Self> {
-        let ((count, length), [atoms, values]) = (data.samples()?, dictionary.shape());
+        let (count, length) = data.samples()?;
+        let [atoms, values] = dictionary.shape();
         ensure!(length == values, "a signal has {length} values, but an atom has {values}; signals and atoms are rows");
         ensure_room::<T>("the codes", &[count, atoms])?;
         let complete = data.counts()[0].iter().filter(|&&observed| observed == length).count();
@@ -162,8 +166,9 @@ impl<'a, T: Real, U: Real> Job<'a, T, U> {
         mut out: ArrayViewMut2<T>,
         mut solve: impl FnMut(usize, &mut Code) -> Result<()>,
     ) -> Result<Tally> {
-        let (mut tally, mut code, mut residual) =
-            (Tally::default(), Code::default(), vec![U::zero(); self.geometry.length]);
+        let mut tally = Tally::default();
+        let mut code = Code::default();
+        let mut residual = vec![U::zero(); self.geometry.length];
         for (position, mut out) in out.outer_iter_mut().enumerate() {
             let signal = batch.signal(position);
             if batch.holes[position] == self.geometry.length {
@@ -214,10 +219,13 @@ impl<'a, T: Real, U: Real> Job<'a, T, U> {
         observer: &mut dyn Observer,
         solve: impl Fn(&mut S, &Signal<U>, &mut Code) -> Result<()> + Sync,
     ) -> Result<Coded<T>> {
-        let (count, finished) = (self.data.shape()[0], AtomicUsize::new(0));
-        let (mut codes, size) = (self.blank(), batch_size(count, self.geometry.count, self.steps));
+        let count = self.data.shape()[0];
+        let finished = AtomicUsize::new(0);
+        let mut codes = self.blank();
+        let size = batch_size(count, self.geometry.count, self.steps);
         let batch = |(out, start): (ArrayViewMut2<T>, usize)| {
-            let (batch, mut scratch) = (self.batch(start..start + out.nrows()), S::default());
+            let batch = self.batch(start..start + out.nrows());
+            let mut scratch = S::default();
             finished.fetch_add(out.nrows(), Ordering::Relaxed);
             vectorized(
                 #[inline(always)]

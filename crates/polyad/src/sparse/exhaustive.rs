@@ -38,8 +38,8 @@ pub fn sparsest<T: Real>(
         |stack: &mut Vec<Greedy<f64>>, signal, code| {
             stack.resize_with(most + 1, Greedy::default);
             stack[0].start(signal, Selection::Residual);
-            let (enough, mut best) =
-                (options.enough(signal).max((8.0 * T::EPSILON).powi(2).max(1e-24)), stack[0].clone());
+            let enough = options.enough(signal).max((8.0 * T::EPSILON).powi(2).max(1e-24));
+            let mut best = stack[0].clone();
             for size in 1..=most {
                 if best.is_done(signal, enough) {
                     break;

@@ -86,12 +86,16 @@ impl<T: Real> Greedy<T> {
         );
         let runs = signal.correlations.as_chunks::<RUN>().0.iter().zip(self.scratch.as_chunks::<RUN>().0);
         for (view, (&correlations, &squares)) in self.views.iter_mut().zip(runs) {
-            (view.correlations.0, view.distances.0, view.squares.0) = (correlations, squares, squares);
+            view.correlations.0 = correlations;
+            view.distances.0 = squares;
+            view.squares.0 = squares;
             view.rescore(selection, T::of(dependence::<T>()));
         }
         self.atoms.clear();
         self.parts.clear();
-        (self.left, self.noise, self.selection) = (1.0, 4.0 * T::EPSILON, selection);
+        self.left = 1.0;
+        self.noise = 4.0 * T::EPSILON;
+        self.selection = selection;
     }
 
     /// Copies `other`, without allocating.
@@ -100,7 +104,9 @@ impl<T: Real> Greedy<T> {
         self.directions.clone_from(&other.directions);
         self.atoms.clone_from(&other.atoms);
         self.parts.clone_from(&other.parts);
-        (self.left, self.noise, self.selection) = (other.left, other.noise, other.selection);
+        self.left = other.left;
+        self.noise = other.noise;
+        self.selection = other.selection;
     }
 
     #[inline(always)]
@@ -121,7 +127,8 @@ impl<T: Real> Greedy<T> {
     /// The first of the best atoms from the run of `first` on, and its score, unless its correlation is only rounding.
     #[inline(always)]
     pub fn choose(&self, first: usize) -> Option<(usize, f64)> {
-        let (views, mut best) = (&self.views[first / RUN..], [T::zero(); RUN]);
+        let views = &self.views[first / RUN..];
+        let mut best = [T::zero(); RUN];
         for view in views {
             best = array::from_fn(|lane| larger(view.scores.0[lane], best[lane]));
         }
@@ -141,7 +148,8 @@ impl<T: Real> Greedy<T> {
 
     #[inline(always)]
     pub fn take(&mut self, signal: &Signal<T>, atom: usize) {
-        let (runs, depth) = (self.views.len(), self.atoms.len());
+        let runs = self.views.len();
+        let depth = self.atoms.len();
         if self.directions.len() < (depth / STACK + 1) * runs {
             self.directions.resize((depth / STACK + 1) * runs, [Run([T::zero(); RUN]); STACK]);
         }
@@ -151,7 +159,9 @@ impl<T: Real> Greedy<T> {
         }
         let gain = self.distance(atom).sqrt().recip();
         let part = self.correlation(atom) * gain;
-        let (narrow_gain, narrow_part, floor) = (T::of(gain), T::of(part), T::of(dependence::<T>()));
+        let narrow_gain = T::of(gain);
+        let narrow_part = T::of(part);
+        let floor = T::of(dependence::<T>());
         self.views[atom / RUN].distances.0[atom % RUN] = T::zero();
         let rows = signal.geometry.row(atom, &mut self.scratch).as_chunks::<RUN>().0;
         for (run, (row, view)) in rows.iter().zip(&mut self.views).enumerate() {
@@ -172,7 +182,8 @@ impl<T: Real> Greedy<T> {
             self.directions[depth / STACK * runs + run][depth % STACK].0 = own;
             view.rescore(self.selection, floor);
         }
-        (self.left, self.noise) = (self.left - part * part, self.noise + 4.0 * T::EPSILON * part.abs() * gain);
+        self.left -= part * part;
+        self.noise += 4.0 * T::EPSILON * part.abs() * gain;
         self.atoms.push(atom);
         self.parts.push(part);
     }

@@ -101,7 +101,8 @@ pub fn lasso<T: Real>(
         );
     }
     ensure!(groups.is_none(), "only fista and admm take groups");
-    let (costs, cap) = (costs(dictionary, weights.as_deref())?, stopping.max_iterations.unwrap_or(cap(dictionary)));
+    let costs = costs(dictionary, weights.as_deref())?;
+    let cap = stopping.max_iterations.unwrap_or(cap(dictionary));
     // A guess at the atoms in a code, which only sizes the batches.
     let steps = dictionary.shape().into_iter().min().unwrap_or(0) / 8 + 4;
     Job::new(signals, dictionary, steps)?.run(observer, |set: &mut ActiveSet, signal, code| {

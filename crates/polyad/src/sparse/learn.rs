@@ -117,15 +117,18 @@ impl Ksvd {
             }
         };
         training.code(observer)?;
-        let (mut lowest, mut best, mut relative_error) =
-            (vec![loss(&training)], training.atoms.clone(), training.error());
+        let mut lowest = vec![loss(&training)];
+        let mut best = training.atoms.clone();
+        let mut relative_error = training.error();
         let mut report = options.stopping.iterate(ITERATIONS, observer, |observer| {
             training.update(options.update)?;
             training.replace_idle_atoms();
             training.code(observer)?;
-            let (loss, least) = (loss(&training), lowest[lowest.len() - 1]);
+            let loss = loss(&training);
+            let least = lowest[lowest.len() - 1];
             if loss < least {
-                (best, relative_error) = (training.atoms.clone(), training.error());
+                best = training.atoms.clone();
+                relative_error = training.error();
             }
             lowest.push(loss.min(least));
             let fall = lowest

@@ -171,21 +171,18 @@ impl Moving {
         let residuals = self.residuals(&self.codes, groups);
         let correlations = multiply(&residuals, &groups.atoms.t());
         let done = |row: usize| {
-            let (residual, level) = (residuals.row(row), self.levels[row]);
+            let residual = residuals.row(row);
+            let level = self.levels[row];
             let penalty = groups
                 .sizes(self.codes.row(row))
                 .iter()
                 .zip(&groups.costs)
                 .map(|(size, cost)| size * cost)
                 .sum::<f64>();
-            let (left, share) = (
-                residual.dot(&residual),
-                if level > 0.0 { (level / groups.highest_level(correlations.row(row))).min(1.0) } else { 1.0 },
-            );
-            let (primal, dual) = (
-                0.5 * left + level * penalty,
-                share * residual.dot(&self.signals.row(row)) - 0.5 * share * share * left,
-            );
+            let left = residual.dot(&residual);
+            let share = if level > 0.0 { (level / groups.highest_level(correlations.row(row))).min(1.0) } else { 1.0 };
+            let primal = 0.5 * left + level * penalty;
+            let dual = share * residual.dot(&self.signals.row(row)) - 0.5 * share * share * left;
             // No scaling makes the residual feasible for a group that is free; its correlation has to vanish.
             let free = groups
                 .sizes(correlations.row(row))
@@ -207,8 +204,10 @@ impl Moving {
         tolerance: f64,
         balance: bool,
     ) -> Vec<bool> {
-        let (rhos, squares) = (self.rhos.clone().insert_axis(Axis(1)), values.pow2());
-        let (fades, mut before) = (&squares / (&squares + &rhos), self.codes.clone());
+        let rhos = self.rhos.clone().insert_axis(Axis(1));
+        let squares = values.pow2();
+        let fades = &squares / (&squares + &rhos);
+        let mut before = self.codes.clone();
         let mut fitted = std::mem::take(&mut self.fitted);
         let mut pulls = Array2::zeros((0, 0));
         for step in 0..steps {
@@ -234,8 +233,10 @@ impl Moving {
             self.others -= &self.codes;
         }
         let length = |rows: &Array2<f64>| rows.map_axis(Axis(1), |row| row.dot(&row).sqrt());
-        let (sizes, multipliers) = (length(&self.codes) + length(&fitted), length(&self.others));
-        let (primal, dual) = (length(&(&fitted - &self.codes)), length(&(before - &self.codes)));
+        let sizes = length(&self.codes) + length(&fitted);
+        let multipliers = length(&self.others);
+        let primal = length(&(&fitted - &self.codes));
+        let dual = length(&(before - &self.codes));
         self.fitted = fitted;
         let done = |row: usize| {
             let primal = primal[row] / (tolerance * (0.5 * sizes[row] + FLOOR) + 1e-15);
@@ -264,7 +265,8 @@ pub fn solve<T: Real>(
     } else {
         leading(groups.atoms.view(), Keep::Rank(1), 0, observer)?
     };
-    let (mut codes, mut tally) = (job.blank(), Tally::default());
+    let mut codes = job.blank();
+    let mut tally = Tally::default();
     let count = codes.nrows();
     for (out, start) in codes.axis_chunks_iter_mut(Axis(0), BATCH).zip((0..count).step_by(BATCH)) {
         observer.progress(Progress { stage: "coding", done: start, total: Some(count) });
@@ -286,9 +288,10 @@ fn solve_batch(
     admm: bool,
     observer: &mut dyn Observer,
 ) -> Result<Vec<Code>> {
-    let (tolerance, cap) =
-        (options.stopping.tolerance.unwrap_or(TOLERANCE), options.stopping.max_iterations.unwrap_or(ITERATIONS));
-    let (count, atoms) = (batch.lengths.len(), groups.lengths.len());
+    let tolerance = options.stopping.tolerance.unwrap_or(TOLERANCE);
+    let cap = options.stopping.max_iterations.unwrap_or(ITERATIONS);
+    let count = batch.lengths.len();
+    let atoms = groups.lengths.len();
     let highest = multiply(&batch.signals, &groups.atoms.t())
         .map_axis(Axis(1), |correlations| groups.highest_level(correlations));
     let level = |row: usize| {
@@ -296,7 +299,9 @@ fn solve_batch(
     };
     let levels = Array1::from_shape_fn(count, level);
     let rhos = (&levels / &highest).mapv(|share| or_zero(share).clamp(LEAST_FIRST_RHO, 1.0));
-    let (signals, seen, zeros) = (batch.signals.clone(), batch.seen.clone(), Array2::zeros((count, atoms)));
+    let signals = batch.signals.clone();
+    let seen = batch.seen.clone();
+    let zeros = Array2::zeros((count, atoms));
     let mut moving = Moving {
         positions: (0..count).collect(),
         signals,
@@ -308,7 +313,8 @@ fn solve_batch(
         momenta: Array1::default(count),
         rhos,
     };
-    let (mut found, mut steps) = (vec![Code::default(); count], 0);
+    let mut found = vec![Code::default(); count];
+    let mut steps = 0;
     while !moving.positions.is_empty() {
         check(observer)?;
         let stretch = STRETCH.min(cap - steps);

@@ -51,8 +51,8 @@ impl<T: Real> Training<T> {
         pursuit: PursuitOptions,
         mut random: Random,
     ) -> Result<Self> {
-        let ((count, length), all) =
-            (signals.dim(), polyad_linalg::fused::magnitude(signals.as_slice().expect("just made")));
+        let (count, length) = signals.dim();
+        let all = polyad_linalg::fused::magnitude(signals.as_slice().expect("just made"));
         let mut first: Array2<T> = cast(&normal((atoms, length), &mut random));
         let chosen = match start {
             Some(start) => cast(&start.units::<f64>().atoms.slice(s![..atoms, ..])),
@@ -66,8 +66,11 @@ impl<T: Real> Training<T> {
             atom.assign(&chosen);
         }
         (0..atoms).for_each(|atom| _ = normalize(row_mut(&mut first, atom)));
-        let (most, residuals) = (pursuit.most([atoms, length])?, polyad_linalg::zeros((count, length)));
-        let (total, holed, uses) = (all.norm.powi(2).max(f64::MIN_POSITIVE), all.holes > 0, vec![Vec::new(); atoms]);
+        let most = pursuit.most([atoms, length])?;
+        let residuals = polyad_linalg::zeros((count, length));
+        let total = all.norm.powi(2).max(f64::MIN_POSITIVE);
+        let holed = all.holes > 0;
+        let uses = vec![Vec::new(); atoms];
         Ok(Self { signals, total, holed, pursuit, most, random, atoms: first, uses, residuals, left: vec![0.0; count] })
     }
 
@@ -81,15 +84,19 @@ impl<T: Real> Training<T> {
 
     /// Codes every signal by orthogonal matching pursuit.
     pub fn code(&mut self, observer: &mut dyn Observer) -> Result<()> {
-        let (dictionary, count) = (Dictionary::of(self.atoms.view()), self.signals.nrows());
+        let dictionary = Dictionary::of(self.atoms.view());
+        let count = self.signals.nrows();
         let geometry = dictionary.geometry::<T>(count * self.most);
         let size = batch_size(count, geometry.count, self.most.min(geometry.length));
         type Part<'a, T> = (((ArrayView2<'a, T>, ArrayViewMut2<'a, T>), &'a mut [f64]), usize);
         let code = |(((signals, mut residuals), left), start): Part<T>| {
-            let (batch, mut greedy) = (Batch::new(signals.to_owned(), &dictionary, geometry), Greedy::default());
-            let (mut code, mut uses) = (Code::default(), Vec::new());
+            let batch = Batch::new(signals.to_owned(), &dictionary, geometry);
+            let mut greedy = Greedy::default();
+            let mut code = Code::default();
+            let mut uses = Vec::new();
             for (position, (residual, left)) in residuals.outer_iter_mut().zip(left).enumerate() {
-                let (signal, residual) = (batch.signal(position), residual.into_slice().expect("rows are contiguous"));
+                let signal = batch.signal(position);
+                let residual = residual.into_slice().expect("rows are contiguous");
                 greedy.pursue(&signal, self.most, &self.pursuit, &mut code);
                 vectorized(
                     #[inline(always)]
@@ -136,7 +143,8 @@ impl<T: Real> Training<T> {
 
     /// Eᵀc, where E is what the other atoms leave of the signals that use this one, and c are its weights.
     fn power_step(&self, atom: usize) -> Vec<T> {
-        let (mut new, mut energy) = (vec![T::zero(); self.atoms.ncols()], T::zero());
+        let mut new = vec![T::zero(); self.atoms.ncols()];
+        let mut energy = T::zero();
         vectorized(
             #[inline(always)]
             || {
@@ -152,7 +160,8 @@ impl<T: Real> Training<T> {
 
     /// The leading right singular vector of that E.
     fn singular_vector(&self, atom: usize) -> Result<Vec<T>> {
-        let (uses, old) = (&self.uses[atom], row(&self.atoms, atom));
+        let uses = &self.uses[atom];
+        let old = row(&self.atoms, atom);
         let left = Array2::from_shape_fn((uses.len(), old.len()), |(own, value)| {
             (self.residuals[[uses[own].0, value]] + uses[own].1 * old[value]).wide()
         });
@@ -187,8 +196,10 @@ impl<T: Real> Training<T> {
 
     /// Moves the atoms by (CᵀC)⁻¹CᵀR.
     fn update_all(&mut self) -> Result<()> {
-        let (count, mut codes) = (self.uses.len(), vec![Vec::new(); self.signals.nrows()]);
-        let (mut normal, mut steps) = (Array2::<f64>::zeros((count, count)), Array2::<f64>::zeros(self.atoms.dim()));
+        let count = self.uses.len();
+        let mut codes = vec![Vec::new(); self.signals.nrows()];
+        let mut normal = Array2::<f64>::zeros((count, count));
+        let mut steps = Array2::<f64>::zeros(self.atoms.dim());
         for (atom, uses) in self.uses.iter().enumerate() {
             for &(signal, weight) in uses {
                 codes[signal].push((atom, weight.wide()));
@@ -211,7 +222,8 @@ impl<T: Real> Training<T> {
     fn residual_direction(&self, atom: usize) -> (Vec<T>, f64) {
         let uses = &self.uses[atom];
         let worst = uses.iter().map(|&(signal, _)| signal).max_by(|&a, &b| self.left[a].total_cmp(&self.left[b]));
-        let (mut direction, mut energy) = (row(&self.residuals, worst.unwrap_or(0)).to_vec(), 0.0);
+        let mut direction = row(&self.residuals, worst.unwrap_or(0)).to_vec();
+        let mut energy = 0.0;
         normalize(&mut direction);
         for _ in 0..POWER_STEPS {
             let mut next = vec![T::zero(); direction.len()];
@@ -223,7 +235,8 @@ impl<T: Real> Training<T> {
                     }
                 },
             );
-            (energy, direction) = (normalize(&mut next), next);
+            energy = normalize(&mut next);
+            direction = next;
         }
         (direction, energy)
     }
@@ -231,7 +244,8 @@ impl<T: Real> Training<T> {
     /// Drops the least useful atoms and splits those whose signals are fitted worst, while a split gains more than a
     /// drop loses.
     pub fn replace_idle_atoms(&mut self) {
-        let (count, likeness) = (self.uses.len(), gram(&self.atoms));
+        let count = self.uses.len();
+        let likeness = gram(&self.atoms);
         let energies: Vec<f64> =
             self.uses.iter().map(|uses| uses.iter().map(|own| own.1.wide().powi(2)).sum()).collect();
         // Dropping an atom loses its energy, less the share that the most similar stronger atom can take over.
@@ -244,8 +258,8 @@ impl<T: Real> Training<T> {
             ranked.sort_by(|a, b| a.1.total_cmp(&b.1));
             ranked
         };
-        let (idle, mut strained) =
-            (ranked(&worth), ranked(&|atom| self.uses[atom].iter().map(|&(signal, _)| self.left[signal]).sum()));
+        let idle = ranked(&worth);
+        let mut strained = ranked(&|atom| self.uses[atom].iter().map(|&(signal, _)| self.left[signal]).sum());
         let mut touched = vec![false; count];
         for (atom, worth) in idle {
             let Some((split, _)) =
@@ -258,11 +272,13 @@ impl<T: Real> Training<T> {
             };
             let (direction, gain) = self.residual_direction(split);
             if gain > worth + (ROUNDINGS * T::EPSILON).powi(2) * self.total {
-                let (whole, turn) = (row(&self.atoms, split).to_vec(), T::of((gain / energies[split]).sqrt().min(1.0)));
+                let whole = row(&self.atoms, split).to_vec();
+                let turn = T::of((gain / energies[split]).sqrt().min(1.0));
                 for (half, turn) in [(atom, turn), (split, -turn)] {
                     row_mut(&mut self.atoms, half).copy_from_slice(&whole);
                     add_scaled(row_mut(&mut self.atoms, half), turn, &direction);
-                    (_, touched[half]) = (normalize(row_mut(&mut self.atoms, half)), true);
+                    normalize(row_mut(&mut self.atoms, half));
+                    touched[half] = true;
                 }
             } else if self.uses[atom].is_empty() {
                 self.reseed(atom);

@@ -67,7 +67,8 @@ impl Head {
         let mut random = seeded(seed, Stream::Synthetic);
         let mut near = |middle: f64, spread: f64| middle + spread * random.random_range(-1.0..1.0);
         let feature = |centre, radii, amount| Feature { centre, radii, amount };
-        let (eye, mouth) = ([near(0.37, 0.07), near(0.14, 0.08)], near(-0.5, 0.08));
+        let eye = [near(0.37, 0.07), near(0.14, 0.08)];
+        let mouth = near(-0.5, 0.08);
         // The numbers only draw a face. Raised or sunk: the nose, the eye sockets, the cheeks and the chin.
         let relief = vec![
             feature([0.0, near(-0.15, 0.07)], [near(0.14, 0.04), near(0.2, 0.05)], near(0.2, 0.06)),
@@ -126,7 +127,8 @@ impl Head {
     pub fn render(&self, size: usize, yaw: f64, [azimuth, elevation]: [f64; 2]) -> Array2<f32> {
         let (sin, cos) = yaw.to_radians().sin_cos();
         let turned = |[x, y, z]: [f64; 3]| [cos * x - sin * z, y, sin * x + cos * z];
-        let (azimuth, elevation) = (azimuth.to_radians(), elevation.to_radians());
+        let azimuth = azimuth.to_radians();
+        let elevation = elevation.to_radians();
         let light = turned([azimuth.sin() * elevation.cos(), elevation.sin(), azimuth.cos() * elevation.cos()]);
         Array2::from_shape_fn((size, size), |(row, column)| {
             let place = |index: usize| (2 * index + 1) as f64 / size as f64 - 1.0;

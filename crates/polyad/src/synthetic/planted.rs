@@ -81,13 +81,15 @@ impl Planted {
 
     fn damaged(&self, truth: ArrayD<f64>, random: &mut Random) -> Problem {
         let size = norm(&truth) / (truth.len() as f64).sqrt();
-        let (mut data, mut outliers) = (truth.clone(), truth.mapv(|_| false));
+        let mut data = truth.clone();
+        let mut outliers = truth.mapv(|_| false);
         Zip::from(&mut data).and(&mut outliers).for_each(|value, outlier| {
             *value += self.noise * size * random.sample::<f64, _>(StandardNormal);
             if random.random::<f64>() < self.missing {
                 *value = f64::NAN;
             } else if random.random::<f64>() < self.outliers {
-                (*value, *outlier) = (*value + size * random.random_range(-OUTLIER_SIZE..OUTLIER_SIZE), true);
+                *value += size * random.random_range(-OUTLIER_SIZE..OUTLIER_SIZE);
+                *outlier = true;
             }
         });
         Problem { truth, data, outliers }

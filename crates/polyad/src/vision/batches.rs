@@ -31,7 +31,8 @@ pub fn in_batches<T: Real, R: Send>(
     work: impl Fn(Array2<f32>) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
     ensure_shape("each sample", &data.shape()[1..], sample_shape)?;
-    let ((count, length), finished) = (data.samples()?, AtomicUsize::new(0));
+    let (count, length) = data.samples()?;
+    let finished = AtomicUsize::new(0);
     let size = BATCH.min(BATCH_VALUES.div_ceil(length));
     let batch = |start: usize| {
         let result = work(single(data, start..count.min(start + size), unit));

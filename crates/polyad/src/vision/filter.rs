@@ -9,12 +9,14 @@ const TRUNCATION: f32 = 3.0;
 
 /// A grey picture, `width` to a row, blurred by a Gaussian. Beyond its border, the border repeats.
 pub fn blur(picture: &[f32], width: usize, sigma: f32) -> Vec<f32> {
-    let (height, radius) = (picture.len() / width, (TRUNCATION * sigma).ceil() as usize);
+    let height = picture.len() / width;
+    let radius = (TRUNCATION * sigma).ceil() as usize;
     let mut taps: Vec<f32> =
         (0..=2 * radius).map(|tap| (-0.5 * ((tap as f32 - radius as f32) / sigma).powi(2)).exp()).collect();
     let total: f32 = taps.iter().sum();
     taps.iter_mut().for_each(|tap| *tap /= total);
-    let (mut blurred, mut padded) = (vec![0.0; picture.len()], vec![0.0; width + 2 * radius]);
+    let mut blurred = vec![0.0; picture.len()];
+    let mut padded = vec![0.0; width + 2 * radius];
     vectorized(
         #[inline(always)]
         || {
@@ -24,7 +26,8 @@ pub fn blur(picture: &[f32], width: usize, sigma: f32) -> Vec<f32> {
                     let source = (row + offset).saturating_sub(radius).min(height - 1);
                     add_scaled(&mut padded[radius..], tap, &picture[source * width..][..width]);
                 }
-                let (first, last) = (padded[radius], padded[radius + width - 1]);
+                let first = padded[radius];
+                let last = padded[radius + width - 1];
                 padded[..radius].fill(first);
                 padded[radius + width..].fill(last);
                 for (offset, &tap) in taps.iter().enumerate() {
@@ -39,9 +42,11 @@ pub fn blur(picture: &[f32], width: usize, sigma: f32) -> Vec<f32> {
 /// By how much the value at `position` stands out from its neighbours that are not NaN: its distance from their
 /// median, less `tolerance` times their own median distance from it. Infinite if there are under three.
 pub fn isolation(picture: &[f32], frame: Frame, position: usize, tolerance: f32) -> f32 {
-    let (mut around, mut count) = ([0.0; 8], 0);
+    let mut around = [0.0; 8];
+    let mut count = 0;
     for value in frame.neighbours(position).map(|other| picture[other]).filter(|value| !value.is_nan()) {
-        (around[count], count) = (value, count + 1);
+        around[count] = value;
+        count += 1;
     }
     if count < 3 {
         return f32::INFINITY;
@@ -58,7 +63,8 @@ pub fn isolation(picture: &[f32], frame: Frame, position: usize, tolerance: f32)
 pub fn regions(frame: Frame, seeds: impl Iterator<Item = usize>, inside: impl Fn(usize) -> bool) -> Vec<Vec<usize>> {
     let mut visited = vec![false; frame.height * frame.width * frame.channels];
     let mut grow = |seed: usize| {
-        let (mut region, mut next) = (vec![seed], 0);
+        let mut region = vec![seed];
+        let mut next = 0;
         if std::mem::replace(&mut visited[seed], true) {
             return None;
         }
@@ -82,7 +88,8 @@ pub fn spread_into_holes(picture: &mut [f32], frame: Frame) {
     /// The pull towards zero, against 1 for a neighbour that shares a side.
     const LEAK: f32 = 0.05;
     let holes: Vec<usize> = (0..picture.len()).filter(|&position| picture[position].is_nan()).collect();
-    let (across, down) = (frame.channels, frame.channels * frame.width);
+    let across = frame.channels;
+    let down = frame.channels * frame.width;
     let sides = |&hole: &usize| {
         let column = hole % down;
         let sides = [

@@ -36,7 +36,8 @@ impl Fourier {
 
     fn run(mut values: Vec<Complex32>, first: &dyn Fft<f32>, second: &dyn Fft<f32>) -> Vec<Complex32> {
         first.process(&mut values);
-        let (gain, mut turned) = ((values.len() as f32).sqrt().recip(), Vec::with_capacity(values.len()));
+        let gain = (values.len() as f32).sqrt().recip();
+        let mut turned = Vec::with_capacity(values.len());
         for position in 0..first.len() {
             turned.extend(values[position..].iter().step_by(first.len()).map(|value| value * gain));
         }

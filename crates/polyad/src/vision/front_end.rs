@@ -102,14 +102,15 @@ impl Features {
     /// One unit vector for each row of `samples`, which has no holes.
     pub fn of(&self, samples: ArrayView2<f32>) -> Array2<f32> {
         let length = self.length(samples.ncols());
-        let (samples, mut features) = (samples.as_standard_layout(), zeros((samples.nrows(), length)));
+        let samples = samples.as_standard_layout();
+        let mut features = zeros((samples.nrows(), length));
         let batch = BATCH_VALUES.div_ceil(length.max(samples.ncols()));
         threads::for_each(
             features.axis_chunks_iter_mut(Axis(0), batch).zip(samples.axis_chunks_iter(Axis(0), batch)),
             |(mut features, samples)| {
                 for (features, sample) in features.rows_mut().into_iter().zip(samples.rows()) {
-                    let (features, sample) =
-                        (features.into_slice().expect("rows are contiguous"), sample.to_slice().expect("as above"));
+                    let features = features.into_slice().expect("rows are contiguous");
+                    let sample = sample.to_slice().expect("as above");
                     vectorized(
                         #[inline(always)]
                         || self.write(sample, features),
@@ -127,7 +128,8 @@ impl Features {
             Self::Gamma => out.iter_mut().zip(sample).for_each(|(out, &value)| *out = root(value)),
             Self::Lighting(frame) => normalize_lighting(sample, *frame, out),
             Self::Gradients(gradients) => {
-                let (frame, mut grey) = (gradients.frame, vec![0.0; gradients.frame.height * gradients.frame.width]);
+                let frame = gradients.frame;
+                let mut grey = vec![0.0; gradients.frame.height * gradients.frame.width];
                 to_grey(sample, frame, &mut grey);
                 grey.iter_mut().for_each(|value| *value = root(*value));
                 if coarseness(frame) > 1.0 {
@@ -192,7 +194,8 @@ fn normalize_lighting(picture: &[f32], frame: Frame, out: &mut [f32]) {
     to_grey(picture, frame, out);
     out.iter_mut().for_each(|value| *value = root(root(*value)));
     let sigma = coarseness(frame);
-    let (mut fine, coarse) = (blur(out, frame.width, sigma), blur(out, frame.width, 2.0 * sigma));
+    let mut fine = blur(out, frame.width, sigma);
+    let coarse = blur(out, frame.width, 2.0 * sigma);
     for ((out, &fine), &coarse) in out.iter_mut().zip(&fine).zip(&coarse) {
         *out = if (fine - coarse).abs() > FLAT * coarse.abs() { fine - coarse } else { 0.0 };
     }

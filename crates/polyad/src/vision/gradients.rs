@@ -43,14 +43,17 @@ impl Grid {
     /// Rows of cells × directions × cells in a row: the strength of the edges of a grey picture.
     #[inline(always)]
     pub fn edges(&self, grey: &[f32]) -> Array2<f32> {
-        let (height, width) = (self.down.nrows(), self.across.nrows());
-        let (mut padded, line) = (vec![0.0; width + 2], |row: usize| &grey[row.min(height - 1) * width..][..width]);
+        let height = self.down.nrows();
+        let width = self.across.nrows();
+        let mut padded = vec![0.0; width + 2];
+        let line = |row: usize| &grey[row.min(height - 1) * width..][..width];
         self.pool(
             DIRECTIONS,
             #[inline(always)]
             |row, strengths| {
                 padded[1..=width].copy_from_slice(line(row));
-                (padded[0], padded[width + 1]) = (padded[1], padded[width]);
+                padded[0] = padded[1];
+                padded[width + 1] = padded[width];
                 directions([&padded[..width], &padded[2..]], [line(row.saturating_sub(1)), line(row + 1)], strengths);
             },
         )
@@ -64,7 +67,8 @@ impl Grid {
     #[inline(always)]
     fn pool(&self, layers: usize, mut line: impl FnMut(usize, &mut [f32])) -> Array2<f32> {
         let width = self.across.nrows();
-        let (mut bands, mut values) = (vec![0.0; self.down.ncols() * layers * width], vec![0.0; layers * width]);
+        let mut bands = vec![0.0; self.down.ncols() * layers * width];
+        let mut values = vec![0.0; layers * width];
         for (row, shares) in self.down.outer_iter().enumerate() {
             line(row, &mut values);
             for (band, &share) in bands.chunks_exact_mut(layers * width).zip(shares) {
@@ -108,7 +112,8 @@ impl Gradients {
     /// Writes the square root of each cell's strength in each direction of the `grey` picture, then the tints of `picture`.
     #[inline(always)]
     pub fn write(&self, grey: &[f32], picture: &[f32], out: &mut [f32]) {
-        let (Frame { width, channels, .. }, fine) = (self.frame, self.fine.edges(grey));
+        let Frame { width, channels, .. } = self.frame;
+        let fine = self.fine.edges(grey);
         let cells = fine.as_slice().expect("just made");
         let coarse = self
             .coarse
@@ -142,12 +147,16 @@ fn directions([left, right]: [&[f32]; 2], [above, below]: [&[f32]; 2], strengths
     const AXES: [[f32; 2]; DIRECTIONS / 2] =
         [[1.0, 0.0], [FRAC_1_SQRT_2, FRAC_1_SQRT_2], [0.0, 1.0], [-FRAC_1_SQRT_2, FRAC_1_SQRT_2]];
     let width = above.len();
-    let (left, right, below) = (&left[..width], &right[..width], &below[..width]);
+    let left = &left[..width];
+    let right = &right[..width];
+    let below = &below[..width];
     for ([cosine, sine], pair) in AXES.into_iter().zip(strengths.chunks_exact_mut(2 * width)) {
         let (forth, back) = pair.split_at_mut(width);
         for k in 0..width {
-            let (x, y) = (right[k] - left[k], below[k] - above[k]);
-            let (along, square) = (x * cosine + y * sine, x * x + y * y);
+            let x = right[k] - left[k];
+            let y = below[k] - above[k];
+            let along = x * cosine + y * sine;
+            let square = x * x + y * y;
             let share = along * along / (square + 1e-30);
             let strength = square.sqrt() * (share * share) * (share * share);
             (forth[k], back[k]) = if along > 0.0 { (strength, 0.0) } else { (0.0, strength) };

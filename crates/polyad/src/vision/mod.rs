@@ -34,8 +34,10 @@ impl Frame {
     /// The positions of the same channel in the pixels around `position`, up to eight.
     pub fn neighbours(self, position: usize) -> impl Iterator<Item = usize> {
         let Self { height, width, channels } = self;
-        let (pixel, channel) = (position / channels, position % channels);
-        let (row, column) = (pixel / width, pixel % width);
+        let pixel = position / channels;
+        let channel = position % channels;
+        let row = pixel / width;
+        let column = pixel % width;
         let near = |centre: usize, size: usize| centre.saturating_sub(1)..(centre + 2).min(size);
         let pixels = near(row, height).flat_map(move |row| near(column, width).map(move |column| row * width + column));
         pixels.filter(move |&other| other != pixel).map(move |other| other * channels + channel)

@@ -73,11 +73,13 @@ fn dense_sift(picture: ArrayView3<f32>) -> Result<(Array2<f32>, Vec<[f32; 2]>)> 
         .into_iter()
         .map(|pixel| (pixel.fold(0.0, |sum, &value| sum + f64::from(value)) / white) as f32)
         .collect();
-    let (mut descriptors, mut centres) = (Vec::new(), Vec::new());
+    let mut descriptors = Vec::new();
+    let mut centres = Vec::new();
     for (share, stride) in SCALES {
         let side = (share * height.max(width) as f32).max(LEAST_CELL);
         let [down, across] = [height, width].map(|pixels| ((pixels as f32 / side).round() as usize).max(CELLS));
-        let (smooth, grid) = (blur(&grey, width, side / CELL_PER_BLUR), Grid::new([height, width], [down, across]));
+        let smooth = blur(&grey, width, side / CELL_PER_BLUR);
+        let grid = Grid::new([height, width], [down, across]);
         let cells = vectorized(
             #[inline(always)]
             || grid.edges(&smooth),
@@ -105,11 +107,12 @@ impl SpatialPyramid {
     /// If there is no picture, one is empty or has a hole, or an option cannot be used.
     pub fn fit(pictures: &[ArrayView3<f32>], options: &PyramidOptions, observer: &mut dyn Observer) -> Result<Self> {
         ensure!(!pictures.is_empty(), "at least one picture is needed");
-        let (atoms, seed) = (options.components.unwrap_or(ATOMS), options.seed);
+        let atoms = options.components.unwrap_or(ATOMS);
+        let seed = options.seed;
         let chosen = subset(pictures.len(), PICTURES, &mut seeded(seed, Stream::Start));
         let sample = |&picture: &usize| -> Result<Array2<f32>> {
-            let (all, each) =
-                (dense_sift(pictures[picture].view())?.0, atoms.saturating_mul(EXAMPLES).div_ceil(chosen.len()));
+            let all = dense_sift(pictures[picture].view())?.0;
+            let each = atoms.saturating_mul(EXAMPLES).div_ceil(chosen.len());
             Ok(all.select(
                 Axis(0),
                 &subset(all.nrows(), each, &mut seeded(seed.wrapping_add(picture as u64), Stream::Sketch)),
@@ -148,9 +151,11 @@ impl SpatialPyramid {
         let atoms = self.dictionary.atoms().nrows();
         let shape = [pictures.len(), atoms * GRIDS.iter().map(|cells| cells * cells).sum::<usize>()];
         ensure_room::<f32>("the features", &shape)?;
-        let (mut features, mut done) = (zeros(shape), 0);
+        let mut features = zeros(shape);
+        let mut done = 0;
         let pool = |(picture, out): (&ArrayView3<f32>, ArrayViewMut1<f32>)| {
-            let ((descriptors, centres), out) = (dense_sift(picture.view())?, out.into_slice().expect("just made"));
+            let (descriptors, centres) = dense_sift(picture.view())?;
+            let out = out.into_slice().expect("just made");
             for (descriptors, centres) in descriptors.axis_chunks_iter(Axis(0), BATCH).zip(centres.chunks(BATCH)) {
                 let codes = self.dictionary.transform(&Observed::new(descriptors)?, &mut Silent)?.codes;
                 for (code, centre) in codes.as_slice().expect("just made").chunks_exact(atoms).zip(centres) {

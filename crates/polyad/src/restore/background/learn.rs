@@ -71,7 +71,9 @@ impl Times {
             values.iter().filter(|value| value.is_finite()).map(|&value| f64::from(value)).collect::<Vec<_>>()
         };
         let flat = Array2::from_elem((keys.len(), 1), (keys.len() as f32).sqrt().recip());
-        let (mut basis, mut noise, mut floor) = (flat, f64::INFINITY, 1e-6);
+        let mut basis = flat;
+        let mut noise = f64::INFINITY;
+        let mut floor = 1e-6;
         if let Some(data) = Observed::new(sample.view()).ok().filter(|data| data.largest() > 0.0) {
             let range = quantile(known(&sample), 1.0 - TRIM) - quantile(known(&sample), TRIM);
             floor = range.max(LEAST_RANGE * data.largest()) / LEVELS;
@@ -86,7 +88,8 @@ impl Times {
                 if own > NOISE_CUT * noise {
                     break;
                 }
-                (basis, noise) = (svd.u.mapv(or_zero), own);
+                basis = svd.u.mapv(or_zero);
+                noise = own;
             }
         }
         let weights = multiply(&basis.t(), &sample.mapv(or_zero));
@@ -107,9 +110,12 @@ impl Times {
     /// The start is the value that most frames agree with, so a pixel may be covered most of the time.
     #[inline(always)]
     fn fit(&self, values: &mut [Lanes], out: &mut [Lanes]) {
-        let (mut start, mut most, reach) = ([f32::NAN; LANES], [-1.0; LANES], (VOTING_REACH * self.noise).recip());
+        let mut start = [f32::NAN; LANES];
+        let mut most = [-1.0; LANES];
+        let reach = (VOTING_REACH * self.noise).recip();
         for (own, &level) in values.iter().zip(&self.course).step_by(values.len().div_ceil(CANDIDATES)) {
-            let (tried, mut votes): (Lanes, _) = (array::from_fn(|k| own[k] / level), [0.0; LANES]);
+            let tried: Lanes = array::from_fn(|k| own[k] / level);
+            let mut votes = [0.0; LANES];
             for (other, &level) in values.iter().zip(&self.course) {
                 for k in 0..LANES {
                     let vote = 1.0 - (other[k] - level * tried[k]).abs() * reach;
@@ -131,12 +137,14 @@ impl Times {
         for _ in 0..ITERATIONS {
             let inverse: Lanes = array::from_fn(|k| scale[k].recip());
             for (weights, times) in weights.iter_mut().zip(self.basis.columns()) {
-                let (mut pull, mut mass) = ([0.0; LANES], [DAMPING; LANES]);
+                let mut pull = [0.0; LANES];
+                let mut mass = [DAMPING; LANES];
                 for (miss, &time) in values.iter().zip(times) {
                     for k in 0..LANES {
                         let root = WEIGHT_SCALE.powi(2) + (miss[k] * inverse[k]) * (miss[k] * inverse[k]);
                         let weight = or_zero(WEIGHT_SCALE.powi(4) * time / (root * root));
-                        (pull[k], mass[k]) = (pull[k] + or_zero(weight * miss[k]), mass[k] + weight * time);
+                        pull[k] += or_zero(weight * miss[k]);
+                        mass[k] += weight * time;
                     }
                 }
                 let step: Lanes = array::from_fn(|k| pull[k] / mass[k]);
@@ -146,7 +154,8 @@ impl Times {
                     .zip(times)
                     .for_each(|(miss, time)| *miss = array::from_fn(|k| miss[k] - time * step[k]));
             }
-            let (mut sum, mut count) = ([0.0; LANES], [1e-6; LANES]);
+            let mut sum = [0.0; LANES];
+            let mut count = [1e-6; LANES];
             for miss in values.iter() {
                 for k in 0..LANES {
                     sum[k] += or_zero(polyad_linalg::fused::clip(miss[k].abs() * inverse[k], 1.0));
@@ -174,11 +183,13 @@ fn steadied(keys: &[Vec<f32>], frame: Frame) -> Vec<Option<Vec<f32>>> {
 pub fn learn(keys: &[Vec<f32>], frame: Frame, learned: Learned, observer: &mut dyn Observer) -> Result<Background> {
     let moved = steadied(keys, frame);
     let keys: Vec<&[f32]> = keys.iter().zip(&moved).map(|(key, moved)| &moved.as_ref().unwrap_or(key)[..]).collect();
-    let (times, length) = (Times::new(&keys, &learned)?, keys[0].len());
+    let times = Times::new(&keys, &learned)?;
+    let length = keys[0].len();
     let rank = times.basis.ncols();
     let mut fitted = Array2::zeros((rank + 1, length));
     let fit = |(first, mut part): (usize, ndarray::ArrayViewMut2<f32>)| {
-        let (mut values, mut out) = (vec![[0.0; LANES]; keys.len()], vec![[0.0; LANES]; rank + 1]);
+        let mut values = vec![[0.0; LANES]; keys.len()];
+        let mut out = vec![[0.0; LANES]; rank + 1];
         for (start, mut part) in (first..).step_by(LANES).zip(part.axis_chunks_iter_mut(Axis(1), LANES)) {
             let count = part.ncols();
             values

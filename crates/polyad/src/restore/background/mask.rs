@@ -26,9 +26,12 @@ fn flip_small(mask: &mut [bool], width: usize, value: bool, least: usize, count:
         }
         run
     }
-    let (mut runs, mut parents, mut above): (Vec<Range<usize>>, Vec<usize>, _) = (Vec::new(), Vec::new(), 0);
+    let mut runs: Vec<Range<usize>> = Vec::new();
+    let mut parents: Vec<usize> = Vec::new();
+    let mut above = 0;
     for (row, line) in mask.chunks_exact(width).enumerate() {
-        let (first, mut start) = (runs.len(), row * width);
+        let first = runs.len();
+        let mut start = row * width;
         let uniform = line.iter().fold(true, |same, &own| same & (own == line[0]));
         for run in line.chunk_by(|a, b| a == b).take(if uniform { 0 } else { width }).chain(uniform.then_some(line)) {
             let own = start..start + run.len();

@@ -58,7 +58,8 @@ impl<T: Real> Separated<T> {
 }
 
 fn frame_of<T: Real>(data: &Observed<T>) -> Result<Frame> {
-    let (shape, frame) = (data.shape(), Frame::of(&data.shape()[1..]));
+    let shape = data.shape();
+    let frame = Frame::of(&data.shape()[1..]);
     ensure!(frame.is_some(), "a clip is frames × height × width, or that × channels, not of shape {shape:?}");
     Ok(frame.expect("just checked"))
 }
@@ -115,7 +116,8 @@ impl Subtractor {
         out: &mut Separated<T>,
         observer: &mut dyn Observer,
     ) -> Result<()> {
-        let (frame, shape) = (frame_of(data)?, &data.shape()[1..]);
+        let frame = frame_of(data)?;
+        let shape = &data.shape()[1..];
         ensure!(
             self.keys.len() + frames.len() > 1,
             "one frame has no background to tell from its foreground; give at least two"
@@ -125,7 +127,8 @@ impl Subtractor {
         let window = self.window(shape.iter().product());
         let new = if self.keys.is_empty() { KEYS } else { (KEYS / 2 * frames.len()).div_ceil(window).min(KEYS / 2) }
             .min(frames.len());
-        let (old, kept) = (std::mem::take(&mut self.keys), KEYS - new);
+        let old = std::mem::take(&mut self.keys);
+        let kept = KEYS - new;
         let count = old.len();
         self.keys.extend(
             old.into_iter()
@@ -154,7 +157,8 @@ pub fn background<T: Real>(
     options: &BackgroundOptions,
     observer: &mut dyn Observer,
 ) -> Result<(Separated<T>, Background)> {
-    let (mut subtractor, mut separated) = (Subtractor::new(options)?, Separated::like(data, frame_of(data)?)?);
+    let mut subtractor = Subtractor::new(options)?;
+    let mut separated = Separated::like(data, frame_of(data)?)?;
     let total = separated.foreground.len_of(Axis(0));
     let window = subtractor.window(data.samples()?.1);
     for start in (0..total).step_by(window) {

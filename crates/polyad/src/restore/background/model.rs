@@ -74,10 +74,8 @@ impl Background {
         let pictures = pictures.as_standard_layout().into_owned();
         let mut sample = subset(pictures.ncols(), SAMPLE, &mut seeded(learned.options.seed, Stream::Sketch));
         sample.retain(|&at| pictures.column(at).iter().all(|value| value.is_finite()));
-        let (anchors, sampled) = (
-            Anchors::new(pictures.row(0).to_slice().expect("in C order"), frame),
-            pictures.select(Axis(1), &sample).mapv(f64::from),
-        );
+        let anchors = Anchors::new(pictures.row(0).to_slice().expect("in C order"), frame);
+        let sampled = pictures.select(Axis(1), &sample).mapv(f64::from);
         Ok(Self { learned, pictures, tolerance, frame, anchors, sample, sampled })
     }
 
@@ -111,8 +109,8 @@ impl Background {
                 or_zero(square / (square + miss * miss).powi(2))
             };
             let weighted = &self.sampled * &residuals.iter().zip(&self.sample).map(weight).collect::<Array1<f64>>();
-            let (mut normal, mut step) =
-                (multiply(&weighted, &self.sampled.t()), weighted.dot(&residuals.mapv(or_zero)).insert_axis(Axis(0)));
+            let mut normal = multiply(&weighted, &self.sampled.t());
+            let mut step = weighted.dot(&residuals.mapv(or_zero)).insert_axis(Axis(0));
             normal.diag_mut().mapv_inplace(|value| value * (1.0 + DAMPING));
             Cholesky::ridged(&normal, 1e-30)?.solve_rows(step.view_mut());
             mix += &step.row(0);
@@ -121,11 +119,14 @@ impl Background {
     }
 
     fn separate_one<T: Real>(&self, values: &[f32], background: &mut [T], foreground: &mut [bool]) -> Result<()> {
-        let (frame, shift) = (self.frame, self.anchors.find(values));
+        let frame = self.frame;
+        let shift = self.anchors.find(values);
         let moved = (shift != [0, 0]).then(|| shifted(values, frame, shift));
-        let (steady, unit) = (moved.as_deref().unwrap_or(values), self.learned.unit);
-        let (mix, mut behind, mut scores) =
-            (self.mix(steady)?, vec![0.0; values.len()], Vec::with_capacity(foreground.len()));
+        let steady = moved.as_deref().unwrap_or(values);
+        let unit = self.learned.unit;
+        let mix = self.mix(steady)?;
+        let mut behind = vec![0.0; values.len()];
+        let mut scores = Vec::with_capacity(foreground.len());
         vectorized(
             #[inline(always)]
             || {
@@ -133,7 +134,8 @@ impl Background {
                 pictures.outer_iter().zip(&mix).for_each(|(picture, &share)| {
                     add_scaled(&mut behind, share as f32, picture.to_slice().expect("in C order"))
                 });
-                let (residuals, tolerance) = (steady.iter().zip(&behind), self.tolerance.as_slice().expect("in order"));
+                let residuals = steady.iter().zip(&behind);
+                let tolerance = self.tolerance.as_slice().expect("in order");
                 if frame.channels == 1 {
                     scores.extend(
                         residuals
@@ -184,8 +186,8 @@ impl Background {
         let jobs = frames.zip(backgrounds.outer_iter_mut().zip(foregrounds.outer_iter_mut()));
         let each =
             |(frame, (background, foreground)): (usize, (ndarray::ArrayViewMutD<T>, ndarray::ArrayViewMut2<bool>))| {
-                let (background, foreground) =
-                    (background.into_slice().expect("in C order"), foreground.into_slice().expect("in C order"));
+                let background = background.into_slice().expect("in C order");
+                let foreground = foreground.into_slice().expect("in C order");
                 self.separate_one(&read(data, frame, self.learned.unit), background, foreground)
             };
         threads::map(jobs, each, &mut || check(observer))?.into_iter().collect()

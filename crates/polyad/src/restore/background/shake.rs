@@ -25,7 +25,8 @@ pub struct Anchors {
 impl Anchors {
     pub fn new(reference: &[f32], frame: Frame) -> Self {
         let Frame { height, width, channels } = frame;
-        let (reach, mut edges) = (height.min(width) / PARTS, Vec::new());
+        let reach = height.min(width) / PARTS;
+        let mut edges = Vec::new();
         let span = |cell: usize, size: usize| {
             let room = size.saturating_sub(2 * reach + 2);
             reach + 1 + cell * room / CELLS..reach + 1 + (cell + 1) * room / CELLS
@@ -43,14 +44,16 @@ impl Anchors {
 
     /// By how many rows and columns the view has moved in `values`. It has not, unless a fifth of the anchors say so.
     pub fn find(&self, values: &[f32]) -> [isize; 2] {
-        let (Frame { width, channels, .. }, side) = (self.frame, 2 * self.reach + 1);
+        let Frame { width, channels, .. } = self.frame;
+        let side = 2 * self.reach + 1;
         let run = (side - 1) * channels + 1;
         let mut matches = vec![0.0f32; side * run];
         vectorized(
             #[inline(always)]
             || {
                 for &(at, step, edge) in self.edges.iter().filter(|(.., edge)| *edge != 0.0) {
-                    let (corner, inverse) = (at - self.reach * (width + 1) * channels, edge.recip());
+                    let corner = at - self.reach * (width + 1) * channels;
+                    let inverse = edge.recip();
                     for (row, matches) in matches.chunks_exact_mut(run).enumerate() {
                         let start = corner + row * width * channels;
                         for ((sum, after), before) in
@@ -63,7 +66,8 @@ impl Anchors {
             },
         );
         let at = |place: usize| matches[place / side * run + place % side * channels];
-        let (best, still) = ((0..side * side).max_by(|&a, &b| at(a).total_cmp(&at(b))).unwrap_or(0), side * side / 2);
+        let best = (0..side * side).max_by(|&a, &b| at(a).total_cmp(&at(b))).unwrap_or(0);
+        let still = side * side / 2;
         let place =
             if at(best) - at(still) > QUORUM * self.edges.len().max(FEWEST_ANCHORS) as f32 { best } else { still };
         [place / side, place % side].map(|at| at as isize - self.reach as isize)
@@ -72,7 +76,8 @@ impl Anchors {
 
 /// The frame whose pixels are those of `values` so many rows and columns further on, and NaN where there is none.
 pub fn shifted(values: &[f32], Frame { height, width, channels }: Frame, [down, across]: [isize; 2]) -> Vec<f32> {
-    let (mut out, line) = (vec![f32::NAN; values.len()], width * channels);
+    let mut out = vec![f32::NAN; values.len()];
+    let line = width * channels;
     let [to, from] = [-across, across].map(|columns| (columns.max(0) as usize * channels).min(line));
     for (row, out) in out.chunks_exact_mut(line).enumerate() {
         if let Some(source) = row.checked_add_signed(down).filter(|&source| source < height) {

@@ -28,9 +28,11 @@ fn flagged(
     observer: &mut dyn Observer,
 ) -> Result<Array3<bool>> {
     let (_, height, width) = planes.dim();
-    let (values, frame) = (planes.as_slice().expect("in C order"), Frame { height, width, channels: 1 });
+    let values = planes.as_slice().expect("in C order");
+    let frame = Frame { height, width, channels: 1 };
     let of_line = |line: usize| {
-        let (first, row) = (line / height * height * width, line % height);
+        let first = line / height * height * width;
+        let row = line % height;
         (row * width..(row + 1) * width).map(|at| test(&values[first..], frame, at, first + at)).collect::<Vec<bool>>()
     };
     let flags = threads::map(0..planes.len() / width, of_line, &mut || check(observer))?.concat();
@@ -43,7 +45,8 @@ fn flagged(
 /// far from the smooth filling of the suspects, for how busy that is around it.
 pub fn remove(planes: &mut Planes, observer: &mut dyn Observer) -> Result<usize> {
     let (least, most) = planes.fold((f32::MAX, f32::MIN), |(least, most), &value| (least.min(value), most.max(value)));
-    let (values, jump) = (planes.as_slice().expect("in C order"), JUMP * (most - least));
+    let values = planes.as_slice().expect("in C order");
+    let jump = JUMP * (most - least);
     let lone = |plane: &[f32], frame: Frame, at: usize, _| {
         let (alike, all) = frame
             .neighbours(at)
@@ -51,8 +54,10 @@ pub fn remove(planes: &mut Planes, observer: &mut dyn Observer) -> Result<usize>
             .fold((0, 0), |(alike, all), other| (alike + usize::from(plane[other] == plane[at]), all + 1));
         (plane[at] == least || plane[at] == most) && 2 * alike < all.max(1)
     };
-    let (extreme, mut cleaned) = (flagged(planes, lone, observer)?, planes.clone());
-    let (specks, mut impulses) = (extreme.as_slice().expect("just made"), extreme.clone());
+    let extreme = flagged(planes, lone, observer)?;
+    let mut cleaned = planes.clone();
+    let specks = extreme.as_slice().expect("just made");
+    let mut impulses = extreme.clone();
     for _ in 0..ROUNDS {
         let before = impulses.as_slice().expect("in C order");
         let stands_out = |plane: &[f32], frame, at, place: usize| {
@@ -62,8 +67,8 @@ pub fn remove(planes: &mut Planes, observer: &mut dyn Observer) -> Result<usize>
         let without = |flags: &Array3<bool>| {
             Zip::from(&*planes).and(flags).map_collect(|&value, &flag| if flag { f32::NAN } else { value })
         };
-        let (filled, suspects) =
-            (smooth::fill(&without(&suspects), observer)?, suspects.as_slice().expect("just made"));
+        let filled = smooth::fill(&without(&suspects), observer)?;
+        let suspects = suspects.as_slice().expect("just made");
         let far = |plane: &[f32], frame: Frame, at: usize, place: usize| {
             let busy = || frame.neighbours(at).map(|other| (plane[other] - plane[at]).abs()).sum::<f32>() / 8.0;
             suspects[place]

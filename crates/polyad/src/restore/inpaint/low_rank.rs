@@ -25,9 +25,12 @@ const COLOUR_POWER: f32 = 0.5;
 /// Each round penalises the directions in which the columns, and the rows, of the last estimate varied least.
 pub fn fill(start: &Planes, holes: &Holes, colours: &Colours, observer: &mut dyn Observer) -> Result<Planes> {
     let means = start.map_axis(Axis(2), |row| row.mean().unwrap_or(0.0)).mean_axis(Axis(1)).expect("there is a row");
-    let (means, colours) = (means.insert_axis(Axis(1)).insert_axis(Axis(1)), colours.softened(COLOUR_POWER));
+    let means = means.insert_axis(Axis(1)).insert_axis(Axis(1));
+    let colours = colours.softened(COLOUR_POWER);
     let whitening = &colours.mixes * &colours.stiffness.sqrt().insert_axis(Axis(1));
-    let (mut planes, precision, mut first) = (start - &means, colours.precision(), None);
+    let mut planes = start - &means;
+    let precision = colours.precision();
+    let mut first = None;
     for round in 0..ROUNDS {
         let white = mixed(&whitening, planes.view());
         let spectrum = |across: bool| {
@@ -47,7 +50,8 @@ pub fn fill(start: &Planes, holes: &Holes, colours: &Colours, observer: &mut dyn
                 &cast(&vectors.t()),
             )
         };
-        let (down, across) = (weights(&spectra[0]), weights(&spectra[1]));
+        let down = weights(&spectra[0]);
+        let across = weights(&spectra[1]);
         let penalty = |planes: ArrayView3<f32>| {
             let mut gradient = Array3::zeros(planes.dim());
             for (mut out, plane) in gradient.outer_iter_mut().zip(planes.outer_iter()) {

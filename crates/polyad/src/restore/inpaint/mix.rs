@@ -56,7 +56,8 @@ fn holes_in(known: &Planes) -> f64 {
 
 /// `known` with more holes of the same shapes.
 fn held_out(known: &Planes, seed: u64) -> Planes {
-    let (grid, mut fewer) = (Grid::new(known.shape()), known.as_standard_layout().into_owned());
+    let grid = Grid::new(known.shape());
+    let mut fewer = known.as_standard_layout().into_owned();
     let values = fewer.as_slice_mut().expect("in C order");
     let holes: Vec<bool> = values.iter().map(|value| value.is_nan()).collect();
     let budget = (HELD * (known.len() as f64 - holes_in(known))) as usize;
@@ -122,15 +123,16 @@ fn with_validation(known: &Planes, start: Planes, seed: u64, observer: &mut dyn 
     if holes_in(&fewer) > NEARLY_EMPTY * fewer.len() as f64 {
         return with_fixed_shares(known, start, observer);
     }
-    let (mut smooth, holes) = (guess(&fewer, observer)?, Holes::of(&fewer));
+    let mut smooth = guess(&fewer, observer)?;
+    let holes = Holes::of(&fewer);
     // The real holes start from the guess for the whole picture, which also used the other tiles.
     Zip::from(&mut smooth)
         .and(known)
         .and(&start)
         .for_each(|own, known, &start| *own = if known.is_nan() { start } else { *own });
     let colours = holes.settle(&mut smooth, observer)?;
-    let (low_rank, spectra) =
-        (low_rank::fill(&smooth, &holes, &colours, observer)?, spectra::fill(&smooth, &fewer, &colours, observer)?);
+    let low_rank = low_rank::fill(&smooth, &holes, &colours, observer)?;
+    let spectra = spectra::fill(&smooth, &fewer, &colours, observer)?;
     let (first, _) = best_shares([&smooth, &low_rank, &spectra], &held, FIRST_PRIOR);
     let blend = blended([&smooth, &low_rank, &spectra], first);
     let patched = by_patches(&blend, &fewer, &holes, &colours, observer)?;
@@ -148,9 +150,11 @@ fn with_validation(known: &Planes, start: Planes, seed: u64, observer: &mut dyn 
 
 /// The filled planes, the mean mix, and the root mean square error on the values that were held out.
 pub fn fill(known: &Planes, seed: u64, observer: &mut dyn Observer) -> Result<(Planes, Mix, Option<f64>)> {
-    let (tiles, start) = (tiles::with_holes(known), guess(known, observer)?);
+    let tiles = tiles::with_holes(known);
+    let start = guess(known, observer)?;
     let work = |tile: &Tile, observer: &mut dyn Observer| {
-        let (known, start) = (tile.of(known).to_owned(), tile.of(&start).to_owned());
+        let known = tile.of(known).to_owned();
+        let start = tile.of(&start).to_owned();
         if tiles.len() <= FEW_TILES || holes_in(&known) >= MANY_HOLES * known.len() as f64 {
             with_validation(&known, start, seed, observer)
         } else {

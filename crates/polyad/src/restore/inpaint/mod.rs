@@ -147,8 +147,10 @@ pub fn inpaint<T: Real>(
         frame.is_some(),
         "a picture is height × width, or that × up to {MOST_CHANNELS} channels, not of shape {shape:?}"
     );
-    let (Frame { height, width, channels }, mut picture) = (frame.expect("just checked"), data.with_nan(0..shape[0]));
-    let (values, unit) = (picture.as_slice_mut().expect("in C order"), data.unit());
+    let Frame { height, width, channels } = frame.expect("just checked");
+    let mut picture = data.with_nan(0..shape[0]);
+    let values = picture.as_slice_mut().expect("in C order");
+    let unit = data.unit();
     let known = || values.iter().map(|value| value.wide() / unit).filter(|value| !value.is_nan());
     let (least, most, sum) = known()
         .fold((f64::MAX, f64::MIN, 0.0), |(least, most, sum), value| (least.min(value), most.max(value), sum + value));
@@ -176,7 +178,8 @@ pub fn inpaint<T: Real>(
         let planes = by_tensor(planes, options, &mut report, observer)?;
         let filled = if options.method == InpaintMethod::Auto {
             let (filled, mix, error) = mix::fill(&planes, options.seed, observer)?;
-            (report.mix, report.held_out_rmse) = (Some(mix), error.map(|error| error * range * unit));
+            report.mix = Some(mix);
+            report.held_out_rmse = error.map(|error| error * range * unit);
             filled
         } else {
             smooth::fill(&planes, observer)?

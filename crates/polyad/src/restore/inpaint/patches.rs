@@ -22,22 +22,23 @@ const RIDGE: f64 = 0.6;
 
 /// The corners of the patches most like the one at `corner`.
 fn similar(grey: ArrayView2<f32>, [row, column]: [usize; 2]) -> Vec<[usize; 2]> {
-    let ((height, width), values) = (grey.dim(), grey.to_slice().expect("in C order"));
+    let (height, width) = grey.dim();
+    let values = grey.to_slice().expect("in C order");
     let around = |at: usize, size: usize| {
         let start = at.saturating_sub(SEARCH / 2).min((size + 1 - SIDE).saturating_sub(SEARCH));
         start..(start + SEARCH).min(size + 1 - SIDE)
     };
-    let (columns, mut found) = (around(column, width), Vec::with_capacity(SEARCH * SEARCH));
+    let columns = around(column, width);
+    let mut found = Vec::with_capacity(SEARCH * SEARCH);
     vectorized(
         #[inline(always)]
         || {
             for top in around(row, height) {
-                let (mut distances, mut line) = ([0.0f32; SEARCH], [0.0; SEARCH + SIDE - 1]);
+                let mut distances = [0.0f32; SEARCH];
+                let mut line = [0.0; SEARCH + SIDE - 1];
                 for down in 0..SIDE {
-                    let (own, from) = (
-                        &values[(row + down) * width + column..][..SIDE],
-                        &values[(top + down) * width + columns.start..],
-                    );
+                    let own = &values[(row + down) * width + column..][..SIDE];
+                    let from = &values[(top + down) * width + columns.start..];
                     let line = from.first_chunk().unwrap_or_else(|| {
                         line[..from.len()].copy_from_slice(from);
                         &line
@@ -64,14 +65,16 @@ fn similar(grey: ArrayView2<f32>, [row, column]: [usize; 2]) -> Vec<[usize; 2]> 
 }
 
 fn patch(planes: &Planes, [row, column]: [usize; 2], out: &mut Vec<f32>) {
-    let ((channels, height, width), values) = (planes.dim(), planes.as_slice().expect("in C order"));
+    let (channels, height, width) = planes.dim();
+    let values = planes.as_slice().expect("in C order");
     for line in (0..channels).flat_map(|channel| channel * height + row..channel * height + row + SIDE) {
         out.extend_from_slice(&values[line * width + column..][..SIDE]);
     }
 }
 
 fn predicted(start: &Planes, grey: ArrayView2<f32>, own: &[f32], corner: [usize; 2]) -> Result<Array1<f32>> {
-    let (corners, mut values) = (similar(grey, corner), Vec::with_capacity((SIMILAR + 1) * own.len()));
+    let corners = similar(grey, corner);
+    let mut values = Vec::with_capacity((SIMILAR + 1) * own.len());
     corners.iter().for_each(|&corner| patch(start, corner, &mut values));
     let mut others = Array2::from_shape_vec((corners.len(), own.len()), values).expect("whole patches");
     let mean = others.mean_axis(Axis(0)).expect("the tile has several patches");
@@ -93,11 +96,11 @@ pub fn model(start: &Planes, known: &Planes, observer: &mut dyn Observer) -> Res
     if height.min(width) < 2 * SIDE {
         return Ok(start.clone());
     }
-    let (grey, corners) = (start.sum_axis(Axis(0)), |size: usize| {
-        (0..size - SIDE + STEP).step_by(STEP).map(move |at| at.min(size - SIDE))
-    });
+    let grey = start.sum_axis(Axis(0));
+    let corners = |size: usize| (0..size - SIDE + STEP).step_by(STEP).map(move |at| at.min(size - SIDE));
     let band = |row: usize| -> Result<Vec<_>> {
-        let (mut own, mut found) = (Vec::new(), Vec::new());
+        let mut own = Vec::new();
+        let mut found = Vec::new();
         for column in corners(width) {
             own.clear();
             patch(known, [row, column], &mut own);
@@ -110,7 +113,8 @@ pub fn model(start: &Planes, known: &Planes, observer: &mut dyn Observer) -> Res
     let taper = Array2::from_shape_fn((SIDE, SIDE), |(row, column)| {
         [row, column].map(|at| (PI * (at as f32 + 0.5) / SIDE as f32).sin()).iter().product::<f32>()
     });
-    let (mut sums, mut weights) = (start * 1e-6, Array2::from_elem((height, width), 1e-6));
+    let mut sums = start * 1e-6;
+    let mut weights = Array2::from_elem((height, width), 1e-6);
     for found in threads::map(corners(height), band, &mut || check(observer))? {
         for ([row, column], values) in found? {
             let values: Array3<f32> = values.into_shape_with_order((channels, SIDE, SIDE)).expect("one patch");

@@ -97,7 +97,8 @@ pub type Penalty<'a> = Option<&'a dyn Fn(ArrayView3<f32>) -> Planes>;
 impl Holes {
     pub fn of(known: &Planes) -> Self {
         let (channels, height, width) = known.dim();
-        let (values, mut runs) = (known.as_slice().expect("in C order"), Vec::new());
+        let values = known.as_slice().expect("in C order");
+        let mut runs = Vec::new();
         for (row, start) in (0..height).flat_map(|row| (0..width).step_by(RUN).map(move |start| (row, start))) {
             let of = |channel: usize| &values[(channel * height + row) * width..][start..width.min(start + RUN)];
             runs.extend(
@@ -122,8 +123,8 @@ impl Holes {
     }
 
     fn gather(&self, planes: &Planes) -> Vec<f32> {
-        let (values, mut vector) =
-            (planes.as_slice().expect("in C order"), vec![0.0; self.runs.len() * self.shape.0 * RUN]);
+        let values = planes.as_slice().expect("in C order");
+        let mut vector = vec![0.0; self.runs.len() * self.shape.0 * RUN];
         vector
             .chunks_exact_mut(RUN)
             .zip(self.places())
@@ -142,7 +143,8 @@ impl Holes {
 
     /// The gradient of the energy in the holes, at the planes that are on `canvas`.
     fn gradient(&self, canvas: &mut Planes, precision: &Array2<f32>, tension: f32, penalty: Penalty, out: &mut [f32]) {
-        let ((channels, height, width), (_, rows, stride)) = (self.shape, canvas.dim());
+        let (channels, height, width) = self.shape;
+        let (_, rows, stride) = canvas.dim();
         for (axis, size) in [(2, width), (1, height)] {
             for step in 0..REACH {
                 let mirrored = step.min(size - 1);
@@ -153,7 +155,8 @@ impl Holes {
                 }
             }
         }
-        let (values, mut bends) = (canvas.as_slice().expect("in C order"), vec![[0.0; RUN]; channels]);
+        let values = canvas.as_slice().expect("in C order");
+        let mut bends = vec![[0.0; RUN]; channels];
         let runs = self.runs.iter().zip(out.as_chunks_mut::<RUN>().0.chunks_exact_mut(channels));
         vectorized(
             #[inline(always)]
@@ -167,8 +170,8 @@ impl Holes {
                         });
                         let [a, b, c, d, e] = lines;
                         for k in 0..RUN {
-                            let (near, corners) =
-                                (b[k + 2] + d[k + 2] + c[k + 1] + c[k + 3], b[k + 1] + b[k + 3] + d[k + 1] + d[k + 3]);
+                            let near = b[k + 2] + d[k + 2] + c[k + 1] + c[k + 3];
+                            let corners = b[k + 1] + b[k + 3] + d[k + 1] + d[k + 3];
                             // The 13-point stencil of Δ² − tension · Δ.
                             bend[k] = (20.0 + 4.0 * tension) * c[k + 2] - (8.0 + tension) * near
                                 + 2.0 * corners
@@ -199,12 +202,17 @@ impl Holes {
         steps: usize,
         observer: &mut dyn Observer,
     ) -> Result<()> {
-        let (precision, mut canvas, mut slope) = (colours.precision(), self.canvas(), vec![0.0; self.free.len()]);
+        let precision = colours.precision();
+        let mut canvas = self.canvas();
+        let mut slope = vec![0.0; self.free.len()];
         canvas.slice_mut(self.inside()).assign(planes);
         self.gradient(&mut canvas, &precision, tension, penalty, &mut slope);
         canvas.fill(0.0);
-        let (mut direction, mut curved, mut change) = (slope.clone(), slope.clone(), vec![0.0; slope.len()]);
-        let (mut size, (channels, rows, stride)) = (dot(&slope, &slope), canvas.dim());
+        let mut direction = slope.clone();
+        let mut curved = slope.clone();
+        let mut change = vec![0.0; slope.len()];
+        let mut size = dot(&slope, &slope);
+        let (channels, rows, stride) = canvas.dim();
         let enough = TOLERANCE * size + 1e-20;
         for _ in 0..steps {
             check(observer)?;
@@ -284,7 +292,8 @@ pub fn guess(known: &Planes, observer: &mut dyn Observer) -> Result<Planes> {
             .filter(|whole| !whole.is_nan())
             .unwrap_or_else(|| mean(&mut four.into_iter()))
     });
-    let (half, mut planes) = (fill(&half, &mut Staged::new(observer, "guessing"))?, known.clone());
+    let half = fill(&half, &mut Staged::new(observer, "guessing"))?;
+    let mut planes = known.clone();
     // A pixel lies a quarter of the way from its own coarse pixel to the next.
     let pair =
         |at: usize, size: usize| [(at / 2, 0.75), ((at / 2 + 2 * (at % 2)).saturating_sub(1).min(size - 1), 0.25)];

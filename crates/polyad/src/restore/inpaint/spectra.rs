@@ -81,19 +81,24 @@ fn pixels(start: usize, size: usize) -> ([usize; SIDE], std::ops::Range<usize>) 
 }
 
 pub fn fill(start: &Planes, known: &Planes, colours: &Colours, observer: &mut dyn Observer) -> Result<Planes> {
-    let ((channels, height, width), windows, gains) =
-        (start.dim(), Windows::new(), colours.softened(COLOUR_POWER).stiffness);
+    let (channels, height, width) = start.dim();
+    let windows = Windows::new();
+    let gains = colours.softened(COLOUR_POWER).stiffness;
     let mut needed = ndarray::Array2::from_elem((height, width), false);
     known.outer_iter().for_each(|plane| needed.zip_mut_with(&plane, |any, value| *any |= value.is_nan()));
-    let (mut planes, mut before) = (start.clone(), start.clone());
+    let mut planes = start.clone();
+    let mut before = start.clone();
     for round in 0..ROUNDS {
         let threshold = FIRST * (LAST / FIRST).powf(round as f32 / (ROUNDS - 1) as f32);
         before.zip_mut_with(&planes, |before, now| *before = now + MOMENTUM * (now - *before));
-        let (ahead, mut damped) = (mixed(&colours.mixes, before.view()), Array3::zeros(start.dim()));
+        let ahead = mixed(&colours.mixes, before.view());
+        let mut damped = Array3::zeros(start.dim());
         let starts = |size: usize, step: usize| (1 + round * step % HOP..size + SIDE).step_by(HOP);
-        let (ahead, sums) = (ahead.as_slice().expect("just made"), damped.as_slice_mut().expect("just made"));
+        let ahead = ahead.as_slice().expect("just made");
+        let sums = damped.as_slice_mut().expect("just made");
         let band = |top: usize| {
-            let ((rows, inside), mut found) = (pixels(top, height), Vec::new());
+            let (rows, inside) = pixels(top, height);
+            let mut found = Vec::new();
             for left in starts(width, DRIFT_ACROSS) {
                 let (columns, within) = pixels(left, width);
                 let holds = |&row: &usize| columns[within.clone()].iter().any(|&column| needed[[row, column]]);

@@ -63,10 +63,12 @@ pub fn fill<R: Send>(
     work: impl Fn(&Tile, &mut dyn Observer) -> Result<(Planes, R)> + Sync,
     observer: &mut dyn Observer,
 ) -> Result<(Planes, Vec<R>)> {
-    let (mut filled, mut found) = (planes.mapv(polyad_linalg::fused::or_zero), Vec::new());
+    let mut filled = planes.mapv(polyad_linalg::fused::or_zero);
+    let mut found = Vec::new();
     let mut merge = |(tile, result): (&Tile, Result<(Planes, R)>)| {
         found.push(result.map(|(own, more)| {
-            let (down, across) = (tile.shares(0, planes.dim().1), tile.shares(1, planes.dim().2));
+            let down = tile.shares(0, planes.dim().1);
+            let across = tile.shares(1, planes.dim().2);
             let mut part = filled.slice_mut(s![.., tile.0[0].clone(), tile.0[1].clone()]);
             let known = tile.of(planes);
             let rows = part.rows_mut().into_iter().zip(own.rows()).zip(known.rows());
@@ -83,7 +85,8 @@ pub fn fill<R: Send>(
     if let [only] = tiles {
         merge((only, work(only, observer)));
     } else {
-        let (stop, done) = (AtomicBool::new(false), AtomicUsize::new(0));
+        let stop = AtomicBool::new(false);
+        let done = AtomicUsize::new(0);
         let each = |tile| (tile, work(tile, &mut Relay(&stop)).inspect(|_| _ = done.fetch_add(1, Ordering::Relaxed)));
         threads::map_merge(tiles.iter(), each, merge, &mut || {
             observer.progress(Progress {
