@@ -7,6 +7,7 @@
 pub mod batched;
 mod cholesky;
 mod copy;
+pub mod elementary;
 mod factor;
 pub mod fused;
 mod growing;
