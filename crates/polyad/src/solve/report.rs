@@ -30,6 +30,9 @@ pub struct Report {
     pub error_bound: Option<f64>,
     /// How the rank was chosen, if it was left out.
     pub rank_choice: Option<RankChoice>,
+    /// The strength of each penalty that was given none, as validation chose it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub strengths: Vec<Strength>,
     /// What the caller should know before trusting the model.
     pub warnings: Vec<Warning>,
 }
@@ -50,11 +53,22 @@ impl Report {
         }
     }
 
-    /// This report with what was noted before the solver ran: the choice of rank, and warnings.
+    /// This report with what was noted before the solver ran: the choices that validation made, and warnings.
     pub(crate) fn after(mut self, mut notes: Self) -> Self {
         notes.warnings.append(&mut self.warnings);
-        Self { rank_choice: notes.rank_choice, warnings: notes.warnings, ..self }
+        Self { rank_choice: notes.rank_choice, strengths: notes.strengths, warnings: notes.warnings, ..self }
     }
+}
+
+/// The strength that validation chose for one penalty on one mode.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Strength {
+    /// The name of the penalty.
+    pub penalty: String,
+    /// The mode whose factor it acts on.
+    pub mode: usize,
+    /// The number that multiplies it.
+    pub strength: f64,
 }
 
 /// The search for a rank that was left out.
@@ -71,7 +85,7 @@ pub struct RankChoice {
 pub struct RankTrial {
     /// One number, or one for each mode.
     pub rank: Vec<usize>,
-    /// The relative error on entries that the fit did not see; in a robust fit, on the sound ones among them.
+    /// The relative error on entries that the fit did not see; in a robust fit, on the inliers among them.
     pub held_out_error: f64,
     /// For CP, the core consistency of Bro and Kiers (2003): near 1 if the components need no interactions.
     pub core_consistency: Option<f64>,
@@ -150,7 +164,7 @@ impl fmt::Display for Warning {
             ),
             Self::NoStructure => write!(
                 f,
-                "the data looks like pure noise: nothing predicts held-out values better than their mean, so the estimates are near that"
+                "the data looks like pure noise: nothing predicts held-out values better than their mean does"
             ),
             Self::NotTiedDown => write!(
                 f,
