@@ -7,11 +7,12 @@ use ndarray::{ArrayD, ArrayRef, ArrayViewD, Axis, RemoveAxis};
 use polyad_linalg::Real;
 
 use super::blocks::{Ranges, part};
+use super::domain::{Domain, Violations};
 use super::pass::{Block, Reading};
 use super::runner::Runner;
 use super::sketch::{Sketch, Sketched};
 use super::source::{Journal, Source};
-use super::survey::{First, Gather, Negatives, Survey, Surveyed};
+use super::statistics::{Gather, Statistics, Summarize};
 use crate::error::ensure;
 use crate::solve::{Observer, Silent, Warning};
 use crate::{Error, Result};
@@ -64,7 +65,7 @@ pub struct Tensor<'a, T> {
     norm: f64,
     /// For each mode, the observed entries of each slice.
     counts: Vec<Vec<usize>>,
-    /// Taken with the survey, if the tensor is not in memory, to spare the first fit a pass.
+    /// Taken with the summary statistics, if the tensor is not in memory, to spare the first fit a pass.
     sketch: Option<Arc<Mutex<Option<Sketched<T>>>>>,
 }
 
@@ -93,10 +94,10 @@ impl<'a, T: Real> Tensor<'a, T> {
     /// # Errors
     /// If it cannot be read or is empty, a value is infinite, or nothing is observed.
     pub fn open(source: Source<'a, T>, journal: Option<&'a dyn Journal>, observer: &mut dyn Observer) -> Result<Self> {
-        Self::surveyed(Place::Away(source, journal, Vec::new()), observer)
+        Self::checked(Place::Away(source, journal, Vec::new()), observer)
     }
 
-    pub(super) fn surveyed(place: Place<'a, T>, observer: &mut dyn Observer) -> Result<Self> {
+    pub(super) fn checked(place: Place<'a, T>, observer: &mut dyn Observer) -> Result<Self> {
         let shape = match &place {
             Place::Memory(memory) => memory.values.shape().to_vec(),
             Place::Away(Source::Stream(stream, _), ..) => stream.shape(),
@@ -112,13 +113,13 @@ impl<'a, T: Real> Tensor<'a, T> {
         let sketch = matches!(&data.place, Place::Away(.., hidden) if hidden.is_empty())
             .then(|| Sketch::new(&shape, data.room(), data.long_mode()))
             .flatten();
-        let survey = Survey { sketch };
-        let Surveyed { largest, norm, holes, sketched } = Runner::around(&data, 1.0).run(&survey, observer)?;
+        let pass = Summarize { sketch };
+        let Statistics { largest, norm, holes, sketched } = Runner::around(&data, 1.0).run(&pass, observer)?;
         (data.largest, data.norm) = (largest, norm);
         if largest.is_infinite() {
-            return Err(Error::Infinite { index: data.first(true)? });
+            return Err(Error::Infinite { index: data.first(Domain::Real)? });
         }
-        let sketched = survey.sketch.zip(sketched).filter(|_| holes.is_none());
+        let sketched = pass.sketch.zip(sketched).filter(|_| holes.is_none());
         data.sketch = sketched.map(|(sketch, product)| {
             Arc::new(Mutex::new(Some(Sketched { factors: sketch.factors, product: product.into_array() })))
         });
@@ -237,22 +238,44 @@ impl<'a, T: Real> Tensor<'a, T> {
             (Place::Away(.., own), Hidden::Listed(indices)) => own.clone_from(indices),
             _ => unreachable!("they were made for this tensor"),
         }
-        Tensor::surveyed(place, observer)
+        Tensor::checked(place, observer)
     }
 
     /// Refuses holes on behalf of `method`.
     pub(crate) fn ensure_complete(&self, method: &'static str, instead: &'static str) -> Result<()> {
-        if self.is_complete() { Ok(()) } else { Err(Error::Hole { method, index: self.first(false)?, instead }) }
+        if self.is_complete() {
+            Ok(())
+        } else {
+            Err(Error::Hole { method, index: self.first(Domain::Observed)?, instead })
+        }
     }
 
-    /// The first index, in C order, of an infinite value or else of a hole.
-    fn first(&self, infinite: bool) -> Result<Vec<usize>> {
-        Ok(Runner::around(self, 1.0).run(&First { infinite }, &mut Silent)?.map(|least| least.0).unwrap_or_default())
+    /// The index of the first entry that is known to lie outside `domain`.
+    fn first(&self, domain: Domain) -> Result<Vec<usize>> {
+        Ok(self.outside(domain, &mut Silent)?.map(|violations| violations.index).unwrap_or_default())
     }
 
-    /// The number of observed values below zero.
-    pub(crate) fn negatives(&self, observer: &mut dyn Observer) -> Result<usize> {
-        Ok(Runner::around(self, 1.0).run(&Negatives, observer)? as usize)
+    /// The entries that lie outside `domain`, if there are any.
+    pub(crate) fn outside(&self, domain: Domain, observer: &mut dyn Observer) -> Result<Option<Violations>> {
+        Runner::around(self, 1.0).run(&domain, observer)
+    }
+
+    /// A warning for a non-negative model, if some observed values are below zero.
+    pub(crate) fn negative_warning(&self, observer: &mut dyn Observer) -> Result<Option<Warning>> {
+        Ok(self.outside(Domain::NonNegative, observer)?.map(|negative| Warning::NegativeData { count: negative.count }))
+    }
+
+    /// The root mean square of the positive weights, by which a tile's weights are divided. `None` without weights.
+    pub(crate) fn weight_unit(&self) -> Option<f64> {
+        match &self.place {
+            Place::Memory(memory) => memory.weights.as_ref().map(|_| memory.weight_unit),
+            Place::Away(..) => None,
+        }
+    }
+
+    /// Whether every entry is observed and counts the same.
+    pub(crate) fn is_uniform(&self) -> bool {
+        self.is_complete() && self.weight_unit().is_none()
     }
 
     /// A power of two near the largest value, whose reciprocal is finite too.

@@ -7,11 +7,13 @@ use polyad_linalg::{Real, cast, multiply};
 use serde::{Deserialize, Serialize};
 
 use super::{Factored, column_products, reshaped};
+use crate::Result;
+use crate::error::{ensure, ensure_shape};
 
 /// The tensor Σᵣ `weights`ᵣ · aᵣ ∘ bᵣ ∘ …, where aᵣ is column r of the first factor.
 ///
 /// In a fitted model the columns have unit length and the weights fall. The entry of largest size in each column
-/// is positive, except in the first mode, which carries the sign.
+/// is positive, except in the first mode, which carries the sign. Fixed columns and constraints come before these rules.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cp<T> {
     /// The size of each component.
@@ -31,7 +33,17 @@ impl<T: Real> Factored<T> for Cp<T> {
         self.factors.iter().map(Array2::nrows).collect()
     }
 
-    fn block(&self, ranges: &[Range<usize>]) -> ArrayD<T> {
+    fn validate(&self) -> Result<()> {
+        ensure!(
+            !self.factors.is_empty() && !self.factors.iter().any(Array2::is_empty),
+            "a CP model needs factors that are not empty"
+        );
+        self.factors
+            .iter()
+            .try_for_each(|factor| ensure_shape("a factor", factor.shape(), &[factor.nrows(), self.weights.len()]))
+    }
+
+    fn block_within(&self, ranges: &[Range<usize>]) -> ArrayD<T> {
         let shape: Vec<usize> = ranges.iter().map(Range::len).collect();
         let side = |modes: Range<usize>| {
             column_products(
@@ -61,6 +73,12 @@ impl Cp<f64> {
             weights *= &lengths;
         }
         Self { weights, factors }
+    }
+
+    /// For each component, the product of the lengths of its columns in all modes but one.
+    pub(crate) fn lengths_without(factors: &[Array2<f64>], mode: usize) -> Array1<f64> {
+        let others = factors.iter().enumerate().filter(|&(other, _)| other != mode);
+        others.fold(Array1::ones(factors[0].ncols()), |product, (_, factor)| product * column_lengths(factor.view()))
     }
 
     /// The factors with each weight shared evenly among them.

@@ -54,7 +54,7 @@ impl<'a, T: Real> Observed<'a, T> {
 
     /// Checks `values` with a mask that is true where they are observed, and weights that say how much each counts.
     ///
-    /// Only `svd_l1` and the robust Tucker fits use the size of a weight.
+    /// A weight multiplies its entry's loss in every decomposition but `hosvd`, which refuses weights.
     ///
     /// # Errors
     /// As [`Observed::new`]; and if a shape differs, or a weight is negative or not finite.
@@ -77,7 +77,7 @@ impl<'a, T: Real> Observed<'a, T> {
             weight_unit = super::norm(weights) / (positive as f64).sqrt();
         }
         let memory = Memory { values: values.into_dyn(), mask, weights, weight_unit, pieces: None };
-        Tensor::surveyed(Place::Memory(memory), &mut Silent).map(Self)
+        Tensor::checked(Place::Memory(memory), &mut Silent).map(Self)
     }
 
     /// Makes every pass run on the grid of blocks that have the given lengths in each mode.

@@ -12,7 +12,7 @@ use crate::Result;
 use crate::solve::{Observer, check};
 
 /// Entries of a tile: its values, its state and one scratch copy stay in a core's own cache.
-const TILE: usize = 1 << 15;
+pub const TILE: usize = 1 << 15;
 
 type Blocks<T> = Vec<(Ranges, State<T>)>;
 

@@ -4,10 +4,10 @@
 //! cost follows the observed entries.
 
 use std::any::Any;
-use std::cell::Cell;
+use std::cell::RefCell;
 
 use ndarray::{Array2, ArrayRef2, ArrayView2, ArrayViewD, ArrayViewMut2};
-use polyad_linalg::{Real, SparsePattern, Write, elements, multiply, multiply_into};
+use polyad_linalg::{Real, SparsePattern, Write, elements, fused, multiply, multiply_into};
 
 use super::pass::Block;
 
@@ -41,6 +41,24 @@ impl<T: Real> Tile<T> {
             (values, weights) = (pattern.gather(&values), weights.map(|weights| pattern.gather(&weights)));
         }
         Self { shape, pattern, values, weights }
+    }
+
+    /// Writes how much each entry counts: its own weight times its robust weight, if it has those, and zero for a hole.
+    pub fn entry_weights(&self, robust: &[f32], out: &mut Vec<T>) {
+        out.resize(self.values.len(), T::zero());
+        fused::vectorized(
+            #[inline(always)]
+            || {
+                if robust.is_empty() {
+                    let observed = |value: &T| if value.is_nan() { T::zero() } else { T::one() };
+                    out.iter_mut().zip(&self.values).for_each(|(out, value)| *out = observed(value));
+                }
+                out.iter_mut().zip(robust).for_each(|(out, &weight)| *out = T::of(weight.into()));
+                if let Some(weights) = &self.weights {
+                    out.iter_mut().zip(weights).for_each(|(out, &weight)| *out *= weight);
+                }
+            },
+        );
     }
 
     fn dense<'a>(&self, entries: &'a [T]) -> ArrayView2<'a, T> {
@@ -77,13 +95,14 @@ impl<T: Real> Tile<T> {
     }
 }
 
-/// Lends `work` this thread's buffer for a tile's entries, so that no pass allocates one for each tile.
+/// Lends `work` one of this thread's buffers for a tile's entries, so that no pass allocates one for each tile.
 pub fn with_scratch<T: Real, R>(work: impl FnOnce(&mut Vec<T>) -> R) -> R {
     thread_local! {
-        static SCRATCH: Cell<Option<Box<dyn Any>>> = const { Cell::new(None) };
+        static SCRATCH: RefCell<Vec<Box<dyn Any>>> = const { RefCell::new(Vec::new()) };
     }
-    let mut buffer: Box<Vec<T>> = SCRATCH.take().and_then(|buffer| buffer.downcast().ok()).unwrap_or_default();
+    let spare = SCRATCH.with_borrow_mut(Vec::pop);
+    let mut buffer: Box<Vec<T>> = spare.and_then(|buffer| buffer.downcast().ok()).unwrap_or_default();
     let result = work(&mut buffer);
-    SCRATCH.set(Some(buffer));
+    SCRATCH.with_borrow_mut(|spare| spare.push(buffer));
     result
 }

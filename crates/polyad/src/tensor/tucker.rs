@@ -3,17 +3,18 @@
 use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayD, ArrayView1, ArrayView2, Axis, Slice, s};
-use polyad_linalg::{Real, Spectrum, cast, left_singular, multiply, orthonormalize};
+use polyad_linalg::{Real, Spectrum, cast, elements, fused, left_singular, multiply, orthonormalize};
 use serde::{Deserialize, Serialize};
 
 use super::product::{times, times_each};
 use super::{Factored, unfolded};
 use crate::Result;
+use crate::error::{ensure, ensure_shape};
 
 /// The tensor `core` ×₀ U₀ ×₁ U₁ ….
 ///
 /// In a fitted model each factor has orthonormal columns, in order of importance, and the entry of largest
-/// size in each column is positive.
+/// size in each column is positive. Fixed and non-negative factors are not orthonormal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tucker<T> {
     /// How the factors' columns interact.
@@ -31,7 +32,21 @@ impl<T: Real> Factored<T> for Tucker<T> {
             .collect()
     }
 
-    fn block(&self, ranges: &[Range<usize>]) -> ArrayD<T> {
+    fn validate(&self) -> Result<()> {
+        let order = self.core.ndim();
+        ensure!(
+            self.factors.len() == order,
+            "a core of order {order} needs {order} factors, not {}",
+            self.factors.len()
+        );
+        let is_empty = order == 0 || self.core.is_empty() || self.factors.iter().flatten().any(Array2::is_empty);
+        ensure!(!is_empty, "a Tucker model needs a core and factors that are not empty");
+        let mut factors =
+            self.factors.iter().zip(self.core.shape()).filter_map(|(factor, &rank)| Some((factor.as_ref()?, rank)));
+        factors.try_for_each(|(factor, rank)| ensure_shape("a factor", factor.shape(), &[factor.nrows(), rank]))
+    }
+
+    fn block_within(&self, ranges: &[Range<usize>]) -> ArrayD<T> {
         times_each(self.core_within(ranges), |mode| self.rows(mode, ranges)).into_owned()
     }
 }
@@ -67,12 +82,58 @@ impl<T: Real> Tucker<T> {
 }
 
 impl Tucker<f64> {
+    /// The model's values at the rows of `indices`.
+    pub(crate) fn at(&self, indices: &Array2<usize>) -> Array1<f64> {
+        // With the whole modes first, an entry's part of the core is one run, which each factor's row then shortens.
+        let (factored, whole): (Vec<usize>, Vec<usize>) =
+            (0..self.factors.len()).partition(|&mode| self.factors[mode].is_some());
+        let core = self.core.view().permuted_axes([&whole[..], &factored[..]].concat());
+        let core = elements(core);
+        let run: usize = factored.iter().map(|&mode| self.core.shape()[mode]).product();
+        let mut part = Vec::new();
+        let value = |index: ArrayView1<usize>| {
+            let start = whole.iter().fold(0, |start, &mode| start * self.core.shape()[mode] + index[mode]);
+            part.clear();
+            part.extend_from_slice(&core[start * run..][..run]);
+            for &mode in &factored {
+                let row = self.factor(mode).expect("it has a factor").index_axis_move(Axis(0), index[mode]);
+                let length = part.len() / row.len();
+                let (sums, rest) = part.split_at_mut(length);
+                sums.iter_mut().for_each(|sum| *sum *= row[0]);
+                rest.chunks_exact(length)
+                    .zip(row.iter().skip(1))
+                    .for_each(|(slice, &weight)| fused::add_scaled(sums, weight, slice));
+                part.truncate(length);
+            }
+            part[0]
+        };
+        indices.outer_iter().map(value).collect()
+    }
+
+    /// The same tensor with orthonormal factors. No factor may have more columns than rows.
+    pub(crate) fn orthonormalized(mut self) -> Result<Self> {
+        for (mode, factor) in self.factors.iter_mut().enumerate() {
+            let Some(factor) = factor else { continue };
+            let basis = orthonormalize(factor)?;
+            self.core = times(self.core.view(), multiply(&basis.t(), factor).view(), mode);
+            *factor = basis;
+        }
+        Ok(self)
+    }
+
     /// Turns the basis of `mode` so that the core's slices along it are orthogonal and fall in size, and keeps
     /// the first `rank`. Returns their sizes and the turn. A mode that was whole gets a factor.
     pub(crate) fn align(&mut self, mode: usize, rank: usize) -> Result<Spectrum> {
         let turn = left_singular(&unfolded(self.core.view(), mode), rank)?;
         self.change_basis(mode, turn.vectors.view());
         Ok(turn)
+    }
+
+    /// Multiplies the factor of `mode`, if it has one, into the core, which leaves the mode whole.
+    pub(crate) fn expand(&mut self, mode: usize) {
+        if let Some(factor) = self.factors[mode].take() {
+            self.core = times(self.core.view(), factor.view(), mode);
+        }
     }
 
     /// Expresses `mode` in the orthonormal columns of `turn`.
@@ -130,7 +191,13 @@ impl<T: Real> Factored<T> for Svd<T> {
         vec![self.u.nrows(), self.vt.ncols()]
     }
 
-    fn block(&self, ranges: &[Range<usize>]) -> ArrayD<T> {
+    fn validate(&self) -> Result<()> {
+        ensure!(!self.u.is_empty() && !self.vt.is_empty(), "an SVD needs factors that are not empty");
+        ensure_shape("u", self.u.shape(), &[self.u.nrows(), self.s.len()])?;
+        ensure_shape("vt", self.vt.shape(), &[self.s.len(), self.vt.ncols()])
+    }
+
+    fn block_within(&self, ranges: &[Range<usize>]) -> ArrayD<T> {
         let scaled = &self.u.slice(s![ranges[0].clone(), ..]) * &ArrayView1::from(&self.s);
         multiply(&scaled, &self.vt.slice(s![.., ranges[1].clone()])).into_dyn()
     }

@@ -1,4 +1,4 @@
-//! The passes that check the input.
+//! The passes that take the summary statistics of the input, and that read single entries.
 
 use ndarray::{ArrayViewD, Axis};
 use polyad_linalg::{Real, fused};
@@ -7,16 +7,16 @@ use serde::{Deserialize, Serialize};
 use super::part::within;
 use super::pass::{Block, Cut, Merge, Pass, Patch, State};
 use super::sketch::Sketch;
-use super::{in_memory_order, memory_order, unfolded, unravel};
+use super::{in_memory_order, memory_order, unfolded};
 
 /// The first pass: takes the scale and counts the holes.
 #[derive(Serialize, Deserialize)]
-pub struct Survey<T> {
+pub struct Summarize<T> {
     pub sketch: Option<Sketch<T>>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Surveyed<T> {
+pub struct Statistics<T> {
     pub largest: f64,
     pub norm: f64,
     /// For each mode, the holes in each slice; `None` if there are none at all.
@@ -25,7 +25,7 @@ pub struct Surveyed<T> {
     pub sketched: Option<Patch<T>>,
 }
 
-impl<T: Real> Merge for Surveyed<T> {
+impl<T: Real> Merge for Statistics<T> {
     fn merge(&mut self, other: Self) {
         (self.largest, self.norm) = (self.largest.max(other.largest), self.norm.hypot(other.norm));
         self.holes.merge(other.holes);
@@ -34,14 +34,14 @@ impl<T: Real> Merge for Surveyed<T> {
     }
 }
 
-impl<T: Real> Pass<T> for Survey<T> {
-    type Summary = Surveyed<T>;
+impl<T: Real> Pass<T> for Summarize<T> {
+    type Summary = Statistics<T>;
 
     fn cut(&self) -> Cut {
         self.sketch.as_ref().map_or(Cut::Long(Vec::new()), Pass::cut)
     }
 
-    fn map(&self, block: &Block<T>, state: &mut State<T>) -> Surveyed<T> {
+    fn map(&self, block: &Block<T>, state: &mut State<T>) -> Statistics<T> {
         let values = block.values();
         let fused::Magnitude { largest, norm, holes } = fused::magnitude(&in_memory_order(values.view()));
         let holes = (holes > 0).then(|| {
@@ -53,7 +53,7 @@ impl<T: Real> Pass<T> for Survey<T> {
                 .collect()
         });
         let sketched = self.sketch.as_ref().filter(|_| holes.is_none()).map(|sketch| sketch.map(block, state));
-        Surveyed { largest, norm, holes, sketched }
+        Statistics { largest, norm, holes, sketched }
     }
 }
 
@@ -69,57 +69,6 @@ fn slice_sums(tensor: ArrayViewD<f64>) -> Vec<ndarray::ArrayD<f64>> {
         matrix.sum_axis(Axis(1)).into_dyn()
     };
     (0..tensor.ndim()).map(sums).collect()
-}
-
-/// Counts the observed values below zero.
-#[derive(Serialize, Deserialize)]
-pub struct Negatives;
-
-impl<T: Real> Pass<T> for Negatives {
-    type Summary = f64;
-
-    fn cut(&self) -> Cut {
-        Cut::Long(Vec::new())
-    }
-
-    fn map(&self, block: &Block<T>, _: &mut State<T>) -> f64 {
-        in_memory_order(block.values().view()).iter().filter(|&&value| value < T::zero()).count() as f64
-    }
-}
-
-/// Finds the first infinite value, or else the first hole.
-#[derive(Serialize, Deserialize)]
-pub struct First {
-    pub infinite: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Least(pub Vec<usize>);
-
-impl Merge for Least {
-    fn merge(&mut self, other: Self) {
-        self.0 = other.0.min(std::mem::take(&mut self.0));
-    }
-}
-
-impl<T: Real> Pass<T> for First {
-    type Summary = Option<Least>;
-
-    fn cut(&self) -> Cut {
-        Cut::Long(Vec::new())
-    }
-
-    fn map(&self, block: &Block<T>, _: &mut State<T>) -> Option<Least> {
-        let position =
-            block.values().iter().position(|value| if self.infinite { value.is_infinite() } else { value.is_nan() })?;
-        Some(Least(
-            unravel(position, block.stored.shape())
-                .iter()
-                .zip(&block.ranges)
-                .map(|(index, range)| range.start + index)
-                .collect(),
-        ))
-    }
 }
 
 /// Reads the values at some indices, which are in order.
