@@ -7,8 +7,8 @@ use polyad_linalg::{Real, cast, fused};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::score::Spread;
-use crate::solve::Observer;
+use crate::score::OutlierRule;
+use crate::solve::{Loss, Observer};
 use crate::tensor::pass::{Block, Cut, Merge, Pass, Patch, State};
 use crate::tensor::runner::Runner;
 use crate::tensor::sketch::Project;
@@ -30,11 +30,17 @@ pub fn matrix<T: Real>(patch: Patch<T>) -> Array2<f64> {
     cast(&patch.into_array().into_dimensionality::<Ix2>().expect("the summary is a matrix"))
 }
 
-/// The norm of what a model leaves of the observed values, and where that exceeds a threshold.
+/// A squared error that is found as a difference of sums of squares has kept enough digits above this share of them.
+pub fn resolved_squares<T: Real>() -> f64 {
+    10.0 * T::EPSILON.sqrt()
+}
+
+/// The norm of what a model leaves of the observed values, and which of them are outliers.
 #[derive(Serialize, Deserialize)]
 pub struct Residual<M> {
     model: M,
-    threshold: Option<Spread>,
+    loss: Loss,
+    rule: Option<OutlierRule>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,26 +60,25 @@ impl<T: Real, M: Factored<T> + Serialize + DeserializeOwned> Pass<T> for Residua
     }
 
     fn map(&self, block: &Block<T>, _: &mut State<T>) -> Self::Summary {
-        let (mut residual, values) = (self.model.block(&block.ranges), block.values());
-        let flag = |limit: Spread| {
-            Zip::from(&residual)
-                .and(&values)
-                .map_collect(|&fitted, &value| u8::from(limit.is_exceeded(value.wide(), fitted.wide())))
-        };
-        let flags = self.threshold.map(|limit| Patch::new(block, flag(limit), Some));
+        let values = block.values();
+        let mut residual = self.model.block_within(&block.ranges);
+        let flag = |rule: &OutlierRule| rule.flags(&block.ranges, values.view(), residual.view()).mapv(u8::from);
+        let flags = self.rule.as_ref().map(|rule| Patch::new(block, flag(rule), Some));
+        self.loss.to_means(&mut residual);
         Zip::from(&mut residual).and(&values).for_each(|fitted, &value| *fitted = value - *fitted);
         (Norm(fused::magnitude(&in_memory_order(residual.view())).norm), flags)
     }
 }
 
-/// The relative error of `model` on the observed entries, and, in memory, those that it misses by more than `threshold`.
+/// The relative error of `model` on the observed entries, and, in memory, the outliers under `rule`.
 pub fn residual<T: Real>(
     data: &Tensor<T>,
     model: &(impl Factored<T> + Clone + Serialize + DeserializeOwned),
-    threshold: Option<Spread>,
+    loss: Loss,
+    rule: Option<&OutlierRule>,
     observer: &mut dyn Observer,
 ) -> Result<(f64, Option<ArrayD<bool>>)> {
-    let pass = Residual { model: model.clone(), threshold: threshold.filter(|_| data.is_in_memory()) };
+    let pass = Residual { model: model.clone(), loss, rule: rule.filter(|_| data.is_in_memory()).cloned() };
     let (Norm(norm), flags) = Runner::around(data, 1.0).run(&pass, observer)?;
     Ok((if norm > 0.0 { norm / data.norm() } else { 0.0 }, flags.map(|flags| flags.into_array().mapv(|flag| flag > 0))))
 }
@@ -120,7 +125,8 @@ pub fn typical_size<T: Real>(data: &Tensor<T>, observer: &mut dyn Observer) -> R
     // Bins that move with the data, and whose edges miss round numbers, make the answer scale with the data.
     let unit = data.largest() * std::f64::consts::LN_2;
     let Histogram(counts) = Runner::around(data, 1.0).run(&Sizes { unit }, observer)?;
-    let (total, mut seen) = (counts.values().sum::<usize>(), 0);
+    let total = counts.values().sum::<usize>();
+    let mut seen = 0;
     let middle = counts.into_iter().find(|&(_, count)| {
         seen += count;
         2 * seen >= total

@@ -32,7 +32,7 @@ impl Stored {
             precision: *precision,
             report: fit.report.clone(),
             modes: modes.clone(),
-            limit: fit.limit,
+            limit: fit.limit.clone(),
         }
     }
 

@@ -1,13 +1,14 @@
 //! The list of a fit's outliers.
 
-use ndarray::{ArrayViewD, Dimension, Zip};
+use ndarray::{Array2, ArrayViewD, Axis};
 use polyad_linalg::Real;
 use serde::Serialize;
 
-use super::{Spread, median};
-
-/// The most entries from which the noise is judged.
-const SAMPLE: usize = 20_000;
+use super::limit::OutlierRule;
+use crate::error::ensure_shape;
+use crate::solve::{Loss, Silent};
+use crate::tensor::unravel;
+use crate::{Observed, Result};
 
 /// An observed value that is far from its model.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -18,28 +19,31 @@ pub struct Flagged {
     pub value: f64,
     /// What the model has there.
     pub estimate: f64,
-    /// The first less the second, in standard deviations of the noise at the level of the estimate.
+    /// The first less the second, in standard deviations of the noise at that level and in those slices.
     pub score: f64,
 }
 
 /// The entries that `outliers` marks, in C order. `values` has NaN in its holes.
 ///
-/// # Panics
-/// If the shapes differ.
-pub fn flagged<T: Real>(values: ArrayViewD<T>, estimate: ArrayViewD<T>, outliers: ArrayViewD<bool>) -> Vec<Flagged> {
-    // An odd step is less likely to stay in one slice.
-    let step = (Zip::from(&values).and(&outliers).fold(0, |count, value, _| count + usize::from(!value.is_nan()))
-        / SAMPLE)
-        | 1;
-    let pairs = values.iter().zip(&estimate).filter(|(value, estimate)| !(**value - **estimate).is_nan());
-    let (seen, fitted): (Vec<f64>, Vec<f64>) =
-        pairs.step_by(step).map(|(value, estimate)| (value.wide(), estimate.wide())).unzip();
-    let sizes: Vec<f64> = seen.iter().map(|value| value.abs()).filter(|&size| size > 0.0).collect();
-    let spread = Spread::of(&seen, &fitted, if sizes.is_empty() { 1.0 } else { median(sizes) });
+/// # Errors
+/// If the shapes differ, or nothing is observed.
+pub fn flagged<T: Real>(
+    values: ArrayViewD<T>,
+    estimate: ArrayViewD<T>,
+    outliers: ArrayViewD<bool>,
+) -> Result<Vec<Flagged>> {
+    ensure_shape("the estimate", estimate.shape(), values.shape())?;
+    ensure_shape("the array of outliers", outliers.shape(), values.shape())?;
+    let estimates = |indices: &Array2<usize>| indices.map_axis(Axis(1), |index| estimate[&index.to_vec()[..]].wide());
+    // What a mask hid may be infinite.
+    let finite = values.mapv(|value| value.is_finite());
+    let data = Observed::with(values.view(), Some(finite.view()), None)?;
+    let rule = OutlierRule::fit(&data, Loss::Squares, &estimates, &mut Silent)?;
     let entry = |position: usize| {
-        let index = crate::tensor::unravel(position, outliers.raw_dim().slice());
-        let (value, estimate) = (values[&index[..]].wide(), estimate[&index[..]].wide());
-        Flagged { index, value, estimate, score: 0.9 * (value - estimate) / spread.at(estimate) }
+        let index = unravel(position, values.shape());
+        let value = values[&index[..]].wide();
+        let estimate = estimate[&index[..]].wide();
+        Flagged { score: rule.score(&index, value, estimate), index, value, estimate }
     };
-    outliers.iter().enumerate().filter(|(_, outlier)| **outlier).map(|(position, _)| entry(position)).collect()
+    Ok(outliers.iter().enumerate().filter(|(_, outlier)| **outlier).map(|(position, _)| entry(position)).collect())
 }

@@ -31,7 +31,8 @@ pub struct Gaps<'a> {
 /// Whether holes lie next to each other along `mode` more often than by chance.
 fn clumps_along(grid: &Grid, holes: &[bool], mode: usize, share: f64) -> bool {
     let stride = grid.stride(mode);
-    let (mut pairs, mut mixed) = (0, 0);
+    let mut pairs = 0;
+    let mut mixed = 0;
     for slab in holes.chunks_exact(stride * grid.shape()[mode]) {
         pairs += slab.len() - stride;
         mixed += slab.iter().zip(&slab[stride..]).filter(|(a, b)| a != b).count();
@@ -53,7 +54,9 @@ impl<'a> Gaps<'a> {
             })
             .collect();
         let modes: Vec<usize> = (0..grid.order()).filter(|&mode| joined[mode].contains(&true)).collect();
-        let (mut left, mut positions, mut starts) = (holes.to_vec(), Vec::new(), vec![0]);
+        let mut left = holes.to_vec();
+        let mut positions = Vec::new();
+        let mut starts = vec![0];
         // Scattered holes need no list: any entry stands for one.
         for seed in (0..holes.len()).take_while(|_| !modes.is_empty()) {
             if !std::mem::take(&mut left[seed]) {
@@ -85,11 +88,13 @@ impl<'a> Gaps<'a> {
     ///
     /// `hide` returns the number of entries that it hid.
     pub fn hide(&self, random: &mut Random, mut hide: impl FnMut(usize) -> usize) {
-        let (grid, count) = (self.grid, self.starts.len() - 1);
+        let grid = self.grid;
+        let count = self.starts.len() - 1;
         let mut order = rand::seq::index::sample(random, count, count.min(4 * self.budget)).into_vec();
         order.shuffle(random);
         let mut gaps = order.iter().map(|&gap| &self.positions[self.starts[gap]..self.starts[gap + 1]]).cycle();
-        let (mut hidden, mut tries) = (0, 0);
+        let mut hidden = 0;
+        let mut tries = 0;
         while hidden < self.budget && tries < MOST_TRIES * self.budget {
             let shift = random.random_range(0..grid.len() as u64) as usize;
             for &at in gaps.next().unwrap_or(&[0]) {
@@ -109,7 +114,8 @@ mod tests {
     fn missing_fibres_are_copied_whole() {
         let grid = Grid::new(&[20, 30, 24]);
         let holes: Vec<bool> = (0..grid.len()).map(|at| (at / 24) % 7 == 0).collect();
-        let (gaps, mut hidden) = (Gaps::new(&grid, &holes, 1200, 8), vec![false; grid.len()]);
+        let gaps = Gaps::new(&grid, &holes, 1200, 8);
+        let mut hidden = vec![false; grid.len()];
         gaps.hide(&mut seeded(0, Stream::HeldOut), |at| {
             usize::from(!holes[at] && !std::mem::replace(&mut hidden[at], true))
         });

@@ -2,15 +2,15 @@
 
 use std::collections::HashSet;
 
-use ndarray::{Array1, Array2};
+use ndarray::Array1;
 use polyad_linalg::Real;
 use rand::RngExt;
 
-use super::{Excess, Gaps, Spread, first_unbeaten, median};
+use super::{Excess, Gaps, OutlierRule, Ties, first_unbeaten, median};
 use crate::solve::random::{Random, Stream, seeded};
-use crate::solve::{Observer, RankTrial};
+use crate::solve::{Loss, Observer, RankTrial};
 use crate::tensor::grid::Grid;
-use crate::tensor::{Hidden, norm, unravel};
+use crate::tensor::{Hidden, Sample, norm, unravel};
 use crate::{Result, Tensor};
 
 /// The share of the observed entries that is hidden, unless that is more than [`MOST`].
@@ -22,37 +22,39 @@ const FEWEST_GAPS: usize = 16;
 
 /// Errors that differ by less than this share of the data say more about when the fits stopped than about the models.
 const RESOLUTION: f64 = 1e-4;
-/// A value is wild beyond this many spreads of the held-out residuals. Real residuals have heavy tails, so this is
-/// further out than a decomposition's flags.
-const WILD: f64 = 8.0;
-
-/// How a prediction's miss is counted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Loss {
-    Squared,
-    /// A wild entry adds the same to every model's absolute loss, so it cannot sway a comparison.
-    Absolute,
-}
-
-impl Loss {
-    pub fn of(robust: bool) -> Self {
-        if robust { Self::Absolute } else { Self::Squared }
-    }
-}
+/// A candidate wins if its mean loss is lower by so many standard errors.
+const STANDARD_ERRORS: f64 = 2.0;
+/// Where a few large entries swamp that mean, it wins by so many standard errors of the relative differences.
+const RELATIVE_STANDARD_ERRORS: f64 = 5.0;
+/// Residuals are cut off at so many units, so that their squares can be summed.
+const LARGEST: f64 = 1e12;
+/// A mean that must be positive is taken as at least this share of the data's, or one count at a mean of zero would decide.
+const LEAST_MEAN: f64 = 1e-3;
+/// Entries are drawn from data that is not in memory so many at a time.
+const BATCH: usize = 1 << 20;
 
 pub struct HeldOut {
     hidden: Hidden,
-    /// One row for each hidden entry.
-    pub indices: Array2<usize>,
-    pub values: Array1<f64>,
+    pub entries: Sample,
     loss: Loss,
-    /// A typical size of the values, by which misses are divided.
+    /// For a robust comparison, the residual up to which the loss is quadratic. Beyond it, an outlier adds the same to
+    /// every candidate's loss, and cannot sway the comparison.
+    quadratic_up_to: Option<f64>,
+    /// A typical size of the values, by which they and the predictions are divided.
     unit: f64,
+}
+
+/// One candidate's values at the held-out entries, and its loss at each.
+#[derive(Clone)]
+pub struct Scored {
+    predicted: Array1<f64>,
+    losses: Array1<f64>,
 }
 
 /// Moved copies of the gaps of an array in memory, if its holes clump. Each slice keeps half of its entries.
 fn in_gaps<T: Real>(data: &Tensor<T>, wanted: usize, random: &mut Random) -> Option<Vec<Vec<usize>>> {
-    let (grid, mut missing) = (Grid::new(data.shape()), data.missing()?);
+    let grid = Grid::new(data.shape());
+    let mut missing = data.missing()?;
     // The model has no value in an empty slice, so that is no gap to be filled.
     let mut holes = missing.clone();
     for mode in 0..grid.order() {
@@ -82,11 +84,14 @@ fn scattered<T: Real>(
     random: &mut Random,
     observer: &mut dyn Observer,
 ) -> Result<(Vec<Vec<usize>>, Vec<f64>)> {
-    let (mut left, mut seen, mut taken, mut values) = (data.counts().to_vec(), HashSet::new(), Vec::new(), Vec::new());
+    let mut left = data.counts().to_vec();
+    let mut seen = HashSet::new();
+    let mut taken = Vec::new();
+    let mut values = Vec::new();
     let draws = (wanted / data.fraction()).ceil() as usize;
-    for start in (0..draws).step_by(1 << 20) {
+    for start in (0..draws).step_by(BATCH) {
         let draw = |_| unravel(random.random_range(0..data.entries() as u64) as usize, data.shape());
-        let drawn: Vec<Vec<usize>> = (start..draws.min(start + (1 << 20))).map(draw).collect();
+        let drawn: Vec<Vec<usize>> = (start..draws.min(start + BATCH)).map(draw).collect();
         for (value, index) in data.at(&drawn, observer)?.into_iter().zip(drawn) {
             if !value.is_nan()
                 && index.iter().zip(&left).all(|(&index, left)| left[index] > 1)
@@ -103,23 +108,33 @@ fn scattered<T: Real>(
 
 impl HeldOut {
     /// Hides observed entries, in gaps like the data's own if those clump. `None` if too few can be spared.
-    pub fn new<T: Real>(data: &Tensor<T>, loss: Loss, seed: u64, observer: &mut dyn Observer) -> Result<Option<Self>> {
-        let (shape, mut random) = (data.shape(), seeded(seed, Stream::HeldOut));
+    pub fn new<T: Real>(
+        data: &Tensor<T>,
+        loss: Loss,
+        robust: bool,
+        seed: u64,
+        observer: &mut dyn Observer,
+    ) -> Result<Option<Self>> {
+        let mut random = seeded(seed, Stream::HeldOut);
         let wanted = (SHARE * data.count() as f64).min(MOST);
         let (taken, values) = match in_gaps(data, wanted as usize, &mut random) {
             Some(taken) => data.at(&taken, observer).map(|values| (taken, values))?,
             None => scattered(data, wanted, &mut random, observer)?,
         };
-        let indices = taken.concat();
+        let entries = Sample::new(data.shape(), &taken, values);
+        let values = &entries.values;
+        let robust = robust || loss == Loss::Huber;
         let sizes: Vec<f64> = values.iter().map(|value| value.abs()).filter(|&size| size > 0.0).collect();
-        let values = Array1::from(values);
-        let unit = match loss {
+        let unit = match robust {
+            _ if loss.traits().degree.is_none() => 1.0,
             _ if sizes.is_empty() => data.largest().max(f64::MIN_POSITIVE),
-            Loss::Squared => norm(&values) / (values.len() as f64).sqrt(),
-            Loss::Absolute => median(sizes),
+            true => median(sizes),
+            false => norm(values) / (values.len() as f64).sqrt(),
         };
-        let indices = Array2::from_shape_vec((values.len(), shape.len()), indices).expect("one index for each value");
-        Ok((values.len() >= 2).then(|| Self { hidden: data.hiding(taken), indices, values, loss, unit }))
+        // Absolute residuals would favour the model that is zero everywhere, so there a typical miss counts by its square.
+        let is_tied = || !loss.traits().is_additive || Ties::of(values.to_vec()).is_intermittent();
+        let quadratic_up_to = robust.then(|| if is_tied() { 1.0 } else { 0.0 });
+        Ok((values.len() >= 2).then(|| Self { hidden: data.hiding(taken), entries, loss, quadratic_up_to, unit }))
     }
 
     /// `data` without the hidden entries.
@@ -127,64 +142,93 @@ impl HeldOut {
         data.without(&self.hidden, observer)
     }
 
-    fn misses<'a>(&'a self, predicted: &'a Array1<f64>) -> impl Iterator<Item = f64> + 'a {
-        self.values.iter().zip(predicted).map(|(value, predicted)| ((value - predicted) / self.unit).abs().min(1e12))
+    /// Scores a model by its values at the held-out entries.
+    pub fn score(&self, predicted: Array1<f64>) -> Scored {
+        let entrywise = self.loss.entrywise(1.0);
+        let least = match self.loss.traits().needs_positive_model {
+            true => LEAST_MEAN * self.entries.values.mean().unwrap_or(0.0),
+            false => f64::MIN,
+        };
+        let loss = |(value, predicted): (&f64, &f64)| {
+            let size = entrywise.residual(value / self.unit, predicted.max(least) / self.unit).abs().min(LARGEST);
+            self.quadratic_up_to.map_or(size * size, |bend| size.hypot(bend) - bend)
+        };
+        Scored { losses: self.entries.values.iter().zip(&predicted).map(loss).collect(), predicted }
     }
 
-    /// How far a value must be from its prediction to be wild, judged by these predictions.
-    fn wild(&self, predicted: &Array1<f64>) -> Spread {
-        Spread::of(&self.values.to_vec(), &predicted.to_vec(), self.unit).times(WILD, 1e-3)
+    /// The score of the model that has the held-out entries' own mean or, if robust, their median everywhere.
+    pub fn score_of_constant(&self) -> Scored {
+        let values = &self.entries.values;
+        let centre = match self.quadratic_up_to {
+            Some(0.0) => median(values.to_vec()),
+            _ => (values / values.len() as f64).sum(),
+        };
+        self.score(Array1::from_elem(values.len(), self.loss.entrywise(1.0).link(centre)))
     }
 
-    /// Which entries count in an error: all or, under the absolute loss, those that these predictions find sound.
+    /// Which entries count in an error: all or, in a robust comparison, the inliers about these predictions.
     ///
-    /// The best predictions at hand should judge, since a poor model would call all that it misses wild.
-    pub fn sound(&self, judge: &Array1<f64>) -> Vec<bool> {
-        let limit = (self.loss == Loss::Absolute).then(|| self.wild(judge));
-        self.values
-            .iter()
-            .zip(judge)
-            .map(|(&value, &guess)| limit.is_none_or(|limit| !limit.is_exceeded(value, guess)))
-            .collect()
+    /// The best predictions at hand should judge, since a poor model would call all that it misses an outlier.
+    pub fn inliers(&self, judge: &Scored) -> Vec<bool> {
+        let rule = self.quadratic_up_to.map(|_| OutlierRule::of_entries(&self.entries, &judge.predicted, self.loss));
+        let is_inlier = |(&value, &fitted)| rule.as_ref().is_none_or(|rule| !rule.is_exceeded(&[], value, fitted));
+        self.entries.values.iter().zip(&judge.predicted).map(is_inlier).collect()
     }
 
-    /// The root mean square error of the predictions on the sound entries.
-    fn rmse(&self, predicted: &Array1<f64>, sound: &[bool]) -> f64 {
-        let misses: Array1<f64> = (&self.values - predicted)
-            .into_iter()
-            .zip(sound)
-            .filter(|(_, sound)| **sound)
-            .map(|(miss, _)| miss)
-            .collect();
-        norm(&misses) / (misses.len().max(1) as f64).sqrt()
+    /// The norm of the errors of the predicted means over the norm of the values, on the inliers.
+    pub fn error(&self, candidate: &Scored, inliers: &[bool]) -> f64 {
+        let norm_of_inliers = |values: &Array1<f64>| {
+            norm(
+                &values
+                    .iter()
+                    .zip(inliers)
+                    .filter(|&(_, &kept)| kept)
+                    .map(|(&value, _)| value)
+                    .collect::<Array1<f64>>(),
+            )
+        };
+        let entrywise = self.loss.entrywise(1.0);
+        let error = norm_of_inliers(&(candidate.predicted.mapv(|model| entrywise.mean(model)) - &self.entries.values));
+        if error > 0.0 { (error / norm_of_inliers(&self.entries.values)).min(LARGEST) } else { 0.0 }
     }
 
-    /// That error over the root mean square of those entries.
-    pub fn error(&self, predicted: &Array1<f64>, sound: &[bool]) -> f64 {
-        let rmse = self.rmse(predicted, sound);
-        if rmse > 0.0 { (rmse / self.rmse(&Array1::zeros(predicted.len()), sound)).min(1e12) } else { 0.0 }
-    }
-
-    /// A trial of these predictions, judged by themselves.
-    pub fn trial(&self, rank: Vec<usize>, predicted: &Array1<f64>) -> RankTrial {
-        RankTrial { rank, held_out_error: self.error(predicted, &self.sound(predicted)), ..RankTrial::default() }
-    }
-
-    /// By how much the loss of `worse` exceeds that of `better`.
-    pub fn excess(&self, worse: &Array1<f64>, better: &Array1<f64>) -> Excess {
-        let loss = |miss: f64| if self.loss == Loss::Squared { miss * miss } else { miss };
-        Excess::of(self.misses(worse).zip(self.misses(better)).map(|(worse, better)| loss(worse) - loss(better)))
+    /// A trial of this candidate, judged by itself.
+    pub fn trial(&self, rank: Vec<usize>, candidate: &Scored) -> RankTrial {
+        RankTrial { rank, held_out_error: self.error(candidate, &self.inliers(candidate)), ..RankTrial::default() }
     }
 
     /// Whether `challenger` predicts better than `holder` by more than chance, and by more than fits can resolve.
-    pub fn beats(&self, challenger: &Array1<f64>, holder: &Array1<f64>) -> bool {
-        let mut excess = self.excess(holder, challenger);
-        excess.mean -= if self.loss == Loss::Squared { RESOLUTION * RESOLUTION } else { RESOLUTION };
-        excess.is_significant(2.0)
+    pub fn beats(&self, challenger: &Scored, holder: &Scored) -> bool {
+        let resolution = if self.quadratic_up_to == Some(0.0) { RESOLUTION } else { RESOLUTION * RESOLUTION };
+        if holder.mean_loss() - challenger.mean_loss() <= resolution {
+            return false;
+        }
+        let pairs = || holder.losses.iter().zip(&challenger.losses);
+        Excess::of(pairs().map(|(holder, challenger)| holder - challenger - resolution)).is_significant(STANDARD_ERRORS)
+            || Excess::of(
+                pairs().map(|(holder, challenger)| (holder - challenger) / (holder + challenger + resolution)),
+            )
+            .is_significant(RELATIVE_STANDARD_ERRORS)
     }
 
     /// Of candidates listed from simple to complex, the first that none beats.
-    pub fn simplest(&self, candidates: &[Array1<f64>]) -> usize {
+    pub fn simplest(&self, candidates: &[Scored]) -> usize {
         first_unbeaten(candidates, |challenger, holder| self.beats(challenger, holder))
+    }
+
+    /// Whether the values vary, and yet `best` predicts them no better than a constant does.
+    pub fn shows_no_structure(&self, best: &Scored) -> bool {
+        /// With fewer entries, a real gain could not be told from chance.
+        const FEWEST_ENTRIES: usize = 50;
+        let constant = self.score_of_constant();
+        self.entries.values.len() >= FEWEST_ENTRIES
+            && !self.beats(best, &constant)
+            && Ties::of(self.entries.values.to_vec()).share < 1.0
+    }
+}
+
+impl Scored {
+    pub fn mean_loss(&self) -> f64 {
+        self.losses.sum() / self.losses.len() as f64
     }
 }

@@ -3,20 +3,25 @@
 mod flagged;
 mod gaps;
 mod held_out;
+mod limit;
+pub(crate) mod noise;
 mod quality;
 mod roc;
+pub(crate) mod running_scale;
 mod selection;
 mod splits;
-mod spread;
+pub(crate) mod ties;
 
 pub use flagged::{Flagged, flagged};
 pub(crate) use gaps::Gaps;
-pub(crate) use held_out::{HeldOut, Loss};
+pub(crate) use held_out::{HeldOut, Scored};
+pub(crate) use limit::OutlierRule;
 pub use quality::{Detection, detection, psnr, ssim};
 pub use roc::Roc;
+pub(crate) use running_scale::{RunningScale, ScaleSums};
 pub(crate) use selection::{Excess, first_unbeaten};
 pub use splits::{Division, Pick, Protocol, Split};
-pub(crate) use spread::{Spread, SpreadSums};
+pub(crate) use ties::Ties;
 
 /// The value that has this share of the others below it; zero if there is none.
 pub(crate) fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
@@ -30,7 +35,7 @@ pub(crate) fn median(values: Vec<f64>) -> f64 {
 
 /// What `get` has at some 500 positions that are spread evenly below `length`; at all of them, if that is too little.
 pub(crate) fn even_sample<V>(length: usize, get: impl Fn(usize) -> Option<V>) -> Vec<V> {
-    let (every, step) =
-        (|step: usize| (0..length).step_by(step).filter_map(&get).collect::<Vec<V>>(), (length / 512) | 1);
+    let every = |step: usize| (0..length).step_by(step).filter_map(&get).collect::<Vec<V>>();
+    let step = (length / 512) | 1;
     Some(every(step)).filter(|some| step == 1 || some.len() >= 128).unwrap_or_else(|| every(1))
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::situation::{DISTANCES, GROUPS, STRATA, Situation};
 use super::validation::Sample;
 use crate::Result;
-use crate::decompose::solve_row::solve_row;
+use crate::decompose::nnls::nnls;
 
 /// A class of entries leans on the wider class that holds it as if that gave it so many more independent entries.
 const BORROWED: f64 = 300.0;
@@ -61,8 +61,9 @@ impl Misses {
     fn weights(&self, used: &[usize]) -> Result<Array1<f32>> {
         let mut products = self.products.select(Axis(0), used).select(Axis(1), used);
         products.diag_mut().mapv_inplace(|own| own * (1.0 + RIDGE + 2.0 / self.count) + 1e-9);
-        let (mut solution, mut weights) = (Array1::ones(used.len()), Array1::zeros(self.products.nrows()));
-        solve_row(products.view(), Array1::ones(used.len()).view(), solution.view_mut(), true)?;
+        let mut solution = Array1::ones(used.len());
+        let mut weights = Array1::zeros(self.products.nrows());
+        nnls(products.view(), Array1::ones(used.len()).view(), solution.view_mut())?;
         used.iter().zip(&solution).for_each(|(&own, weight)| weights[own] = (weight / solution.sum()) as f32);
         Ok(weights)
     }

@@ -74,10 +74,11 @@ impl Calibrated {
         steady: &[usize],
         series_count: usize,
     ) -> Result<Self> {
-        let (blend, steady) =
-            (Blend::fit(estimates.view(), samples, allowed)?, Blend::fit(estimates.view(), samples, steady)?);
+        let blend = Blend::fit(estimates.view(), samples, allowed)?;
+        let steady = Blend::fit(estimates.view(), samples, steady)?;
         let gather = |(sample, estimates): (&Sample, ArrayView1<f32>)| {
-            let (class, mut gathered) = (Class::of(&sample.situation), Gathered::default());
+            let class = Class::of(&sample.situation);
+            let mut gathered = Gathered::default();
             for (number, &value) in estimates.iter().enumerate() {
                 gathered.add([blend.weight(class, number), steady.weight(class, number)], value);
             }

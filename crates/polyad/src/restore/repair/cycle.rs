@@ -35,9 +35,11 @@ pub struct Cycle {
 /// For each lag, the mean squared difference between values that far apart along `mode`, and the number of pairs.
 fn variogram(grid: &Grid, values: &[f32], mode: usize) -> Vec<(f64, f64)> {
     let size = grid.shape()[mode].min(SAMPLE);
-    let (length, mut planner) = ((size + size / 2).next_power_of_two(), FftPlanner::<f64>::new());
+    let length = (size + size / 2).next_power_of_two();
+    let mut planner = FftPlanner::<f64>::new();
     let forward = planner.plan_fft_forward(length);
-    let (mut squares, mut pairs) = (vec![Complex::ZERO; length], vec![Complex::ZERO; length]);
+    let mut squares = vec![Complex::ZERO; length];
+    let mut pairs = vec![Complex::ZERO; length];
     for fibre in grid.fibres(mode).step_by((grid.len() / SAMPLE) | 1) {
         // With m the mask, Σ (x − x′)² m m′ is made of the correlations of m, x and x².
         let [mask, plain, squared] = [0, 1, 2].map(|power| {
@@ -73,7 +75,8 @@ impl Cycle {
         let dip = |period: usize, multiple: usize| {
             let lag = period * multiple;
             let side = |lag: usize| variogram.get(lag).copied().unwrap_or(f64::NAN);
-            let (before, after) = (side(lag - period / 2), side(lag + period / 2));
+            let before = side(lag - period / 2);
+            let after = side(lag + period / 2);
             let depth = 1.0 - side(lag) / if after.is_nan() { before } else { (before + after) / 2.0 };
             depth - NOISE_DIP / pairs[lag].sqrt()
         };

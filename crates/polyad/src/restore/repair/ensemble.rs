@@ -92,7 +92,8 @@ fn trials(stencil: &Stencil, samples: &[Sample], training: &[f32], mean: &[f32],
         let positions: Vec<usize> = samples.iter().map(|sample| sample.position).collect();
         let mut neighbours = stencil.gather(&positions, &residuals(training, mean));
         if let Some(Trial { neighbours: like, .. }) = like.get(number) {
-            (neighbours.coordinates, neighbours.present) = (like.coordinates.clone(), like.present.clone());
+            neighbours.coordinates = like.coordinates.clone();
+            neighbours.present = like.present.clone();
         }
         Trial {
             neighbours,
@@ -113,11 +114,14 @@ impl Ensemble {
         random: &mut Random,
         observer: &mut dyn Observer,
     ) -> Result<Self> {
-        let (stencil, samples) = (Stencil::new(frame), &validation.samples);
+        let stencil = Stencil::new(frame);
+        let samples = &validation.samples;
         let families = if stencil.is_some() { plan.families } else { Vec::new() };
         let mut estimates = Array2::zeros((1 + plan.settings.len() + families.len(), samples.len()));
         let mut all_trials: Vec<Vec<Trial>> = families.iter().map(|_| Vec::new()).collect();
-        let (mut models, mut first, mut lanes) = (Vec::new(), 0, Vec::new());
+        let mut models = Vec::new();
+        let mut first = 0;
+        let mut lanes = Vec::new();
         for (training, samples) in validation.folds(values) {
             models =
                 plan.settings.iter().map(|setting| LowRank::start(frame, setting.clone(), &training, random)).collect();
@@ -267,7 +271,8 @@ impl Ensemble {
 
     /// Whether a stored ensemble has the sizes that `frame` calls for.
     pub fn fits(&self, frame: &Frame) -> bool {
-        let (estimates, stencil) = (1 + self.models.len() + self.kriged.len(), Stencil::new(frame));
+        let estimates = 1 + self.models.len() + self.kriged.len();
+        let stencil = Stencil::new(frame);
         let fits = |own: &Kriged| {
             own.models.iter().all(|&model| model < self.models.len())
                 && stencil.as_ref().is_some_and(|stencil| own.covariance.fits(stencil))

@@ -77,10 +77,11 @@ fn add_outages(frame: &Frame, holes: &mut [bool], random: &mut Random) {
         added += length;
     }
     // Black-outs of all series at once.
-    let (size, mut added) = (frame.grid.shape()[mode], 0);
+    let size = frame.grid.shape()[mode];
+    let mut added = 0;
     while frame.layout.is_ordered(mode) && (added as f64) < BLACK_OUTS * size as f64 {
-        let (first, length) =
-            (random.random_range(0..size as u64) as usize, longest.sqrt().powf(random.random()) as usize);
+        let first = random.random_range(0..size as u64) as usize;
+        let length = longest.sqrt().powf(random.random()) as usize;
         (first..size.min(first + length))
             .flat_map(|index| frame.grid.slice(mode, index))
             .for_each(|at| holes[at] = true);
@@ -95,7 +96,8 @@ pub fn fit<T: Real>(
     samples: Option<usize>,
     observer: &mut dyn Observer,
 ) -> Result<(Learned, Repaired<T>)> {
-    let (grid, ceiling) = (work.grid(), ceiling(options.max_rank)?);
+    let grid = work.grid();
+    let ceiling = ceiling(options.max_rank)?;
     let count = work.values().iter().filter(|value| !value.is_nan()).count();
     ensure!(
         count >= FEWEST_VALUES,
@@ -118,7 +120,9 @@ pub fn fit<T: Real>(
     let widenings = screened.units.scales.iter().zip(&frame.units.scales);
     noise.iter_mut().zip(widenings).for_each(|(noise, (before, after))| *noise *= (before / after).sqrt() as f32);
 
-    let (situations, untied, mut wanted) = (Situations::new(&frame, &sound), untied(&frame, &sound), work.wanted());
+    let situations = Situations::new(&frame, &sound);
+    let untied = untied(&frame, &sound);
+    let mut wanted = work.wanted();
     for mode in (0..frame.grid.order()).filter(|&mode| samples != Some(mode)) {
         let indices = situations.empty_slices(mode);
         let filled =
@@ -131,7 +135,8 @@ pub fn fit<T: Real>(
     let untied_count = positions.iter().filter(|&&at| untied.get(at).is_some_and(|&own| own)).count();
 
     let surveyed = positions.iter().step_by((positions.len() / SURVEYED_HOLES) | 1);
-    let (mut strata, share) = ([0.0; STRATA], (surveyed.len() as f32).recip());
+    let mut strata = [0.0; STRATA];
+    let share = (surveyed.len() as f32).recip();
     surveyed.for_each(|&at| strata[situations.at(at).stratum()] += share);
     let mut holding_out = seeded(options.seed, Stream::HeldOut);
     add_outages(&frame, &mut wanted, &mut holding_out);

@@ -23,7 +23,8 @@ fn days(frame: &Frame) -> Option<(usize, usize, usize)> {
         Some(cycle) => Some((cycle.mode, cycle.period, cycle.longer.unwrap_or(cycle.period))),
         // An array that is folded already has series, days, and a smooth mode within the day.
         None => {
-            let (within, series) = (layout.ordered.first()?.mode, units.mode?);
+            let within = layout.ordered.first()?.mode;
+            let series = units.mode?;
             let others =
                 (0..grid.order()).filter(|&mode| mode != within && mode != series && grid.shape()[mode] >= FEWEST_DAYS);
             others.max_by_key(|&mode| grid.shape()[mode]).map(|mode| (mode, 1, 1))
@@ -34,9 +35,11 @@ fn days(frame: &Frame) -> Option<(usize, usize, usize)> {
 /// The entries that make a day unusual. Each is scored against the median of its like days.
 pub fn find(frame: &Frame, values: &[f32]) -> Vec<Surprise> {
     let Some((mode, length, lag)) = days(frame) else { return Vec::new() };
-    let (grid, count) = (&frame.grid, frame.grid.shape()[mode].div_ceil(length));
+    let grid = &frame.grid;
+    let count = frame.grid.shape()[mode].div_ceil(length);
     let usual = |at: usize, index: usize| {
-        let (mut peers, mut found) = ([0.0; 2 * PEERS as usize], 0);
+        let mut peers = [0.0; 2 * PEERS as usize];
+        let mut found = 0;
         for steps in (-PEERS..=PEERS).filter(|&own| own != 0).map(|own| own * lag as isize) {
             if index.checked_add_signed(steps).is_some_and(|index| index < grid.shape()[mode]) {
                 peers[found] = values[at.wrapping_add_signed(steps * grid.stride(mode) as isize)];

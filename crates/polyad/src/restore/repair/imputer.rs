@@ -90,7 +90,8 @@ impl Imputer {
         let standard = frame.units.standardise(&frame.grid, repaired.tensor.as_slice().expect("in C order"));
         let profile = cycle_sums(&frame, &standard)
             .map_or_else(|| Array2::zeros((1, 1)), |[sums, counts]| sums / counts.mapv(|own| own.max(1.0)));
-        let (options, report) = (options.clone(), repaired.report.clone());
+        let options = options.clone();
+        let report = repaired.report.clone();
         Ok((
             Self { options, report, modes: Vec::new(), frame, screen_units, screen, ensemble, nonnegative, profile },
             repaired,
@@ -121,7 +122,8 @@ impl Imputer {
         region: Option<ArrayViewD<bool>>,
         observer: &mut dyn Observer,
     ) -> Result<Repaired<T>> {
-        let (mode, mut shape) = (self.options.mode, self.shape().to_vec());
+        let mode = self.options.mode;
+        let mut shape = self.shape().to_vec();
         shape[mode] = values.shape().get(mode).copied().unwrap_or(shape[mode]);
         ensure_shape("the new data", values.shape(), &shape)?;
         let mut work = Work::of_new_samples(values, region, self.options.repair.replace)?;
@@ -138,7 +140,8 @@ impl Imputer {
             *value = frame.units.standard(slice, screened.units.restored(slice, *value));
         }
 
-        let (situations, mut wanted) = (Situations::new(&frame, &sound), work.wanted());
+        let situations = Situations::new(&frame, &sound);
+        let mut wanted = work.wanted();
         for warning in &self.report.fit.warnings {
             if let crate::solve::Warning::EmptySlices { mode, indices } = warning {
                 indices.iter().flat_map(|&index| frame.grid.slice(*mode, index)).for_each(|at| wanted[at] = false);
@@ -199,7 +202,9 @@ impl Imputer {
                 |mode: &Mode, index: usize| mode.levels.get(index).map_or("nothing".into(), ToString::to_string);
             let mut indices = 0..known.levels.len().max(new.levels.len());
             if let Some(index) = indices.find(|&index| label(known, index) != label(new, index)) {
-                let (name, known, new) = (&known.name, label(known, index), label(new, index));
+                let name = &known.name;
+                let known = label(known, index);
+                let new = label(new, index);
                 return Err(crate::Error::Invalid(format!(
                     "the labels of {name} differ from the model's: it has {known} where the new data has {new}"
                 )));

@@ -92,7 +92,8 @@ impl Kernel {
     fn system(&self, found: &Neighbourhoods) -> Vec<Lanes> {
         let size = found.values.len();
         let variance = self.constant + self.terms.iter().step_by(self.width + 1).sum::<f32>();
-        let (mut system, mut squares) = (Vec::with_capacity(packed(size + 1)), vec![Lanes::default(); self.width]);
+        let mut system = Vec::with_capacity(packed(size + 1));
+        let mut squares = vec![Lanes::default(); self.width];
         for a in 0..=size {
             let present = found.present.get(a).copied().unwrap_or(Lanes::splat(1.0));
             for b in 0..a {
@@ -113,7 +114,8 @@ impl Kernel {
     /// The estimates, K⁻¹k and the system.
     #[inline(always)]
     fn solve(&self, found: &Neighbourhoods) -> (Lanes, Vec<Lanes>, Vec<Lanes>) {
-        let (size, system) = (found.values.len(), self.system(found));
+        let size = found.values.len();
+        let system = self.system(found);
         let mut weights = system[packed(size)..][..size].to_vec();
         batched::solve(&system, &mut weights);
         (batched::dot(&weights, &found.values), weights, system)
@@ -130,14 +132,16 @@ impl Kernel {
     ///
     /// With w = K⁻¹k and α = K⁻¹y, an estimate changes by dkᵀα − wᵀdKα.
     fn gradient(&self, trial: &Trial, limit: f32) -> (Vec<f32>, f32) {
-        let (found, size) = (&trial.neighbours, trial.neighbours.values.len());
+        let found = &trial.neighbours;
+        let size = trial.neighbours.values.len();
         let mut sums = vec![Lanes::default(); 2 + self.terms.len()];
         let mut squares = vec![Lanes::default(); self.width];
         let misses = vectorized(
             #[inline(always)]
             || {
                 let (estimate, mut weights, system) = self.solve(found);
-                let (misses, mut alphas) = (estimate - trial.truth, found.values.clone());
+                let misses = estimate - trial.truth;
+                let mut alphas = found.values.clone();
                 batched::solve(&system, &mut alphas);
                 let diagonal = batched::dot(&weights, &alphas);
                 weights.push(Lanes::splat(-1.0));
@@ -182,7 +186,8 @@ impl Covariance {
         const ABSENT: f32 = -30.0;
         const LONG_RANGE: f32 = 300.0;
         const APART: f32 = 8.0;
-        let (mut covariance, width) = (Self::guess(stencil), stencil.units().len());
+        let mut covariance = Self::guess(stencil);
+        let width = stencil.units().len();
         covariance.0.fill(ABSENT);
         let first = covariance.0.len() - width;
         covariance.0[first - 1..][..2].copy_from_slice(&[0.0, -2.0 * LONG_RANGE.ln()]);
@@ -204,13 +209,15 @@ impl Covariance {
     pub fn tune(stencil: &Stencil, trials: &[Trial], observer: &mut dyn Observer) -> Result<Self> {
         const FORGETTING: [f32; 2] = [0.8, 0.95];
         let mut covariance = Self::guess(stencil);
-        let (mut means, mut squares) = (vec![0.0; covariance.0.len()], vec![0.0; covariance.0.len()]);
-        let (mut limit, mut batches) =
-            (f32::MAX, trials.chunks(trials.len().div_ceil(trials.len().div_ceil(BATCHES))).cycle());
+        let mut means = vec![0.0; covariance.0.len()];
+        let mut squares = vec![0.0; covariance.0.len()];
+        let mut limit = f32::MAX;
+        let mut batches = trials.chunks(trials.len().div_ceil(trials.len().div_ceil(BATCHES))).cycle();
         // Few trials get few steps, so that the first guess is not left for their noise.
         let steps = STEPS.min(8 + 4 * trials.len());
         for step in 1..=steps {
-            let (kernel, batch) = (covariance.kernel(), batches.next().expect("there is a trial"));
+            let kernel = covariance.kernel();
+            let batch = batches.next().expect("there is a trial");
             let found = threads::map(batch.iter(), |trial| kernel.gradient(trial, limit), &mut || check(observer))?;
             let weight: f32 = batch.iter().map(|trial| trial.weights.sum()).sum();
             let error = found.iter().map(|(_, squares)| squares).sum::<f32>() / weight + f32::MIN_POSITIVE;
@@ -243,7 +250,8 @@ impl Covariance {
         value: &(impl Fn(usize) -> f32 + Sync),
         observer: &mut dyn Observer,
     ) -> Result<Vec<f32>> {
-        let (kernel, mut estimates) = (self.kernel(), vec![0.0; holes.len()]);
+        let kernel = self.kernel();
+        let mut estimates = vec![0.0; holes.len()];
         let fill = |(holes, estimates): (&[usize], &mut [f32])| {
             for (holes, estimates) in holes.chunks(LANES).zip(estimates.chunks_mut(LANES)) {
                 estimates.copy_from_slice(&kernel.estimate(&stencil.gather(holes, value)).0[..holes.len()]);

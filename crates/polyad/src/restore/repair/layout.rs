@@ -56,20 +56,24 @@ pub struct Likeness {
 impl Likeness {
     pub fn along<T: Real>(grid: &Grid, values: &[T], mode: usize, random: &mut Random) -> Self {
         let size = grid.shape()[mode];
-        let (mut sums, mut ratios) = (vec![(0.0, 0.0); size.min(PAIRS)], Vec::new());
+        let mut sums = vec![(0.0, 0.0); size.min(PAIRS)];
+        let mut ratios = Vec::new();
         let observed =
             |at: usize, steps: isize| Some(values[grid.moved(at, mode, steps)?].wide()).filter(|value| !value.is_nan());
-        let (wanted, mut found) = (PAIRS.min(4 * grid.len()), 0);
+        let wanted = PAIRS.min(4 * grid.len());
+        let mut found = 0;
         for _ in 0..20 * wanted {
             let at = random.random_range(0..grid.len() as u64) as usize;
-            let (value, index) = (values[at].wide(), grid.index(at, mode));
+            let value = values[at].wide();
+            let index = grid.index(at, mode);
             if value.is_nan() {
                 continue;
             }
             let Some((steps, near)) = (1..=3).find_map(|steps| Some((steps, observed(at, steps)?))) else { continue };
             let jump = random.random_range(0..size as u64) as isize - index as isize;
             let Some(far) = observed(at, jump).filter(|_| jump != 0 && jump != steps) else { continue };
-            let (near, far) = ((value - near).abs(), (value - far).abs());
+            let near = (value - near).abs();
+            let far = (value - far).abs();
             let (sum, count) = &mut sums[index % PAIRS];
             // Differences that are equal but for rounding are a tie.
             *sum += if (far - near).abs() > 1e-5 * (far + near) { (far - near).signum() } else { 0.0 };

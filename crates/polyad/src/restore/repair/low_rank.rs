@@ -67,8 +67,8 @@ impl Setting {
     }
 
     fn standardised(&self, frame: &Frame, view: &View, predicted: &Array2<f32>) -> Vec<f32> {
-        let (entries, mut slices) =
-            (predicted.as_slice().expect("in standard layout"), frame.units.slices(&frame.grid));
+        let entries = predicted.as_slice().expect("in standard layout");
+        let mut slices = frame.units.slices(&frame.grid);
         let mut values = Vec::with_capacity(frame.grid.len());
         view.positions(frame).for_each(|position| {
             let slice = slices.next().expect("one for each entry");

@@ -135,7 +135,9 @@ impl<'a> Stencil<'a> {
         value: &impl Fn(usize) -> f32,
         mut take: impl FnMut(isize, f32),
     ) {
-        let (grid, mut reach, mut stride) = (&self.frame.grid, isize::MAX, 0);
+        let grid = &self.frame.grid;
+        let mut reach = isize::MAX;
+        let mut stride = 0;
         for ((&mode, step), index) in self.main.iter().zip(ray.step).zip(index).filter(|((_, step), _)| *step != 0) {
             reach = reach.min(if step > 0 { grid.shape()[mode] as isize - 1 - index } else { index } / step.abs());
             stride += step * grid.stride(mode) as isize;
@@ -147,10 +149,12 @@ impl<'a> Stencil<'a> {
         for found in 0..ray.count {
             // Later neighbours are further apart, so that they tell of the level and not of the same noise again.
             let start = passed + (1 << found.saturating_sub(1)) - 1;
-            let (mut missed, mut steps) = (start, start + 1);
+            let mut missed = start;
+            let mut steps = start + 1;
             while steps <= reach && at(steps).is_nan() {
                 let next = steps + 1 + (steps - start) / STRIDE_GROWTH;
-                (missed, steps) = (steps, if steps < reach { next.min(reach) } else { next });
+                missed = steps;
+                steps = if steps < reach { next.min(reach) } else { next };
             }
             if steps > reach {
                 return;
@@ -166,10 +170,14 @@ impl<'a> Stencil<'a> {
 
     /// The neighbours of some holes. `value` gives the value at a position, or NaN.
     pub fn gather(&self, holes: &[usize], value: &impl Fn(usize) -> f32) -> Neighbourhoods {
-        let (size, width) = (self.size(), self.main.len() + 2 * (self.sides.len() + self.periods.len()));
+        let size = self.size();
+        let width = self.main.len() + 2 * (self.sides.len() + self.periods.len());
         let zeros = |length: usize| vec![Lanes::default(); length];
-        let (mut coordinates, mut values, mut present) = (zeros(size * width), zeros(size), zeros(size));
-        let (mut taken, mut edges) = (Vec::new(), vec![0; self.rays.len()]);
+        let mut coordinates = zeros(size * width);
+        let mut values = zeros(size);
+        let mut present = zeros(size);
+        let mut taken = Vec::new();
+        let mut edges = vec![0; self.rays.len()];
         for (lane, &hole) in holes.iter().enumerate().take(LANES) {
             let index =
                 [0, 1].map(|axis| self.main.get(axis).map_or(0, |&mode| self.frame.grid.index(hole, mode) as isize));
@@ -192,7 +200,8 @@ impl<'a> Stencil<'a> {
                         taken.push(offset);
                     }
                     self.place(offset, ray.side, &mut coordinates[slot * width..][..width], lane);
-                    (values[slot].0[lane], present[slot].0[lane]) = (own, 1.0);
+                    values[slot].0[lane] = own;
+                    present[slot].0[lane] = 1.0;
                     slot += 1;
                 });
             }

@@ -61,7 +61,8 @@ impl Plan {
         let by_noise: Vec<f32> = noise.iter().map(|own| own.recip()).collect();
         let sizes: Vec<f32> = frame.units.relative_scales().iter().map(|own| own.clamp(0.01, 100.0)).collect();
         let by_size: Vec<f32> = sizes.iter().map(|own| if sizes.len() > GROUPS { own.sqrt() } else { 1.0 }).collect();
-        let (mut settings, mut families) = (Vec::new(), vec![Vec::new(); 2]);
+        let mut settings = Vec::new();
+        let mut families = vec![Vec::new(); 2];
         let mut is_settled = false;
         if let Some(view) = View::tensor(frame) {
             is_settled = VALUES_PER_UNKNOWN * rank * view.shape(frame).iter().sum::<usize>() < observed;

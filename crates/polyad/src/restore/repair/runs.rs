@@ -30,7 +30,9 @@ pub struct Runs {
 /// The maximal runs of two or more equal values along a fibre, as their first position and their length. Holes are passed over.
 fn ties<T: Real>(values: &[T], fibre: impl Iterator<Item = usize>, runs: &mut Vec<(usize, usize)>) -> usize {
     runs.clear();
-    let (mut last, mut start, mut observed) = (T::nan(), 0, 0);
+    let mut last = T::nan();
+    let mut start = 0;
+    let mut observed = 0;
     for at in fibre.filter(|&at| !values[at].is_nan()) {
         match runs.last_mut() {
             _ if values[at] != last => (last, start) = (values[at], at),
@@ -62,12 +64,15 @@ fn is_habitual<T: Real>(grid: &Grid, values: &[T], at: usize, across: &[usize]) 
 
 /// The runs along `mode` that chance does not explain.
 fn improbable<T: Real>(grid: &Grid, values: &[T], mode: usize) -> Vec<Vec<usize>> {
-    let (mut runs, mut candidates) = (Vec::new(), Vec::new());
-    let (mut all_ties, mut all_pairs) = (0, 0);
+    let mut runs = Vec::new();
+    let mut candidates = Vec::new();
+    let mut all_ties = 0;
+    let mut all_pairs = 0;
     for fibre in grid.fibres(mode) {
         let pairs = ties(values, fibre, &mut runs).saturating_sub(1);
         let own_ties: usize = runs.iter().map(|(_, length)| length - 1).sum();
-        (all_ties, all_pairs) = (all_ties + own_ties, all_pairs + pairs);
+        all_ties = all_ties + own_ties;
+        all_pairs = all_pairs + pairs;
         runs.sort_by_key(|&(_, length)| std::cmp::Reverse(length));
         let usual = runs.get(3).map_or(1, |&(_, length)| length);
         for &(first, length) in runs.iter().take_while(|(_, length)| *length >= SHORTEST.max(STANDS_OUT * usual)) {
@@ -87,7 +92,8 @@ fn improbable<T: Real>(grid: &Grid, values: &[T], mode: usize) -> Vec<Vec<usize>
 
 impl Runs {
     pub fn find<T: Real>(grid: &Grid, values: &[T], layout: &Layout) -> Self {
-        let (mut found, related) = (Self::default(), layout.related_modes(grid));
+        let mut found = Self::default();
+        let related = layout.related_modes(grid);
         for &mode in related.iter().filter(|&&mode| grid.shape()[mode] >= SHORTEST) {
             let across: Vec<usize> = related.iter().copied().filter(|&other| other != mode).collect();
             let mut runs = improbable(grid, values, mode);

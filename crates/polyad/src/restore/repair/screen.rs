@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::frame::Frame;
 use super::low_rank::{LowRank, Setting, highest_rank};
-use super::noise::{LEAST_LIMIT, NoiseLaw, Ties};
+use super::noise::{LEAST_LIMIT, NoiseLaw, SliceTies};
 use super::view::View;
 use crate::Result;
 use crate::solve::random::Random;
@@ -71,7 +71,7 @@ pub struct Verdict {
 pub struct Screen {
     /// `None` for a single series without a cycle, which has only its level.
     pub model: Option<LowRank>,
-    ties: Vec<Ties>,
+    ties: Vec<SliceTies>,
     noise: NoiseLaw,
     /// The noise about the model plus the residuals of the two nearest neighbours, if some mode is ordered.
     local_noise: Option<NoiseLaw>,
@@ -104,10 +104,11 @@ impl<'a> Scored<'a> {
 
     /// Keeps the suspects out of `training` and lets the others in. Returns whether that changes the fit much.
     fn update(&self, training: &mut [f32]) -> bool {
-        let (mut changed, mut all) = (0.0, 0.0);
+        let mut changed = 0.0;
+        let mut all = 0.0;
         for (at, training) in training.iter_mut().enumerate().filter(|(at, _)| !self.values[*at].is_nan()) {
-            let (square, suspect) =
-                (f64::from(self.values[at] - self.predicted[at]).powi(2), self.scores[at].abs() > SUSPECT);
+            let square = f64::from(self.values[at] - self.predicted[at]).powi(2);
+            let suspect = self.scores[at].abs() > SUSPECT;
             changed += if suspect == training.is_nan() { 0.0 } else { square };
             all += if suspect && training.is_nan() { 0.0 } else { square };
             *training = if suspect { f32::NAN } else { self.values[at] };
@@ -145,7 +146,8 @@ impl<'a> Scored<'a> {
 
     /// Whether an entry juts out from both of its neighbours, by much more than they vary themselves.
     fn is_spike(&self, at: usize) -> bool {
-        let ([before, after], own) = (self.beside(at), self.values[at] - self.predicted[at]);
+        let [before, after] = self.beside(at);
+        let own = self.values[at] - self.predicted[at];
         let variation = [before[0] - before[1], after[0] - after[1], before[0] - after[0]]
             .map(f32::abs)
             .into_iter()
@@ -167,7 +169,8 @@ impl<'a> Scored<'a> {
                 <= 1e-5 * (reading(at) - self.frame.units.restored(self.frame.unit_of(at), self.predicted[at])).abs()
         };
         let along = |mode: usize, reach: usize| {
-            let (index, fibre) = (grid.index(at, mode), grid.fibre_through(at, mode));
+            let index = grid.index(at, mode);
+            let fibre = grid.fibre_through(at, mode);
             let near = fibre
                 .take(index + reach + 1)
                 .skip(index.saturating_sub(reach))
@@ -214,16 +217,20 @@ impl Screen {
         observer: &mut dyn Observer,
     ) -> Result<(Self, Scored<'a>, Report)> {
         const ROUGHLY: Stopping = Stopping { tolerance: Some(1e-2), max_iterations: None };
-        let (ties, mut training) = (Ties::of_slices(frame, values), without_gross(values));
+        let ties = SliceTies::of_slices(frame, values);
+        let mut training = without_gross(values);
         let score = |predicted: Vec<f32>| {
             let noise = NoiseLaw::fit(frame, values, |at| predicted[at], &ties);
             (Scored::new(frame, values, predicted, &noise), noise)
         };
-        let (mut best, mut report) = (None, Report::default());
+        let mut best = None;
+        let mut report = Report::default();
         if let Some(view) = View::tensor(frame) {
-            let (asked, ceiling) = (ceiling, ceiling.min(highest_rank(&view.shape(frame))));
+            let asked = ceiling;
+            let ceiling = ceiling.min(highest_rank(&view.shape(frame)));
             let setting = Setting::uncentred(frame, view, &vec![1.0; ties.len()], 1, 1.0);
-            let (mut model, mut choice) = (LowRank::start(frame, setting, &training, random), RankChoice::default());
+            let mut model = LowRank::start(frame, setting, &training, random);
+            let mut choice = RankChoice::default();
             model.posterior.robust_scale = Some(FIRST_SCALE);
             let mut round = 0;
             loop {
@@ -235,7 +242,8 @@ impl Screen {
                 if scored.update(&mut training) && round < MOST_ROUNDS {
                     continue;
                 }
-                let (error, rank) = (scored.error(), model.setting.rank);
+                let error = scored.error();
+                let rank = model.setting.rank;
                 let gain =
                     1.0 - error / choice.trials.iter().map(|trial| trial.held_out_error).fold(f64::MAX, f64::min);
                 choice.trials.push(RankTrial { rank: vec![rank], held_out_error: error, ..RankTrial::default() });
@@ -298,7 +306,8 @@ impl Screen {
             scores.iter().map(|score| score.abs()).filter(|&size| size >= SUSPECT / 2.0).collect();
         sizes.sort_unstable_by(f32::total_cmp);
         let observed = scores.iter().filter(|score| !score.is_nan()).count();
-        let (mut verdict, mut far_out) = (Verdict::default(), Vec::new());
+        let mut verdict = Verdict::default();
+        let mut far_out = Vec::new();
         for (at, &score) in scores.iter().enumerate().filter(|(_, score)| self.trusted && score.abs() >= 0.5) {
             if self.ties[frame.unit_of(at)].is_usual(values[at]) {
                 continue;

@@ -72,7 +72,8 @@ fn roughness(frame: &Frame, values: &[f32]) -> Vec<f32> {
     let [total, count] = sums.iter().fold([0.0; 2], |sums, own| [0, 1].map(|part| sums[part] + f64::from(own[part])));
     let usual = (total / count) as f32 + 1e-9;
     for own in frame.layout.main_modes() {
-        let (stride, kept) = (grid.stride(own.mode), (-own.step / RANGE).exp());
+        let stride = grid.stride(own.mode);
+        let kept = (-own.step / RANGE).exp();
         let follow = |own: [f32; 2], last: [f32; 2]| [0, 1].map(|part| own[part] + kept * (last[part] - own[part]));
         for slab in sums.chunks_exact_mut(stride * grid.shape()[own.mode]) {
             (stride..slab.len()).for_each(|at| slab[at] = follow(slab[at], slab[at - stride]));
@@ -85,7 +86,8 @@ fn roughness(frame: &Frame, values: &[f32]) -> Vec<f32> {
 impl<'a> Situations<'a> {
     pub fn new(frame: &'a Frame, values: &[f32]) -> Self {
         let Frame { grid, layout, units } = frame;
-        let (roughness, mut distances) = (roughness(frame, values), Vec::new());
+        let roughness = roughness(frame, values);
+        let mut distances = Vec::new();
         if !layout.ordered.is_empty() {
             distances.extend(values.iter().map(|value| if value.is_nan() { 1e4 } else { 0.0 }));
             layout.main_modes().for_each(|own| spread_distances(grid, &mut distances, own.mode, own.step));
@@ -108,7 +110,8 @@ impl<'a> Situations<'a> {
     }
 
     pub fn at(&self, position: usize) -> Situation {
-        let (grid, unit) = (&self.frame.grid, self.frame.unit_of(position));
+        let grid = &self.frame.grid;
+        let unit = self.frame.unit_of(position);
         // The other modes' slices were seen when the model was fitted, however few new samples there are.
         let modes = (0..grid.order()).filter(|&mode| self.frame.layout.samples.is_none_or(|samples| samples == mode));
         Situation {

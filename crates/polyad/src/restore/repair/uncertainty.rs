@@ -56,7 +56,8 @@ pub struct Uncertainty {
 }
 
 fn features(situation: &Situation, estimate: Estimate, usual: f64) -> [f64; FEATURES] {
-    let (value, distance) = (f64::from(estimate.value), f64::from(situation.distance));
+    let value = f64::from(estimate.value);
+    let distance = f64::from(situation.distance);
     [
         (f64::from(estimate.disagreement) / usual + 1e-3).ln(),
         distance.ln(),
@@ -97,7 +98,8 @@ impl Uncertainty {
         normal.diag_mut().scaled_add(1.0, &ridge);
         let normal = Cholesky::ridged(&normal, 0.0)?;
 
-        let (mut coefficients, mut factors) = (Array1::zeros(FEATURES), vec![1.0; series_count]);
+        let mut coefficients = Array1::zeros(FEATURES);
+        let mut factors = vec![1.0; series_count];
         let mut ratios = &squares / usual;
         for _ in 0..ITERATIONS {
             // Fisher scoring, with steps kept short because squared misses have a long tail.
@@ -161,7 +163,8 @@ fn weighted_quantiles(values: &Array1<f64>, weights: &Array1<f64>) -> Multiples 
     order.sort_by(|&a, &b| values[a].total_cmp(&values[b]));
     // A new entry is one more of the same kind, so n held-out ones give n + 1 equally likely places.
     let total = weights.sum() * (1.0 + 1.0 / values.len() as f64);
-    let (mut quantiles, mut passed) = (vec![0.0], 0.0);
+    let mut quantiles = vec![0.0];
+    let mut passed = 0.0;
     for own in order {
         passed += weights[own];
         quantiles.resize(quantiles.len().max(1 + (passed / total * LEVELS as f64) as usize), values[own] as f32);

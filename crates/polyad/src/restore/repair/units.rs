@@ -70,7 +70,8 @@ fn gain<T: Real>(grid: &Grid, values: &[T], mode: usize, with_levels: bool) -> f
         indices.map(|index| Moments::of(sample(values, grid.slice(mode, index), SURVEYED))).collect();
     let varied: Vec<&Moments> = slices.iter().filter(|own| own.scale > 0.0).collect();
     let mean = |of: &dyn Fn(&Moments) -> f64| varied.iter().map(|own| of(own)).sum::<f64>() / varied.len() as f64;
-    let (centre, unit) = (mean(&|own| own.level), mean(&|own| own.scale));
+    let centre = mean(&|own| own.level);
+    let unit = mean(&|own| own.scale);
     let pooled =
         mean(&|own| f64::from(with_levels) * ((own.level - centre) / unit).powi(2) + (own.scale / unit).powi(2));
     // Twice the price that Akaike's criterion puts on a level and a scale.

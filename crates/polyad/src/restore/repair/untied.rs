@@ -38,7 +38,8 @@ fn out_of_reach(links: &[Bits]) -> Vec<Bits> {
 /// For each entry, whether it is such a hole; empty if there is none.
 pub fn untied(frame: &Frame, values: &[f32]) -> Vec<bool> {
     let Some(view) = View::tensor(frame) else { return Vec::new() };
-    let (grid, mut untied) = (Grid::new(&view.shape(frame)), Vec::new());
+    let grid = Grid::new(&view.shape(frame));
+    let mut untied = Vec::new();
     let arranged = view.arrange(frame, values.iter().copied());
     // The modes of a view get shorter, so the sets are of the longer mode's slices.
     for (short, long) in (0..grid.order()).flat_map(|short| (0..short).map(move |long| (short, long))) {

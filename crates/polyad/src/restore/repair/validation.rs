@@ -57,7 +57,9 @@ pub struct Validation {
 
 /// If there are more holes than values, the length along `mode` of the gap that a typical hole lies in.
 fn island_length(grid: &Grid, values: &[f32], holes: &[bool], mode: usize) -> Option<usize> {
-    let (mut count, mut squares, mut observed) = (0, 0, 0);
+    let mut count = 0;
+    let mut squares = 0;
+    let mut observed = 0;
     for fibre in grid.fibres(mode) {
         let mut run = 0;
         for at in fibre {
@@ -111,7 +113,9 @@ impl Validation {
         let sizes = frame.units.relative_scales();
         let mut validation = Self { hidden: Vec::new(), samples: Vec::new(), ends: Vec::new() };
         for _ in 0..folds {
-            let (mut training, mut left, mut hidden) = (values.to_vec(), counts.clone(), Vec::new());
+            let mut training = values.to_vec();
+            let mut left = counts.clone();
+            let mut hidden = Vec::new();
             let mut hide = |training: &mut [f32], at: usize| {
                 let indices = unordered.iter().map(|&mode| grid.index(at, mode));
                 let spare = !training[at].is_nan()

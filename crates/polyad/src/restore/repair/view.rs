@@ -77,7 +77,8 @@ impl View {
 
     /// The matrices of one short mode against all others, and of all series against time.
     pub fn unfoldings(frame: &Frame) -> Vec<Self> {
-        let (whole, folded) = (parts(frame, false), parts(frame, true));
+        let whole = parts(frame, false);
+        let folded = parts(frame, true);
         let against_others = |part: Part, all: &[Part]| {
             Self::new(frame, vec![vec![part], all.iter().copied().filter(|&other| other != part).collect()])
         };

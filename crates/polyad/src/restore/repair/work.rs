@@ -126,15 +126,13 @@ impl<T: Real> Work<T> {
         let Model { frame, screened, screen, ensemble, nonnegative } = model;
         let shape = frame.grid.shape();
         let mut standard_errors = self.tensor.mapv(|value| if value.is_nan() { value } else { T::zero() });
-        let (values, errors) =
-            (self.tensor.as_slice_mut().expect("in C order"), standard_errors.as_slice_mut().expect("in C order"));
+        let values = self.tensor.as_slice_mut().expect("in C order");
+        let errors = standard_errors.as_slice_mut().expect("in C order");
         let describe = |(positions, estimates): (&[usize], &[Estimate])| -> Vec<(usize, f64, f64)> {
             let describe = |(&at, &estimate): (&usize, &Estimate)| {
                 let hole = hole(at);
-                let (unit, variance) = (
-                    frame.unit_of(at),
-                    ensemble.calibrated(hole.untied).uncertainty.variance(&hole.situation, estimate),
-                );
+                let unit = frame.unit_of(at);
+                let variance = ensemble.calibrated(hole.untied).uncertainty.variance(&hole.situation, estimate);
                 (
                     at,
                     frame.units.restored(unit, estimate.value),
@@ -145,13 +143,16 @@ impl<T: Real> Work<T> {
         };
         let write = |found: Vec<(usize, f64, f64)>| {
             for (at, value, error) in found {
-                (values[at], errors[at]) = (T::of(if nonnegative { value.max(0.0) } else { value }), T::of(error));
+                values[at] = T::of(if nonnegative { value.max(0.0) } else { value });
+                errors[at] = T::of(error);
             }
         };
         let chunks = positions.chunks(CHUNK).zip(estimates.chunks(CHUNK));
         let Ok(()) = threads::map_merge(chunks, describe, write, &mut || Ok::<(), std::convert::Infallible>(()));
 
-        let (mut flagged, mut anomalies, mut outliers) = (Vec::new(), Vec::new(), ArrayD::from_elem(shape, false));
+        let mut flagged = Vec::new();
+        let mut anomalies = Vec::new();
+        let mut outliers = ArrayD::from_elem(shape, false);
         let listed = |at: usize, value: T, estimate: f64, score: f32| Flagged {
             index: unravel(at, shape),
             value: value.wide(),
@@ -167,7 +168,8 @@ impl<T: Real> Work<T> {
                     * f64::from(frame.units.standard(unit, value.wide()).abs()).max(0.1),
             );
             if (value - values[at]).wide().abs() <= near && self.singles.binary_search(&at).is_ok() {
-                (values[at], errors[at]) = (value, T::zero());
+                values[at] = value;
+                errors[at] = T::zero();
                 continue;
             }
             let standard = |value: T| screened.units.standard(frame.unit_of(at), value.wide());
@@ -177,7 +179,8 @@ impl<T: Real> Work<T> {
                 outliers[&entry.index[..]] = true;
                 flagged.push(entry);
             } else {
-                (values[at], errors[at]) = (value, T::zero());
+                values[at] = value;
+                errors[at] = T::zero();
                 anomalies.push(entry);
             }
         }
