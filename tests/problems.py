@@ -51,3 +51,22 @@ def with_outages(x, count, shortest, longest, seed=1):
         *series, start = (rng.integers(size) for size in x.shape)
         x[(*series, slice(start, start + rng.integers(shortest, longest + 1)))] = np.nan
     return x
+
+
+def gradients(slopes, factors):
+    """For each factor of a CP model of three modes, the gradient of a loss that has these derivatives at the entries."""
+    a, b, c = factors
+    return [
+        np.einsum("ijk,jr,kr->ir", slopes, b, c),
+        np.einsum("ijk,ir,kr->jr", slopes, a, c),
+        np.einsum("ijk,ir,jr->kr", slopes, a, b),
+    ]
+
+
+def peaks(shape, rank, seed=0):
+    """Factors whose columns are bell curves, like spectra."""
+    rng = np.random.default_rng(seed)
+    grids = [np.linspace(0, 1, size)[:, None] for size in shape]
+    return [
+        np.exp(-0.5 * ((grid - rng.uniform(0.15, 0.85, rank)) / rng.uniform(0.05, 0.15, rank)) ** 2) for grid in grids
+    ]

@@ -27,7 +27,8 @@ pub type Ranks = Vec<Option<usize>>;
 
 /// Lowers each rank to the observed slices of its mode and to the product of the other ranks.
 pub fn clamped<T: Real>(asked: &[Option<usize>], data: &Tensor<T>, warnings: &mut Vec<Warning>) -> Result<Ranks> {
-    let (shape, order) = (data.shape(), data.shape().len());
+    let shape = data.shape();
+    let order = data.shape().len();
     ensure!(asked.len() == order, "a tensor of shape {shape:?} needs {order} ranks, not {}", asked.len());
     ensure!(!asked.contains(&Some(0)), "a rank must be at least 1");
     let slices = |mode: usize| shape[mode] - data.empty_slices(mode).len();
@@ -35,7 +36,8 @@ pub fn clamped<T: Real>(asked: &[Option<usize>], data: &Tensor<T>, warnings: &mu
         (0..order).map(|mode| asked[mode].map_or(shape[mode], |rank| rank.min(slices(mode)))).collect();
     let product: usize = sizes.iter().product();
     let clamp = |mode: usize| {
-        let (asked, used) = (asked[mode]?, sizes[mode].min(product / sizes[mode]));
+        let asked = asked[mode]?;
+        let used = sizes[mode].min(product / sizes[mode]);
         if used < asked {
             warnings.push(Warning::RankClamped { mode, asked, used });
         }
@@ -55,8 +57,14 @@ pub fn unknowns(ranks: &[Option<usize>], shape: &[usize]) -> usize {
     ranks().map(|(rank, _)| rank).product::<usize>() + ranks().map(|(rank, size)| rank * (size - rank)).sum::<usize>()
 }
 
+/// The free parameters of a CP model.
+pub fn cp_unknowns(shape: &[usize], rank: usize) -> usize {
+    rank.saturating_mul(shape.iter().map(|size| size - 1).sum::<usize>() + 1)
+}
+
 /// The highest rank that a search may choose.
 pub fn ceiling(given: Option<usize>) -> Result<usize> {
+    const USUAL: usize = 64;
     ensure!(given != Some(0), "the ceiling of the rank must be at least 1");
-    Ok(given.unwrap_or(64))
+    Ok(given.unwrap_or(USUAL))
 }

@@ -1,32 +1,66 @@
-//! One sweep of alternating least squares (Luu 2013, Algorithm 1), with holes, weights, a ridge and non-negativity.
+//! One sweep of alternating optimisation: each factor in turn is fitted while the others are held.
+//!
+//! For least squares this is ALS (Luu 2013, Algorithm 1). With K the Khatri-Rao product of the other factors, row i
+//! of the factor solves
+//!
+//! ```text
+//! (Kᵀ Wᵢ K) aᵢ = Kᵀ Wᵢ xᵢ
+//! ```
+//!
+//! where Wᵢ holds the weights of slice i, zero in its holes. The right-hand sides are an MTTKRP. Any other loss
+//! takes one step of IRLS, and any constraint but non-negativity is left to [AO-ADMM](super::ao_admm).
 
-use ndarray::{Array2, ArrayD, ArrayView1, ArrayView2, ArrayViewMut2, Axis, Ix2, s};
-use polyad_linalg::{Cholesky, Real, cast, gram, multiply, threads};
+use ndarray::{Array2, ArrayD, Ix2};
+use polyad_linalg::{Real, cast, gram};
 
-use super::passes::{Contract, ContractWeighted, Reweigh, reduce};
+use super::ao_admm::{self, Multipliers};
+use super::equations::{Normal, Subproblem};
+use super::passes::{Mttkrp, WeightedMttkrp, reduce};
 use crate::Result;
-use crate::decompose::solve_row::solve_row;
-use crate::score::{Spread, SpreadSums};
-use crate::solve::Observer;
-use crate::tensor::balanced_split;
+use crate::decompose::constraint::{Constraint, Constraints};
+use crate::solve::{Loss, Observer};
 use crate::tensor::runner::Runner;
+use crate::tensor::{Cp, balanced_split, inner};
 
 pub type Factors = Vec<Array2<f64>>;
 
-/// What a sweep achieved, in weighted sums of squares.
+/// IRLS weights can leave a row's equations singular, as where a slice has few counts.
+const IRLS_DAMPING: f64 = 1e-6;
+/// A part of a step never reaches zero. An entry that has fallen to this share of its column's largest is set to it.
+const VANISHED: f64 = 1e-12;
+/// A summary of this many entries is never too large to share between modes.
+const SMALL_SUMMARY: usize = 1 << 18;
+/// Out of core, a shared summary may have this many entries, or this share of the data's.
+const SMALL_MESSAGE: usize = 1 << 16;
+const DATA_PER_MESSAGE: usize = 1024;
+
+/// What a sweep achieved. Both are on the scale of a weighted sum of squares, which is twice the loss.
 #[derive(Clone, Copy, Default)]
 pub struct Swept {
-    /// What the model leaves. Found as a difference, so only good to ε of the data's own sum.
+    /// What the model leaves. For least squares it is a difference, so only good to ε of the data's own sum.
     pub left: f64,
     /// How far the model moved. Free of that limit.
     pub moved: f64,
 }
 
+/// What one sweep minimises, in the solver's units.
+pub struct Objective<'a> {
+    pub loss: Loss,
+    /// The standard deviation of the noise, for Huber's loss.
+    pub deviation: f64,
+    pub constraints: &'a Constraints,
+    /// For each mode, the columns that stay.
+    pub fixed: &'a [Vec<usize>],
+    /// A ridge on the entries of all factors.
+    pub ridge: f64,
+}
+
 pub struct Als<'a, T> {
     pub runner: Runner<'a, T>,
-    pub nonnegative: bool,
     /// Whether rows need normal equations of their own.
     weighted: bool,
+    /// Whether the weights stay the same when a factor changes, so that modes can share a pass.
+    is_quadratic: bool,
 }
 
 /// The products of all pairs of columns, the lower triangle row by row.
@@ -39,160 +73,197 @@ fn pairs<T: Real>(factor: &Array2<T>) -> Array2<T> {
     Array2::from_shape_vec((factor.nrows(), rank * (rank + 1) / 2), products).expect("one product for each pair")
 }
 
-fn unpack<T: Real>(packed: ArrayView1<T>, normal: &mut Array2<f64>) {
-    let places = (0..normal.nrows()).flat_map(|a| (0..=a).map(move |b| (a, b))).collect::<Vec<_>>();
-    places
-        .into_iter()
-        .zip(packed)
-        .for_each(|((a, b), value)| (normal[[a, b]], normal[[b, a]]) = (value.wide(), value.wide()));
+/// The data contracted with all factors outside a group of modes.
+struct Partial<T> {
+    right: ArrayD<T>,
+    /// The same of the weights and the pairs of columns, if rows need their own equations.
+    normal: Option<ArrayD<T>>,
+    /// For least squares, the weighted sum of the squared data. Otherwise twice the loss.
+    total: f64,
 }
 
 impl<'a, T: Real> Als<'a, T> {
-    pub fn new(runner: Runner<'a, T>, robust: bool, nonnegative: bool) -> Self {
-        Self { weighted: robust || !runner.data.is_complete() || runner.shape().len() == 1, runner, nonnegative }
+    pub fn new(runner: Runner<'a, T>, loss: Loss, robust: bool) -> Self {
+        let is_quadratic = loss == Loss::Squares;
+        let weighted = robust || !is_quadratic || !runner.data.is_uniform() || runner.shape().len() == 1;
+        Self { runner, weighted, is_quadratic }
     }
 
     /// The longest mode, along which tiles lie.
-    fn inner(&self) -> usize {
+    pub fn inner(&self) -> usize {
         (0..self.runner.shape().len()).max_by_key(|&mode| self.runner.shape()[mode]).expect("a tensor has a mode")
     }
 
     /// About the multiplications of one sweep.
     pub fn cost(&self, rank: usize) -> f64 {
-        let (data, rank) = (self.runner.data, rank as f64);
-        let entries = if data.is_sparse() { 4 * data.count() } else { data.entries() } as f64;
-        2.0 * entries * if self.weighted { rank * (rank + 3.0) / 2.0 + 10.0 } else { rank + 4.0 }
+        /// What a listed entry costs beside a dense one, and the multiplications that reading and weighing an entry are worth.
+        const LISTED: usize = 4;
+        const READING: f64 = 4.0;
+        const WEIGHING: f64 = 10.0;
+        let data = self.runner.data;
+        let rank = rank as f64;
+        let entries = if data.is_sparse() { LISTED * data.count() } else { data.entries() } as f64;
+        let passes = if self.is_quadratic { 2.0 } else { 2.0 * data.shape().len() as f64 };
+        passes * entries * if self.weighted { rank * (rank + 3.0) / 2.0 + WEIGHING } else { rank + READING }
     }
 
-    /// The modes that share a pass.
+    /// The modes that share a pass: the branches of a dimension tree.
     fn groups(&self, rank: usize) -> Vec<Vec<usize>> {
-        let (shape, inner) = (self.runner.shape(), self.inner());
+        let data = self.runner.data;
+        let shape = data.shape();
         let groups: Vec<Vec<usize>> = if self.weighted {
-            let leading = (0..shape.len()).filter(|&mode| mode != inner);
+            let leading = (0..shape.len()).filter(|&mode| mode != self.inner());
             let summary = leading.clone().map(|mode| shape[mode]).product::<usize>().saturating_mul(rank * rank / 2);
-            let shared = summary <= self.runner.data.count().max(1 << 18);
+            let shared = self.is_quadratic && summary <= data.count().max(SMALL_SUMMARY);
             let leading = if shared { vec![leading.collect()] } else { leading.map(|mode| vec![mode]).collect() };
-            [leading, vec![vec![inner]]].concat()
+            [leading, vec![vec![self.inner()]]].concat()
         } else {
             vec![(0..balanced_split(shape)).collect(), (balanced_split(shape)..shape.len()).collect()]
         };
         // Where summaries travel or are recorded, large ones cost more than the passes that they save.
-        let (data, width) = (self.runner.data, if self.weighted { rank * (rank + 3) / 2 } else { rank });
-        let room = if data.is_in_memory() { usize::MAX } else { data.room().min(data.entries() / 1024).max(1 << 16) };
-        let large = |group: &[usize]| {
+        let width = if self.weighted { rank * (rank + 3) / 2 } else { rank };
+        let room = match data.is_in_memory() {
+            true => usize::MAX,
+            false => data.room().min(data.entries() / DATA_PER_MESSAGE).max(SMALL_MESSAGE),
+        };
+        let is_large = |group: &[usize]| {
             group.iter().fold(width, |product, &mode| product.saturating_mul(shape[mode])) > room
                 || data.long_mode().is_some_and(|long| group.contains(&long))
         };
         let split = |group: Vec<usize>| {
-            if large(&group) { group.into_iter().map(|mode| vec![mode]).collect() } else { vec![group] }
+            if is_large(&group) { group.into_iter().map(|mode| vec![mode]).collect() } else { vec![group] }
         };
         groups.into_iter().filter(|group| !group.is_empty()).flat_map(split).collect()
     }
 
-    pub fn reweigh(&mut self, factors: &Factors, spread: Spread, observer: &mut dyn Observer) -> Result<SpreadSums> {
-        let pass =
-            Reweigh { factors: factors.iter().map(|factor| cast(factor)).collect(), inner: self.inner(), spread };
-        self.runner.run(&pass, observer)
-    }
-
-    /// Updates each factor in turn, with `ridge` times the squares of its entries added to the loss.
-    pub fn sweep(&mut self, factors: &mut Factors, ridge: f64, observer: &mut dyn Observer) -> Result<Swept> {
-        let (rank, mut swept) = (factors[0].ncols(), Swept::default());
-        for group in &self.groups(rank) {
-            let narrow: Vec<Array2<T>> = factors.iter().map(|factor| cast(factor)).collect();
-            let (rights, normals, squares) = if self.weighted {
-                // A mode of the group is not contracted in this pass, so it needs no pairs.
-                let needed = |(mode, factor): (usize, &Array2<T>)| {
-                    if group.contains(&mode) { Array2::zeros((0, rank * (rank + 1) / 2)) } else { pairs(factor) }
+    /// Updates each factor in turn.
+    pub fn sweep(
+        &mut self,
+        factors: &mut Factors,
+        objective: &Objective,
+        multipliers: &mut [Multipliers],
+        observer: &mut dyn Observer,
+    ) -> Result<Swept> {
+        let rank = factors[0].ncols();
+        let is_free = |mode: &usize| objective.fixed[*mode].len() < rank;
+        let mut swept = Swept::default();
+        for group in self.groups(rank).iter().filter(|group| group.iter().any(is_free)) {
+            let partial = self.contract(factors, group, objective, observer)?;
+            for mode in group.iter().copied().filter(is_free) {
+                let (normal, mut right) = equations(&partial, factors, group, mode);
+                if !self.is_quadratic {
+                    // The pass gave minus the gradient at the current factor.
+                    right += &normal.times(&factors[mode]);
+                }
+                let (updated, disagreement) =
+                    update(&normal, &right, factors, mode, objective, &mut multipliers[mode])?;
+                let step = &updated - &factors[mode];
+                swept.moved += inner(&step, &normal.times(&step))? + disagreement;
+                swept.left = match self.is_quadratic {
+                    true => (partial.total + inner(&updated, &(normal.times(&updated) - right * 2.0))?).max(0.0),
+                    false => partial.total.max(0.0),
                 };
-                let pass = ContractWeighted {
-                    pairs: narrow.iter().enumerate().map(needed).collect(),
-                    factors: narrow,
-                    group: group.clone(),
-                    inner: self.inner(),
-                };
-                let ((rights, normals), squares) = self.runner.run(&pass, observer)?;
-                (rights.into_array(), Some(normals.into_array()), squares)
-            } else {
-                (
-                    self.runner.run(&Contract { factors: narrow, group: group.clone() }, observer)?.into_array(),
-                    None,
-                    self.runner.norm().powi(2),
-                )
-            };
-            for &mode in group {
-                let reduced = |partial: &ArrayD<T>, columns: fn(&Array2<T>) -> Array2<T>| {
-                    let others: Vec<_> =
-                        group.iter().map(|&other| (other != mode).then(|| columns(&cast(&factors[other])))).collect();
-                    let reduced = reduce(partial.view(), |axis| others[axis].as_ref().map(|matrix| matrix.view()));
-                    reduced.into_dimensionality::<Ix2>().expect("one mode and the columns are left")
-                };
-                let right: Array2<f64> = cast(&reduced(&rights, Array2::clone));
-                let own = match normals.as_ref().map(|normals| reduced(normals, pairs)) {
-                    Some(normals) => self.solve_each(&mut factors[mode], &right, ridge, |row, normal| {
-                        unpack(normals.row(row), normal)
-                    })?,
-                    None => self.solve_shared(factors, mode, &right, ridge)?,
-                };
-                swept = Swept { left: (squares + own.left).max(0.0), moved: swept.moved + own.moved };
+                factors[mode] = updated;
             }
         }
         Ok(swept)
     }
 
-    /// All rows have one normal matrix. `left` lacks the data's own sum of squares.
-    fn solve_shared(&self, factors: &mut Factors, mode: usize, right: &Array2<f64>, ridge: f64) -> Result<Swept> {
-        let others = factors.iter().enumerate().filter(|&(other, _)| other != mode);
-        let normal = others
-            .fold(Array2::ones((right.ncols(), right.ncols())), |product, (_, factor)| product * gram(&factor.t()));
-        let factor = &mut factors[mode];
-        if self.nonnegative {
-            return self.solve_each(factor, right, ridge, |_, own| own.assign(&normal));
+    /// One pass over the data.
+    fn contract(
+        &mut self,
+        factors: &Factors,
+        group: &[usize],
+        objective: &Objective,
+        observer: &mut dyn Observer,
+    ) -> Result<Partial<T>> {
+        let rank = factors[0].ncols();
+        let factors: Vec<Array2<T>> = factors.iter().map(|factor| cast(factor)).collect();
+        if !self.weighted {
+            let right = self.runner.run(&Mttkrp { factors, group: group.to_vec() }, observer)?.into_array();
+            return Ok(Partial { right, normal: None, total: self.runner.norm().powi(2) });
         }
-        let damping = damping::<T>(normal.view());
-        let mut solved = right + &*factor * damping;
-        Cholesky::ridged(&normal, ridge + damping)?.solve_rows(solved.view_mut());
-        let step = std::mem::replace(factor, solved) - &*factor;
-        let inner = |a: &Array2<f64>, b: &Array2<f64>| crate::tensor::inner(a, b);
-        Ok(Swept {
-            left: inner(factor, &multiply(factor, &normal))? - 2.0 * inner(factor, right)?,
-            moved: inner(&step, &multiply(&step, &normal))?,
-        })
-    }
-
-    /// Each row has the normal matrix that `fill` writes.
-    fn solve_each(
-        &self,
-        factor: &mut Array2<f64>,
-        right: &Array2<f64>,
-        ridge: f64,
-        fill: impl Fn(usize, &mut Array2<f64>) + Sync,
-    ) -> Result<Swept> {
-        let (rank, nonnegative) = (factor.ncols(), self.nonnegative);
-        let batch = (1usize << 14).div_ceil(rank * rank + 256);
-        let solve = |(number, mut rows): (usize, ArrayViewMut2<f64>)| -> Result<Swept> {
-            let (mut normal, mut swept) = (Array2::zeros((rank, rank)), Swept::default());
-            for (position, (mut row, right)) in
-                rows.rows_mut().into_iter().zip(right.slice(s![number * batch.., ..]).rows()).enumerate()
-            {
-                fill(number * batch + position, &mut normal);
-                let (before, damping, mut ridged) = (row.to_owned(), damping::<T>(normal.view()), normal.clone());
-                ridged.diag_mut().mapv_inplace(|value| value + ridge + damping);
-                solve_row(ridged.view(), (&right + &before * damping).view(), row.view_mut(), nonnegative)?;
-                let step = before - &row;
-                swept.left += row.dot(&normal.dot(&row)) - 2.0 * row.dot(&right);
-                swept.moved += step.dot(&normal.dot(&step));
-            }
-            Ok(swept)
+        // A mode of the group is not contracted in this pass, so it needs no pairs.
+        let needed = |(mode, factor): (usize, &Array2<T>)| {
+            if group.contains(&mode) { Array2::zeros((0, rank * (rank + 1) / 2)) } else { pairs(factor) }
         };
-        let mut batches = threads::collect(factor.axis_chunks_iter_mut(Axis(0), batch).enumerate(), solve).into_iter();
-        batches.try_fold(Swept::default(), |sum, own| {
-            own.map(|own| Swept { left: sum.left + own.left, moved: sum.moved + own.moved })
-        })
+        let pass = WeightedMttkrp {
+            pairs: factors.iter().enumerate().map(needed).collect(),
+            factors,
+            group: group.to_vec(),
+            inner: self.inner(),
+            loss: objective.loss,
+            deviation: objective.deviation,
+        };
+        let ((right, normal), total) = self.runner.run(&pass, observer)?;
+        Ok(Partial { right: right.into_array(), normal: Some(normal.into_array()), total })
     }
 }
 
-/// A pull towards the present row, just above rounding. It moves no fixed point, and keeps singular equations from amplifying noise.
-fn damping<T: Real>(normal: ArrayView2<f64>) -> f64 {
-    (1e-12f64).max(4.0 * T::EPSILON) * normal.diag().fold(0.0, |largest: f64, &value| largest.max(value))
+/// The normal equations of `mode`, by contracting the other modes of its group.
+fn equations<T: Real>(
+    partial: &Partial<T>,
+    factors: &Factors,
+    group: &[usize],
+    mode: usize,
+) -> (Normal<T>, Array2<f64>) {
+    let reduced = |partial: &ArrayD<T>, columns: fn(&Array2<T>) -> Array2<T>| {
+        let others: Vec<_> =
+            group.iter().map(|&other| (other != mode).then(|| columns(&cast(&factors[other])))).collect();
+        let reduced = reduce(partial.view(), |axis| others[axis].as_ref().map(|matrix| matrix.view()));
+        reduced.into_dimensionality::<Ix2>().expect("one mode and the columns are left")
+    };
+    let normal = match &partial.normal {
+        Some(normal) => Normal::Packed(reduced(normal, pairs)),
+        None => {
+            let rank = factors[mode].ncols();
+            let others = factors.iter().enumerate().filter(|&(other, _)| other != mode);
+            Normal::Shared(others.fold(Array2::ones((rank, rank)), |product, (_, factor)| product * gram(&factor.t())))
+        }
+    };
+    (normal, cast(&reduced(&partial.right, Array2::clone)))
+}
+
+/// The next factor of `mode`, and how far AO-ADMM still is from meeting its constraints.
+fn update<T: Real>(
+    normal: &Normal<T>,
+    right: &Array2<f64>,
+    factors: &Factors,
+    mode: usize,
+    objective: &Objective,
+    multipliers: &mut Multipliers,
+) -> Result<(Array2<f64>, f64)> {
+    let current = &factors[mode];
+    let traits = objective.loss.traits();
+    let problem = Subproblem {
+        normal,
+        right,
+        current,
+        ridge: objective.constraints.ridge(factors, mode) + objective.ridge,
+        free: (0..current.ncols()).filter(|component| !objective.fixed[mode].contains(component)).collect(),
+        damping: if traits.needs_positive_model { IRLS_DAMPING } else { 0.0 },
+    };
+    let own: Vec<_> = objective.constraints.of(mode).filter(|own| !matches!(own, Constraint::Ridge(_))).collect();
+    let (columns, disagreement) = if own.iter().all(|own| own.is_nonnegative()) {
+        (problem.solve(!own.is_empty())?, 0.0)
+    } else {
+        let solution = ao_admm::solve(&problem, &own, &Cp::lengths_without(factors, mode), multipliers)?;
+        (solution.columns, solution.disagreement)
+    };
+    if problem.free.len() == current.ncols() && traits.step == 1.0 {
+        return Ok((columns, disagreement));
+    }
+    let mut updated = current.clone();
+    for (&component, solved) in problem.free.iter().zip(columns.columns()) {
+        let mut column = updated.column_mut(component);
+        let vanished = VANISHED * column.fold(0.0, |largest: f64, value| largest.max(value.abs()));
+        column.zip_mut_with(&solved, |value, &solved| {
+            *value = if solved == 0.0 && value.abs() < vanished {
+                0.0
+            } else {
+                solved + (1.0 - traits.step) * (*value - solved)
+            }
+        });
+    }
+    Ok((updated, disagreement))
 }

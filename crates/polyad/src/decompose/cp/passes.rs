@@ -1,20 +1,29 @@
 //! The passes of alternating least squares.
 //!
-//! A pass contracts the data with the Khatri-Rao product of all modes outside one group. Every mode of the group
-//! is then updated from that result, so a sweep takes two passes whatever the order (a dimension tree).
+//! The matricised tensor times Khatri-Rao product (MTTKRP) gives a factor its right-hand sides. A pass contracts the
+//! data with all modes outside one group. Every mode of the group then finishes its MTTKRP from that result, so a sweep
+//! takes two passes whatever the order (a dimension tree).
 
 use ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD, Zip, s};
 use polyad_linalg::{Real, fused};
 use serde::{Deserialize, Serialize};
 
-use crate::score::{Spread, SpreadSums};
+use crate::score::{RunningScale, ScaleSums};
+use crate::solve::Loss;
+use crate::solve::loss::linearize;
 use crate::tensor::pass::{Block, Cut, Pass, Patch, State};
 use crate::tensor::product::{times, times_each};
-use crate::tensor::tile::{tile_order, with_scratch};
+use crate::tensor::tile::{Tile, tile_order, with_scratch};
 use crate::tensor::{Cp, Factored, column_products, reshaped};
 
-/// An entry that misses by this many spreads has a quarter of the weight.
+/// Geman and McClure's weight is a quarter at this many scales. It was tuned on planted outliers, and the second, for
+/// skewed noise, on planted rainfall.
 const TOLERATED: f32 = 6.0;
+const TOLERATED_IF_SKEWED: f32 = 24.0;
+/// Under a skewed noise law any weight below 1 biases the mean, so residuals within this many scales keep all of it.
+const UNTOUCHED: f32 = 2.5;
+/// Beyond this many scales, a weight would underflow.
+const WEIGHTLESS: f32 = 1e8;
 
 fn rows<'a, T: Real>(matrices: &'a [Array2<T>], block: &Block<T>, mode: usize) -> ArrayView2<'a, T> {
     matrices[mode].slice(s![block.ranges[mode].clone(), ..])
@@ -25,7 +34,7 @@ fn khatri_rao<T: Real>(matrices: &[Array2<T>], block: &Block<T>, modes: &[usize]
 }
 
 /// A matrix whose rows run over `modes` of the block, with those modes as axes again.
-fn spread_out<T: Real>(matrix: Array2<T>, block: &Block<T>, modes: &[usize]) -> ArrayD<T> {
+fn unflattened<T: Real>(matrix: Array2<T>, block: &Block<T>, modes: &[usize]) -> ArrayD<T> {
     let shape: Vec<usize> = modes.iter().map(|&mode| block.ranges[mode].len()).chain([matrix.ncols()]).collect();
     reshaped(
         if matrix.is_standard_layout() {
@@ -41,10 +50,15 @@ fn spread_out<T: Real>(matrix: Array2<T>, block: &Block<T>, modes: &[usize]) -> 
 pub fn reduce<'a, T: Real>(partial: ArrayViewD<T>, matrix: impl Fn(usize) -> Option<ArrayView2<'a, T>>) -> ArrayD<T> {
     let mut reduced = ndarray::CowArray::from(partial);
     for (axis, matrix) in (0..reduced.ndim() - 1).rev().filter_map(|axis| Some((axis, matrix(axis)?))) {
-        let (mut shape, columns, matrix) = (reduced.shape().to_vec(), matrix.ncols(), matrix.as_standard_layout());
-        let (size, inner) = (shape.remove(axis), shape[axis..].iter().product::<usize>());
-        let (entries, mut out) = (polyad_linalg::elements(reduced.view()), ArrayD::zeros(shape));
-        let (sums, weights) = (out.as_slice_mut().expect("just made"), matrix.as_slice().expect("in standard layout"));
+        let mut shape = reduced.shape().to_vec();
+        let columns = matrix.ncols();
+        let matrix = matrix.as_standard_layout();
+        let size = shape.remove(axis);
+        let inner = shape[axis..].iter().product::<usize>();
+        let entries = polyad_linalg::elements(reduced.view());
+        let mut out = ArrayD::zeros(shape);
+        let sums = out.as_slice_mut().expect("just made");
+        let weights = matrix.as_slice().expect("in standard layout");
         fused::vectorized(
             #[inline(always)]
             || {
@@ -67,12 +81,12 @@ pub fn reduce<'a, T: Real>(partial: ArrayViewD<T>, matrix: impl Fn(usize) -> Opt
 
 /// Complete data, as it lies. The summary has the modes of the group, in order, and then the components.
 #[derive(Serialize, Deserialize)]
-pub struct Contract<T> {
+pub struct Mttkrp<T> {
     pub factors: Vec<Array2<T>>,
     pub group: Vec<usize>,
 }
 
-impl<T: Real> Pass<T> for Contract<T> {
+impl<T: Real> Pass<T> for Mttkrp<T> {
     type Summary = Patch<T>;
 
     fn cut(&self) -> Cut {
@@ -80,7 +94,8 @@ impl<T: Real> Pass<T> for Contract<T> {
     }
 
     fn map(&self, block: &Block<T>, _: &mut State<T>) -> Patch<T> {
-        let (first, order) = (self.first(), tile_order(self.factors.len(), self.first()));
+        let first = self.first();
+        let order = tile_order(self.factors.len(), self.first());
         let partial =
             times(block.values().view(), rows(&self.factors, block, first).t(), first).permuted_axes(&order[..]);
         let other = |axis: usize| (!self.group.contains(&order[axis])).then(|| rows(&self.factors, block, order[axis]));
@@ -89,7 +104,7 @@ impl<T: Real> Pass<T> for Contract<T> {
     }
 }
 
-impl<T> Contract<T> {
+impl<T> Mttkrp<T> {
     /// The longest mode outside the group. It is contracted by a matrix product, which leaves little for the others.
     fn first(&self) -> usize {
         let others = (0..self.factors.len()).filter(|mode| !self.group.contains(mode));
@@ -99,16 +114,27 @@ impl<T> Contract<T> {
 
 /// Data with holes or weights W. Contracts W ⊙ X with the factors, and W with the products of pairs of their
 /// columns, which gives every row its own normal equations. The group is the inner mode, or does not hold it.
+///
+/// For a loss other than squares, W includes its IRLS weights, and minus its derivative takes the place of X.
 #[derive(Serialize, Deserialize)]
-pub struct ContractWeighted<T> {
+pub struct WeightedMttkrp<T> {
     pub factors: Vec<Array2<T>>,
     pub pairs: Vec<Array2<T>>,
     pub group: Vec<usize>,
     pub inner: usize,
+    pub loss: Loss,
+    /// The standard deviation of the noise, for Huber's loss.
+    pub deviation: f64,
 }
 
-impl<T: Real> Pass<T> for ContractWeighted<T> {
-    /// The right-hand sides, the packed normal matrices, and Σ W ⊙ X².
+/// The model's values at the entries of a tile.
+fn fitted<T: Real>(factors: &[Array2<T>], block: &Block<T>, tile: &Tile<T>, inner: usize, out: &mut Vec<T>) {
+    let leading = &tile_order(factors.len(), inner)[..factors.len() - 1];
+    tile.fitted(&khatri_rao(factors, block, leading), &rows(factors, block, inner), out);
+}
+
+impl<T: Real> Pass<T> for WeightedMttkrp<T> {
+    /// The right-hand sides, the packed normal matrices, and Σ W ⊙ X² or else twice the loss.
     type Summary = ((Patch<T>, Patch<T>), f64);
 
     fn cut(&self) -> Cut {
@@ -116,62 +142,81 @@ impl<T: Real> Pass<T> for ContractWeighted<T> {
     }
 
     fn map(&self, block: &Block<T>, state: &mut State<T>) -> Self::Summary {
-        let (tile, weights) = state.open(block, self.inner);
-        if weights.is_empty() {
-            weights.extend(tile.values.iter().map(|value| f32::from(!value.is_nan())));
-        }
+        let (tile, robust_weights) = state.open(block, self.inner);
         let leading = &tile_order(self.factors.len(), self.inner)[..self.factors.len() - 1];
         let contract = |entries: &[T], columns: &[Array2<T>]| {
             let partial = if self.group == [self.inner] {
-                spread_out(tile.transposed_times(entries, &khatri_rao(columns, block, leading)), block, &self.group)
+                unflattened(tile.transposed_times(entries, &khatri_rao(columns, block, leading)), block, &self.group)
             } else {
-                let partial = spread_out(tile.times(entries, &rows(columns, block, self.inner)), block, leading);
+                let partial = unflattened(tile.times(entries, &rows(columns, block, self.inner)), block, leading);
                 let other =
                     |axis: usize| (!self.group.contains(&leading[axis])).then(|| rows(columns, block, leading[axis]));
                 if self.group == leading { partial } else { reduce(partial.view(), other) }
             };
             Patch::new(block, partial, |axis| self.group.get(axis).copied())
         };
-        with_scratch(|entries: &mut Vec<T>| {
-            entries.clear();
-            entries.extend(weights.iter().map(|&weight| T::of(weight.into())));
-            let normals = contract(entries, &self.pairs);
-            let squares = fused::weigh(entries, &tile.values);
-            ((contract(entries, &self.factors), normals), squares)
+        with_scratch(|weights: &mut Vec<T>| {
+            tile.entry_weights(robust_weights, weights);
+            if self.loss.is_squares() {
+                let normals = contract(weights, &self.pairs);
+                let squares = fused::weigh(weights, &tile.values);
+                return ((contract(weights, &self.factors), normals), squares);
+            }
+            with_scratch(|downhill: &mut Vec<T>| {
+                fitted(&self.factors, block, tile, self.inner, downhill);
+                let loss = linearize(&*self.loss.entrywise(self.deviation), &tile.values, downhill, weights);
+                ((contract(downhill, &self.factors), contract(weights, &self.pairs)), 2.0 * loss)
+            })
         })
     }
 }
 
-/// Sets each entry's weight from how far it is from the model (Geman and McClure's loss).
+/// Measures the residuals against a robust scale. In a robust fit, it sets the IRLS weights of Geman and McClure's loss.
 #[derive(Serialize, Deserialize)]
-pub struct Reweigh<T> {
+pub struct Reweight<T> {
     pub factors: Vec<Array2<T>>,
     pub inner: usize,
-    pub spread: Spread,
+    pub scale: RunningScale,
+    pub loss: Loss,
+    pub robust: bool,
 }
 
-impl<T: Real> Pass<T> for Reweigh<T> {
-    type Summary = SpreadSums;
+impl<T: Real> Pass<T> for Reweight<T> {
+    type Summary = ScaleSums;
 
     fn cut(&self) -> Cut {
         Cut::Tiles(self.inner)
     }
 
-    fn map(&self, block: &Block<T>, state: &mut State<T>) -> SpreadSums {
+    fn map(&self, block: &Block<T>, state: &mut State<T>) -> ScaleSums {
         let (tile, weights) = state.open(block, self.inner);
-        let leading = &tile_order(self.factors.len(), self.inner)[..self.factors.len() - 1];
+        let is_additive = self.loss.traits().is_additive;
         weights.resize(tile.values.len(), 0.0);
-        let sums = with_scratch(|fitted: &mut Vec<T>| {
-            tile.fitted(&khatri_rao(&self.factors, block, leading), &rows(&self.factors, block, self.inner), fitted);
-            self.spread.measure(&tile.values, fitted, weights)
+        let sums = with_scratch(|model: &mut Vec<T>| {
+            fitted(&self.factors, block, tile, self.inner, model);
+            if is_additive {
+                return self.scale.measure(&tile.values, model, weights);
+            }
+            let loss = self.loss.entrywise(1.0);
+            model
+                .iter_mut()
+                .zip(&tile.values)
+                .for_each(|(own, value)| *own = T::of(loss.residual(value.wide(), own.wide())));
+            self.scale.measure(model, &vec![T::zero(); model.len()], weights)
         });
-        // A hole has no weight; nor has a miss so far out that its weight would underflow.
+        if !self.robust {
+            weights.clear();
+        }
+        let steepness = if self.scale.is_skewed { TOLERATED_IF_SKEWED } else { TOLERATED }.powi(-2);
+        let untouched = if is_additive { 0.0 } else { UNTOUCHED };
         fused::vectorized(
             #[inline(always)]
             || {
-                for miss in weights.iter_mut() {
-                    let root = 1.0 / (1.0 + *miss * *miss * (1.0 / (TOLERATED * TOLERATED)));
-                    *miss = if *miss < 1e8 { root * root } else { 0.0 };
+                for score in weights.iter_mut() {
+                    let excess = if *score < untouched { 0.0 } else { *score - untouched };
+                    let root = 1.0 / (1.0 + excess * excess * steepness);
+                    // A hole has the score NaN, and so no weight.
+                    *score = if *score < WEIGHTLESS { root * root } else { 0.0 };
                 }
             },
         );
@@ -179,7 +224,7 @@ impl<T: Real> Pass<T> for Reweigh<T> {
     }
 
     fn sets_state(&self) -> bool {
-        true
+        self.robust
     }
 }
 
@@ -187,7 +232,7 @@ impl<T: Real> Pass<T> for Reweigh<T> {
 #[derive(Serialize, Deserialize)]
 pub struct ProjectResidual<T> {
     pub model: Cp<T>,
-    pub limit: Option<Spread>,
+    pub limit: Option<RunningScale>,
     pub matrices: Vec<Array2<T>>,
 }
 
@@ -199,10 +244,10 @@ impl<T: Real> Pass<T> for ProjectResidual<T> {
     }
 
     fn map(&self, block: &Block<T>, _: &mut State<T>) -> Patch<T> {
-        let mut residual = self.model.block(&block.ranges);
+        let mut residual = self.model.block_within(&block.ranges);
         Zip::from(&mut residual).and(&block.values()).for_each(|fitted, &value| {
-            let wild = self.limit.is_some_and(|limit| limit.is_exceeded(value.wide(), fitted.wide()));
-            *fitted = if wild { T::zero() } else { fused::or_zero(value - *fitted) };
+            let is_outlier = self.limit.is_some_and(|limit| (value - *fitted).wide().abs() > limit.at(fitted.wide()));
+            *fitted = if is_outlier { T::zero() } else { fused::or_zero(value - *fitted) };
         });
         let projected = times_each(residual.view(), |mode| Some(rows(&self.matrices, block, mode).reversed_axes()));
         Patch::new(block, projected.into_owned(), |_| None)

@@ -1,86 +1,174 @@
-//! Choosing a CP rank by the error on held-out entries.
-//!
-//! Ranks are tried upwards until three in a row predict no better. In very clean data the gains never quite end,
-//! because components start to model faint artefacts. So once a rank explains 99.9% of the held-out sum of
-//! squares, a higher one is taken only if its last component halves what is left. The path does not depend on the
-//! ceiling, so neither does the answer, unless the ceiling is reached.
+//! Choosing a CP rank, and the strengths of penalties, by the loss on held-out entries.
 
-use ndarray::Array1;
 use polyad_linalg::Real;
 
-use super::CpOptions;
-use super::descend::{Candidate, Solver};
+use super::compress::compressed_start;
 use super::diagnose::{agreement, core_consistency};
-use super::starts::{compressed_start, roughly};
-use crate::decompose::rank::ceiling;
-use crate::score::{HeldOut, Loss};
-use crate::solve::random::{Stream, seeded};
-use crate::solve::{Observer, RankChoice, RankTrial, Warning};
-use crate::{Result, Tensor};
+use super::problem::Problem;
+use super::restarts::roughly;
+use super::solver::{Candidate, Solver};
+use super::starts::{best_start, constrained, given_start, is_whole, relaxed};
+use crate::Result;
+use crate::decompose::constraint::Constraint;
+use crate::decompose::rank::cp_unknowns;
+use crate::score::{HeldOut, Scored, first_unbeaten};
+use crate::solve::random::Random;
+use crate::solve::{Observer, RankChoice, RankTrial, Strength, Warning};
 
+/// A search ends when so many candidates in a row predict no better.
 const PATIENCE: usize = 3;
-/// The share of the data's sum of squares that is too faint to spend components on.
+/// The share of the data's sum of squares that is too faint to spend components on. It was set on fluorescence data.
 const FAINT: f64 = 1e-3;
+/// Strengths are tried in steps of this power of ten.
+const STRENGTH_STEP: f64 = 0.5;
 
-/// The free parameters of a CP model.
-pub fn unknowns(shape: &[usize], rank: usize) -> usize {
-    rank.saturating_mul(shape.iter().map(|size| size - 1).sum::<usize>() + 1)
+/// A solver of the entries that were not held out, and those that were.
+pub struct Validation<'a, T> {
+    pub solver: Solver<'a, T>,
+    pub held_out: &'a HeldOut,
+    pub random: Random,
 }
 
-/// The chosen rank, and its fit to the entries that were not held out, in the data's units.
-pub fn choose<T: Real>(
-    data: &Tensor<T>,
-    options: &CpOptions,
-    warnings: &mut Vec<Warning>,
-    observer: &mut dyn Observer,
-) -> Result<(RankChoice, Option<Candidate>)> {
-    let ceiling = ceiling(options.max_rank)?;
-    let Some(held_out) = HeldOut::new(data, Loss::of(options.robust), options.seed, observer)? else {
-        return Ok((RankChoice { rank: vec![1], trials: Vec::new() }, None));
-    };
-    let (training, mut random) = (held_out.training(data, observer)?, seeded(options.seed, Stream::Start));
-    let mut solver = Solver::new(&training, options.robust, options.nonnegative, observer)?;
-    let (mut trials, mut fits, mut predictions) =
-        (Vec::<RankTrial>::new(), Vec::<Candidate>::new(), Vec::<Array1<f64>>::new());
-    let mut best = 0;
-    for rank in (1..=ceiling).take_while(|&rank| rank == 1 || 2 * unknowns(data.shape(), rank) <= training.count()) {
-        // From a random start, a robust fit can mistake a large component for outliers.
-        let compressed =
-            if options.robust { compressed_start(&mut solver, rank, None, &mut random, observer)? } else { None };
-        let mut starts = vec![compressed.unwrap_or_else(|| solver.random_start(rank, 0, &mut random))];
-        starts.push(fits.last().map_or_else(|| starts[0].clone(), |last| solver.widened(last, rank, &mut random)));
-        starts.iter_mut().try_for_each(|start| solver.descend(start, &roughly(), observer).map(drop))?;
-        let mut fitted: Vec<_> =
-            starts.into_iter().map(|fit| (fit.model().at(&held_out.indices) / solver.scale(), fit)).collect();
-        let agreement = Some(agreement(&fitted[0].1.model(), &fitted[1].1.model()));
-        let (predicted, fit) = fitted.swap_remove(usize::from(held_out.excess(&fitted[0].0, &fitted[1].0).mean > 0.0));
-        let core_consistency = core_consistency(&mut solver, &fit, observer)?;
-        trials.push(RankTrial { core_consistency, agreement, ..held_out.trial(vec![rank], &predicted) });
-        if predictions.get(best).is_some_and(|holder| held_out.beats(&predicted, holder)) {
-            best = rank - 1;
+impl<T: Real> Validation<'_, T> {
+    fn score(&self, candidate: &Candidate) -> Scored {
+        self.held_out.score(self.solver.predict(candidate, &self.held_out.entries.indices))
+    }
+
+    /// Takes a start far enough to be compared: without the constraints that need a good start, and then with them.
+    fn fit_roughly(&mut self, candidate: &mut Candidate, observer: &mut dyn Observer) -> Result<()> {
+        let solver = &mut self.solver;
+        let rough = roughly(solver.problem.loss);
+        let problem = relaxed(&solver.problem, candidate.rank());
+        solver.with_problem(problem, |solver| solver.descend(candidate, &rough, observer))?;
+        if !solver.problem.constraints.is_relaxed() {
+            candidate.factors = constrained(std::mem::take(&mut candidate.factors), &solver.problem);
+            solver.descend(candidate, &rough, observer)?;
         }
-        predictions.push(predicted);
-        fits.push(fit);
-        let enough = trials.iter().position(|trial| trial.held_out_error.powi(2) < FAINT);
-        if rank > best + PATIENCE || enough.is_some_and(|enough| best > 2 * enough + 4) {
-            break;
+        Ok(())
+    }
+
+    /// The better of a fresh fit and one that grows from the rank below, with its trial.
+    fn try_rank(
+        &mut self,
+        rank: usize,
+        below: Option<&Candidate>,
+        observer: &mut dyn Observer,
+    ) -> Result<(Candidate, Scored, RankTrial)> {
+        // From a random start, a robust fit can mistake a large component for outliers.
+        let compressed = match self.solver.problem.resists_outliers() {
+            true => compressed_start(&mut self.solver, rank, None, &mut self.random, observer)?,
+            false => None,
+        };
+        let mut fresh = compressed.unwrap_or_else(|| self.solver.random_start(rank, 0, &mut self.random));
+        self.fit_roughly(&mut fresh, observer)?;
+        let mut grown = below.map_or_else(|| fresh.clone(), |below| self.solver.widened(below, rank, &mut self.random));
+        self.fit_roughly(&mut grown, observer)?;
+        let agreement = Some(agreement(&fresh.model(), &grown.model()));
+        let [fresh, grown] = [fresh, grown].map(|fit| (self.score(&fit), fit));
+        let (scored, fit) = if grown.0.mean_loss() < fresh.0.mean_loss() { grown } else { fresh };
+        let core_consistency = core_consistency(&mut self.solver, &fit, observer)?;
+        let trial = RankTrial { core_consistency, agreement, ..self.held_out.trial(vec![rank], &scored) };
+        Ok((fit, scored, trial))
+    }
+
+    /// The chosen rank, and its fit.
+    ///
+    /// Ranks are tried upwards until three in a row predict no better. In very clean data the gains never quite end,
+    /// because components start to model faint artefacts. So once a rank explains 99.9% of the held-out sum of
+    /// squares, a higher one is taken only if its last component halves what is left. The path does not depend on the
+    /// ceiling, so neither does the answer, unless the ceiling is reached.
+    pub fn choose_rank(
+        &mut self,
+        ceiling: usize,
+        warnings: &mut Vec<Warning>,
+        observer: &mut dyn Observer,
+    ) -> Result<(RankChoice, Candidate)> {
+        let training = self.solver.data();
+        let can_be_judged = |&rank: &usize| rank == 1 || 2 * cp_unknowns(training.shape(), rank) <= training.count();
+        let mut fits: Vec<Candidate> = Vec::new();
+        let mut scores: Vec<Scored> = Vec::new();
+        let mut trials: Vec<RankTrial> = Vec::new();
+        let mut best = 0;
+        for rank in (1..=ceiling).take_while(can_be_judged) {
+            let (fit, scored, trial) = self.try_rank(rank, fits.last(), observer)?;
+            fits.push(fit);
+            scores.push(scored);
+            trials.push(trial);
+            best = self.held_out.simplest(&scores);
+            let enough = trials.iter().position(|trial| trial.held_out_error.powi(2) < FAINT);
+            if rank > best + PATIENCE || enough.is_some_and(|enough| best > 2 * enough + PATIENCE + 1) {
+                break;
+            }
+        }
+
+        let inliers = self.held_out.inliers(&scores[best]);
+        for (trial, scored) in trials.iter_mut().zip(&scores) {
+            trial.held_out_error = self.held_out.error(scored, &inliers);
+        }
+        let squared = |position: usize| trials[position].held_out_error.powi(2);
+        let counts = |&position: &usize| (0..position).all(|lower| squared(lower) > FAINT.min(2.0 * squared(position)));
+        let chosen = (0..=best).rev().find(counts).unwrap_or(0);
+        warnings.extend((chosen + 1 == ceiling).then_some(Warning::RankCeiling { ceiling }));
+        warnings.extend(self.held_out.shows_no_structure(&scores[best]).then_some(Warning::NoStructure));
+        Ok((RankChoice { rank: vec![chosen + 1], trials }, fits.swap_remove(chosen)))
+    }
+
+    /// A fit of this rank, to choose strengths from.
+    pub fn fit_of_rank(&mut self, rank: usize, observer: &mut dyn Observer) -> Result<Candidate> {
+        match is_whole(&self.solver.problem, rank) {
+            true => given_start(&mut self.solver, observer),
+            false => best_start(&mut self.solver, rank, None, &mut self.random, observer),
         }
     }
 
-    let sound = held_out.sound(&predictions[best]);
-    trials
-        .iter_mut()
-        .zip(&predictions)
-        .for_each(|(trial, predicted)| trial.held_out_error = held_out.error(predicted, &sound));
-    let squared = |position: usize| trials[position].held_out_error.powi(2);
-    let counts = |&position: &usize| {
-        position == 0 || (0..position).all(|lower| squared(lower) > FAINT.min(2.0 * squared(position)))
-    };
-    let chosen = (0..=best).rev().find(counts).unwrap_or(0);
-    if chosen + 1 == ceiling {
-        warnings.push(Warning::RankCeiling { ceiling });
+    /// Sets each strength that is unset, in turn, to the one that predicts best. A sparse model is simpler, so for
+    /// L1 it is the strongest that no other beats.
+    ///
+    /// The path goes from weak to strong, and each fit starts from the one before it.
+    pub fn choose_strengths(&mut self, mut fit: Candidate, observer: &mut dyn Observer) -> Result<Vec<Strength>> {
+        let mut chosen = Vec::new();
+        for (mode, penalty) in unset_strengths(&self.solver.problem) {
+            let mut path: Vec<(Strength, Candidate, Scored)> = Vec::new();
+            let mut best = 0;
+            for strength in strengths_to_try(&self.solver, mode, penalty, fit.rank()) {
+                set_strength(&mut self.solver.problem, &strength);
+                self.solver.descend(&mut fit, &roughly(self.solver.problem.loss), observer)?;
+                path.insert(0, (strength, fit.clone(), self.score(&fit)));
+                best = first_unbeaten(&path, |(.., challenger), (.., holder)| match penalty {
+                    Constraint::L1(_) => self.held_out.beats(challenger, holder),
+                    _ => challenger.mean_loss() < holder.mean_loss(),
+                });
+                if best + 1 >= PATIENCE {
+                    break;
+                }
+            }
+            let (strength, best_fit, _) = path.swap_remove(best);
+            set_strength(&mut self.solver.problem, &strength);
+            chosen.push(strength);
+            fit = best_fit;
+        }
+        Ok(chosen)
     }
-    let mut fit = fits.swap_remove(chosen);
-    fit.factors[0] /= solver.scale();
-    Ok((RankChoice { rank: vec![chosen + 1], trials }, Some(fit)))
+}
+
+/// The penalties that have no strength, with their modes.
+pub fn unset_strengths(problem: &Problem) -> Vec<(usize, Constraint)> {
+    problem.constraints.iter().filter(|(_, own)| own.is_penalty() && own.strength().is_none()).collect()
+}
+
+/// The candidates for one penalty, from weak to strong.
+pub fn strengths_to_try<T: Real>(solver: &Solver<T>, mode: usize, penalty: Constraint, rank: usize) -> Vec<Strength> {
+    let operator = penalty.operator();
+    let unit = solver.unit_strength(operator.degree(), rank);
+    let powers = operator.strengths(solver.data().shape()[mode]);
+    let steps = (0..).map(|step| powers.start() + STRENGTH_STEP * f64::from(step));
+    let strength = |power: f64| Strength { penalty: penalty.name().into(), mode, strength: unit * 10f64.powf(power) };
+    steps.take_while(|power| power <= powers.end()).map(strength).collect()
+}
+
+pub fn set_strength(problem: &mut Problem, chosen: &Strength) {
+    problem.constraints = problem.constraints.with_strengths(|mode, mut own| {
+        own.adopt(mode, chosen);
+        own.strength()
+    });
 }

@@ -1,45 +1,73 @@
 //! Finding the lowest of CP's many minima.
 //!
-//! Where the data is much larger than a Tucker core of the same rank, the restarts run on that core, and only
-//! the winner is refined on the data (Bro and Andersson 1998).
+//! The starts keep to non-negativity alone, and the other constraints are put on the best of them. The constants
+//! were tuned on planted tensors.
 
-use polyad_linalg::{Real, left_singular, multiply, ordered, threads};
-use rand::{RngExt, SeedableRng};
+use ndarray::{Array2, Ix1};
+use polyad_linalg::Real;
 
-use super::descend::{Candidate, Solver, revived};
-use crate::decompose::rank::{Ranks, clamped, truncating, unknowns};
-use crate::decompose::tucker::{self, Hooi};
+use super::als::Factors;
+use super::compress::compressed_start;
+use super::problem::Problem;
+use super::restarts::{MOST_STARTS, confirmed, is_exact, lowest, roughly};
+use super::schedule::revived;
+use super::solver::{Candidate, Solver};
+use crate::Result;
+use crate::decompose::constraint::Constraints;
+use crate::error::ensure;
 use crate::solve::random::Random;
-use crate::solve::{Observer, Silent, Staged, Stopping, check};
-use crate::tensor::product::times;
-use crate::tensor::{Cp, Tucker, column_signs, norm, unfolded};
-use crate::{Observed, Result};
-use ndarray::{Array2, ArrayD};
+use crate::solve::{Observer, Staged};
+use crate::tensor::{Cp, norm};
 
-/// The most random starts, and the multiplications of one sweep of each that are spent without question.
-const MOST_STARTS: usize = 8;
+/// Starts are tried without question while one sweep of each costs this many multiplications in all.
 const CHEAP: f64 = 3e7;
+/// Until the best start is known, this prior keeps components from running off into the holes.
+const STARTING_PRIOR: f64 = 3.0;
 
-/// How far each start is taken before they are compared.
-pub fn roughly() -> Stopping {
-    Stopping { tolerance: Some(1e-4), max_iterations: Some(200) }
+/// The problem that the starts solve. All that the caller gave is held, so that the random rest adapts to it.
+pub fn relaxed(problem: &Problem, rank: usize) -> Problem {
+    let mut given = problem.given.clone();
+    if !is_whole(problem, rank) {
+        given.fixed = (0..given.fixed.len()).map(|mode| (0..given.columns(mode)).collect()).collect();
+    }
+    Problem { constraints: problem.constraints.relaxed(), given, ..problem.clone() }
 }
 
-/// Whether two starts have found the same minimum.
-fn agree(a: &Candidate, b: &Candidate) -> bool {
-    (a.loss - b.loss).abs() <= 3e-3 * a.loss.min(b.loss) + 1e-6
+/// Whether the caller gave every column of every factor.
+pub fn is_whole(problem: &Problem, rank: usize) -> bool {
+    (0..problem.given.factors.len()).all(|mode| problem.given.columns(mode) == rank)
 }
 
-fn lowest(mut candidates: Vec<Candidate>) -> Candidate {
-    candidates.sort_by(|a, b| a.loss.total_cmp(&b.loss));
-    candidates.swap_remove(0)
-}
-
-/// Whether the lowest is exact, or the two lowest agree.
-fn confirmed(candidates: &mut [Candidate]) -> bool {
-    candidates.sort_by(|a, b| a.loss.total_cmp(&b.loss));
-    matches!(candidates, [first, ..] if first.loss < 1e-6)
-        || matches!(candidates, [first, second, ..] if agree(first, second))
+/// The caller's whole model, in the solver's units.
+pub fn given_start<T: Real>(solver: &mut Solver<T>, observer: &mut dyn Observer) -> Result<Candidate> {
+    let given = &solver.problem.given;
+    let mut factors: Factors = given.factors.iter().flatten().cloned().collect();
+    let rank = factors[0].ncols();
+    // Each column is brought to unit length first, so that no square overflows.
+    let mut weights = ndarray::Array1::from_elem(rank, solver.units());
+    for factor in &mut factors {
+        for (mut column, weight) in factor.columns_mut().into_iter().zip(&mut weights) {
+            let length = norm(&column).max(f64::MIN_POSITIVE);
+            column /= length;
+            *weight *= length;
+        }
+    }
+    if let Some(core) = &given.core {
+        ensure!(core.shape() == [rank], "init has weights of shape {:?} for {rank} components", core.shape());
+        let core = core.view().into_dimensionality::<Ix1>().expect("it has one mode");
+        let free = (0..factors.len()).find(|&mode| given.fixed[mode].is_empty()).unwrap_or(0);
+        factors[free] *= &core.signum();
+        weights *= &core.abs();
+    }
+    let mut model = Cp { weights, factors };
+    // A start in other units would make every entry look like an outlier.
+    let size = model.norm() * solver.data().fraction().sqrt() / solver.residual_norm(1.0);
+    if given.core.is_none() && size.is_normal() {
+        model.weights /= size;
+    }
+    ensure!(model.weights.iter().all(|weight| weight.is_finite()), "init is far too large for this data");
+    let factors = constrained(revived(model.balanced(), f64::EPSILON * solver.residual_norm(1.0)), &solver.problem);
+    solver.resume(factors, observer)
 }
 
 /// The best start: `restarts` random ones or, by default, as many as are cheap and then more until two agree.
@@ -51,122 +79,65 @@ pub fn best_start<T: Real>(
     observer: &mut dyn Observer,
 ) -> Result<Candidate> {
     let observer = &mut Staged::new(observer, "trying starts");
+    let data = solver.data();
     // No pass is cheap over data that is not in memory.
-    let spare = if solver.data().is_in_memory() { CHEAP } else { 0.0 };
+    let spare = if data.is_in_memory() { CHEAP } else { 0.0 };
     let cheap = restarts.unwrap_or(((spare / solver.als.cost(rank)) as usize).min(MOST_STARTS));
-    let mut candidates: Vec<Candidate> =
-        compressed_start(solver, rank, restarts, random, observer)?.into_iter().collect();
-    // The core answers the same question as the data only without weights and constraints.
-    if !candidates.is_empty() && !solver.als.nonnegative && !solver.robust && (solver.data().is_complete() || cheap < 2)
-    {
-        return Ok(lowest(candidates));
-    }
-    // Until the best start is known, a ridge at the noise level keeps components from running off into the holes.
-    solver.shrinkage = if solver.data().is_complete() { 0.0 } else { 3.0 };
-    candidates.iter_mut().try_for_each(|candidate| solver.descend(candidate, &roughly(), observer).map(drop))?;
-    for tried in 0..restarts.unwrap_or(MOST_STARTS) {
-        if confirmed(&mut candidates) && (tried >= cheap || restarts.is_none() && candidates[0].loss < 1e-6) {
-            break;
-        }
-        let mut candidate = solver.random_start(rank, tried, random);
-        solver.descend(&mut candidate, &roughly(), observer)?;
-        candidates.push(candidate);
+    let mut problem = relaxed(&solver.problem, rank);
+    let mut candidates: Vec<Candidate> = solver
+        .with_problem(problem.clone(), |solver| compressed_start(solver, rank, restarts, random, observer))?
+        .into_iter()
+        .collect();
+    // The core answers the same question as the data only in least squares without weights and constraints.
+    let is_plain = problem.loss.is_squares() && !problem.robust && !problem.has_nonnegative_mode();
+    if candidates.is_empty() || !is_plain || !data.is_uniform() && cheap >= 2 {
+        problem.prior = if data.is_complete() { 0.0 } else { STARTING_PRIOR };
+        solver.with_problem(problem.clone(), |solver| -> Result<()> {
+            let rough = roughly(problem.loss);
+            candidates.iter_mut().try_for_each(|candidate| solver.descend(candidate, &rough, observer).map(drop))?;
+            for tried in 0..restarts.unwrap_or(MOST_STARTS) {
+                let is_confirmed = confirmed(&mut candidates, problem.loss);
+                if is_confirmed && (tried >= cheap || restarts.is_none() && is_exact(&candidates[0])) {
+                    break;
+                }
+                let mut candidate = solver.random_start(rank, tried, random);
+                solver.descend(&mut candidate, &rough, observer)?;
+                candidates.push(candidate);
+            }
+            Ok(())
+        })?;
     }
     let mut best = lowest(candidates);
-    if std::mem::take(&mut solver.shrinkage) > 0.0 {
-        best.factors = revived(best.factors, 1e-3 * best.loss * solver.typical * (solver.data().count() as f64).sqrt());
+    if problem.prior > 0.0 {
+        best.factors = revived(best.factors, solver.residual_norm(best.loss));
     }
+    best.factors = constrained(best.factors, &solver.problem);
     Ok(best)
 }
 
-/// The best CP of a Tucker core of the data, if such a core is small enough to be worth it.
-pub fn compressed_start<T: Real>(
-    solver: &mut Solver<T>,
-    rank: usize,
-    restarts: Option<usize>,
-    random: &mut Random,
-    observer: &mut dyn Observer,
-) -> Result<Option<Candidate>> {
-    let (data, seed) = (solver.data(), random.random());
-    let ranks: Ranks = clamped(&vec![Some(rank); data.shape().len()], data, &mut Vec::new())?;
-    let core: usize = ranks.iter().flatten().product();
-    let plain = data.is_complete() && !solver.robust;
-    if if plain { 4 * core > data.count() } else { 4 * unknowns(&ranks, data.shape()) > data.count() } {
-        return Ok(None);
-    }
-    let mut least_loss = f64::INFINITY;
-    let Tucker { core, factors: bases } = if plain {
-        Hooi::start(&mut solver.als.runner, &truncating(&ranks, data.shape()), seed, observer)?.model
-    } else {
-        let stopping = Stopping { tolerance: Some(if solver.robust { 1e-6 } else { 1e-4 }), max_iterations: Some(500) };
-        let (mut solved, report) = tucker::solve(data, &ranks, solver.robust, &stopping, seed, observer)?;
-        least_loss = report.history.last().copied().unwrap_or(least_loss);
-        solved.model.core *= solver.scale() / solved.scale;
-        solved.model
-    };
-    let core = ordered(core.view());
-    let (evened, undo) = evened(&core)?;
-    let (core, evened) = (Observed::new(core.view())?, Observed::new(evened.view())?);
-    let solve = |(position, seed): (usize, u64), observer: &mut dyn Observer| -> Result<Candidate> {
-        let (mut random, stopping) =
-            (Random::seed_from_u64(seed), Stopping { tolerance: Some(1e-4), max_iterations: Some(300) });
-        let mut solver = Solver::new(&core, false, false, observer)?;
-        let mut candidate = solver.random_start(rank, position / 2, &mut random);
-        if position % 2 == 0 {
-            let mut easier = Solver::new(&evened, false, false, observer)?;
-            let mut first = easier.random_start(rank, position / 2, &mut random);
-            easier.descend(&mut first, &roughly(), observer)?;
-            first.factors[0] *= solver.scale() / easier.scale();
-            candidate = solver.start_from(
-                Cp::normalized(first.factors.iter().zip(&undo).map(|(factor, undo)| multiply(undo, factor)).collect())
-                    .balanced(),
-            );
-        }
-        solver.descend(&mut candidate, &stopping, observer)?;
-        candidate.factors[0] /= solver.scale();
-        Ok(candidate)
-    };
-    let mut candidates = Vec::new();
-    while candidates.len() < restarts.unwrap_or(MOST_STARTS) && (restarts.is_some() || !confirmed(&mut candidates)) {
-        let seeds: Vec<u64> =
-            (0..2.min(restarts.unwrap_or(MOST_STARTS) - candidates.len())).map(|_| random.random()).collect();
-        let starts = (candidates.len()..candidates.len() + seeds.len()).zip(seeds);
-        // A small core cannot keep the threads busy, and is done too soon to need cancelling.
-        let found: Vec<_> = if core.count() * rank < 1 << 21 {
-            threads::map(starts, |start| solve(start, &mut Silent), &mut || check(observer))?
-        } else {
-            starts.map(|start| solve(start, observer)).collect()
-        };
-        candidates.extend(found.into_iter().collect::<Result<Vec<_>>>()?);
-    }
-    let mut factors = lowest(candidates).factors;
-    for (factor, basis) in factors.iter_mut().zip(bases) {
-        *factor = basis.map_or_else(|| factor.clone(), |basis| multiply(&basis, factor));
-    }
-    if solver.als.nonnegative {
-        // Clipping to exactly zero would silence a component for good.
-        for factor in &mut factors {
-            *factor *= &column_signs(factor.view());
-            factor.mapv_inplace(|value| value.max(-0.01 * value));
+/// The factors with the signs that suit the hard constraints best, and then moved to meet those.
+pub fn constrained(mut factors: Factors, problem: &Problem) -> Factors {
+    let Problem { constraints, given, .. } = problem;
+    for component in 0..factors[0].ncols() {
+        let free: Vec<usize> = (0..factors.len()).filter(|&mode| !given.fixed[mode].contains(&component)).collect();
+        let gain = |mode: usize| gain_of_flipping(&factors[mode], component, constraints, mode);
+        let gains: Vec<(usize, f64)> = free.iter().map(|&mode| (mode, gain(mode))).collect();
+        let mut flipped: Vec<usize> = gains.iter().filter(|(_, gain)| *gain > 0.0).map(|&(mode, _)| mode).collect();
+        // The signs must change in pairs. The mode that minds least makes up the number.
+        let indifferent = gains.iter().min_by(|a, b| a.1.abs().total_cmp(&b.1.abs()));
+        flipped.extend(indifferent.filter(|_| flipped.len() % 2 == 1).map(|&(mode, _)| mode));
+        flipped.into_iter().for_each(|mode| factors[mode].column_mut(component).mapv_inplace(|value| -value));
+        for mode in free {
+            let projected = constraints.projected(mode, factors[mode].column(component));
+            factors[mode].column_mut(component).assign(&projected);
         }
     }
-    let mut candidate = solver.resume(Cp::normalized(factors).balanced(), observer)?;
-    // The first sweep sizes its ridge by this. A guess from the data's size would undo an exact start.
-    candidate.loss = least_loss;
-    Ok(Some(candidate))
+    factors
 }
 
-/// The core with the singular values of each mode brought near one, and for each mode the matrix that undoes that.
-///
-/// It has the same CP structure, but with components of like size that are far from parallel, which sweeps find easily.
-fn evened(core: &ArrayD<f64>) -> Result<(ArrayD<f64>, Vec<Array2<f64>>)> {
-    let (mut core, mut undo) = (core.clone(), Vec::new());
-    for mode in 0..core.ndim() {
-        let least = (1e-6 * norm(&core)).max(f64::MIN_POSITIVE);
-        let spectrum = left_singular(&unfolded(core.view(), mode), usize::MAX)?;
-        let sizes = spectrum.values.mapv(|size| size.max(least));
-        core = times(core.view(), (&spectrum.vectors / &sizes).t(), mode);
-        undo.push(spectrum.vectors * sizes);
-    }
-    Ok((core, undo))
+/// How much nearer to meeting the hard constraints a column is with the other sign, as a share of its length.
+fn gain_of_flipping(factor: &Array2<f64>, component: usize, constraints: &Constraints, mode: usize) -> f64 {
+    let column = factor.column(component);
+    let distance = |sign: f64| norm(&(constraints.projected(mode, (&column * sign).view()) - &column * sign));
+    (distance(1.0) - distance(-1.0)) / norm(&column).max(f64::MIN_POSITIVE)
 }

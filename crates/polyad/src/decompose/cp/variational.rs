@@ -83,7 +83,8 @@ fn triangle(rank: usize) -> impl Iterator<Item = (usize, usize)> {
 
 /// For each row, the packed products of pairs of its entries plus `noise` times its packed `covariances`.
 fn second_moments(rows: ArrayView2<f32>, covariances: ArrayView2<f32>, noise: f64) -> Array2<f32> {
-    let (rank, rows) = (rows.ncols(), rows.as_standard_layout());
+    let rank = rows.ncols();
+    let rows = rows.as_standard_layout();
     let mut moments = covariances.as_standard_layout().mapv(|value| value * noise as f32);
     let all = moments.as_slice_mut().expect("in standard layout").chunks_exact_mut(packed(rank));
     vectorized(
@@ -151,8 +152,10 @@ impl Factor {
 
 /// Solves (N + `precision`) row = right for each row, and replaces each packed N by the inverse of that sum.
 fn solve_rows(mut rows: ArrayViewMut2<f32>, normals: ArrayViewMut2<f32>, rights: ArrayView2<f32>, precision: &[f32]) {
-    let (rank, width) = (rows.ncols(), precision.len());
-    let (mut matrix, mut inverse) = (vec![Lanes::default(); width], vec![Lanes::default(); width]);
+    let rank = rows.ncols();
+    let width = precision.len();
+    let mut matrix = vec![Lanes::default(); width];
+    let mut inverse = vec![Lanes::default(); width];
     let mut solution = vec![Lanes::default(); rank];
     let batches = normals.into_slice().expect("in standard layout").chunks_mut(LANES * width);
     vectorized(
@@ -274,7 +277,8 @@ impl Posterior {
     ) -> Result<()> {
         let means = self.across_others(|mode| self.factors[mode].rows.clone());
         let height = (BAND / data.ncols().max(moments.ncols())).max(LEAST_ROWS);
-        let (factor, ridge) = (&mut self.factors[0], self.tempering * self.noise);
+        let factor = &mut self.factors[0];
+        let ridge = self.tempering * self.noise;
         factor.uncertainty.fill(0.0);
         for (first, band) in (0..).step_by(height).zip(data.axis_chunks_iter(Axis(0), height)) {
             check(observer)?;
@@ -307,10 +311,12 @@ impl Posterior {
 
     /// Updates every mode, then the priors and the noise. Returns the root mean square of the residuals.
     fn sweep(&mut self, data: ArrayView2<f32>, observer: &mut dyn Observer) -> Result<f64> {
-        let (rank, noise) = (self.rank(), self.noise);
+        let rank = self.rank();
+        let noise = self.noise;
         let mut rights = Array2::zeros((data.ncols(), rank));
         let mut normals = Array2::zeros((data.ncols(), packed(rank)));
-        let (mut squares, mut count) = (0.0, 0.0);
+        let mut squares = 0.0;
+        let mut count = 0.0;
         let moments = self.across_others(|mode| self.moments(mode));
         self.update_first(data, &moments, observer, |band| {
             let moments = second_moments(band.rows, band.covariances.view(), noise);
@@ -386,7 +392,9 @@ impl Posterior {
         const TOLERANCE: f64 = 5e-3;
         // Over so many sweeps the tolerance grows by its first value, since a slow creep is not worth waiting for.
         const PATIENCE: f64 = 20.0;
-        let (mut last, mut calm, mut slack) = (f64::INFINITY, 0, 1.0);
+        let mut last = f64::INFINITY;
+        let mut calm = 0;
+        let mut slack = 1.0;
         stopping.iterate(CAP, observer, |observer| {
             let error = self.sweep(data, observer)?;
             let settled = (last - error).abs() <= slack * stopping.tolerance.unwrap_or(TOLERANCE) * error;
