@@ -3,13 +3,13 @@
 use polyad_linalg::Real;
 use polyad_linalg::fused::Absorb;
 
-use super::cp::passes::{Contract, ContractWeighted, ProjectResidual, Reweigh};
+use super::cp::passes::{Mttkrp, ProjectResidual, Reweight, WeightedMttkrp};
 use super::passes::{Residual, Sizes};
-use super::tucker::{Against, Squares, Sweep};
+use super::tucker::{Downhill, PowerStep, TangentPass};
 use crate::tensor::part::{answer, decode, heading};
 use crate::tensor::sketch::Project;
-use crate::tensor::survey::{First, Gather, Negatives, Survey};
-use crate::tensor::{Chunk, Cp, Tucker};
+use crate::tensor::statistics::{Gather, Summarize};
+use crate::tensor::{Chunk, Cp, Domain, Tucker};
 use crate::{Error, Result};
 
 /// Runs a job of a [`Cluster`](crate::tensor::Cluster) on some chunks, and merges their answer into the `earlier` one.
@@ -25,7 +25,8 @@ pub fn serve<T: Real>(job: &[u8], chunks: &mut [Chunk<T>], earlier: Option<&[u8]
             }
         )*};
     }
-    try_each!(Survey<T>, First, Gather, Negatives, Sizes, Project<T>, Against<T>, Sweep<T, Absorb>, Sweep<T, Squares>);
-    try_each!(Contract<T>, ContractWeighted<T>, Reweigh<T>, ProjectResidual<T>, Residual<Tucker<T>>, Residual<Cp<T>>);
+    try_each!(Summarize<T>, Domain, Gather, Sizes, Project<T>, PowerStep<T>);
+    try_each!(TangentPass<T, Absorb>, TangentPass<T, Downhill>);
+    try_each!(Mttkrp<T>, WeightedMttkrp<T>, Reweight<T>, ProjectResidual<T>, Residual<Tucker<T>>, Residual<Cp<T>>);
     Err(Error::Invalid(format!("a worker does not know the job {name}; install one version of polyad everywhere")))
 }

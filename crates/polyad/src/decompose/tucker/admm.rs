@@ -11,14 +11,20 @@ use super::penalty::{L1Variant, Penalty};
 use super::tangent::{Correction, Point, Shrink};
 use crate::decompose::passes::typical_size;
 use crate::decompose::rank::Ranks;
+use crate::decompose::start::Given;
+use crate::score::running_scale::CONSISTENCY;
 use crate::solve::{Observer, Report, Step, Stopping};
 use crate::tensor::norm;
 use crate::tensor::runner::Runner;
 use crate::tensor::tile::Tile;
 use crate::{Result, Tensor};
 
-/// An entry is an outlier beyond this many spreads, which is four standard deviations of normal noise.
-const OUTLYING: f64 = 4.5;
+const TOLERANCE: f64 = 1e-7;
+const CAP: usize = 1000;
+/// The start is the least-squares fit to the data clipped at so many typical values, without the components that
+/// noise of the second size could give. Both were tuned on planted outliers.
+const CLIPPED_AT: f64 = 3.0;
+const STARTING_NOISE: f64 = 1.5;
 
 impl<T: Real> Correction<T> for Absorb {
     /// Σ (Y′ − Y)² and Σ min(|X − L|, cap).
@@ -32,46 +38,53 @@ impl<T: Real> Correction<T> for Absorb {
     }
 }
 
-/// Stops when both the move and the gap E − L are within the tolerance of the model's norm, or within the share
-/// `of_noise`, by default the tolerance's square root, of the noise.
-pub fn solve<T: Real>(
-    data: &Tensor<T>,
-    ranks: &Ranks,
-    variant: L1Variant,
-    stopping: &Stopping,
-    of_noise: Option<f64>,
-    seed: u64,
-    observer: &mut dyn Observer,
-) -> Result<(Solved, Report)> {
-    let typical = typical_size(data, observer)?;
-    let mut runner = Runner::around(data, typical);
-    let (scale, fraction, count) = (runner.reading.scale, data.fraction(), data.count() as f64);
-    let typical = if typical > 0.0 { typical * scale } else { 1.0 };
-    let tolerance = stopping.tolerance.unwrap_or(1e-7).max(4.0 * T::EPSILON);
+pub struct Admm {
+    pub variant: L1Variant,
+    pub stopping: Stopping,
+    /// The share of the noise that is accurate enough. By default, the square root of the tolerance.
+    pub of_noise: Option<f64>,
+    pub seed: u64,
+}
 
-    let start = Point::start(&runner, ranks, 3.0 * typical, seed, observer)?;
-    let feigned = start.noise_gain(fraction);
-    let mut point = start.shrunk(Shrink::Garrote(1.5 * typical * feigned / fraction))?;
-    let mut penalty =
-        Penalty::new(variant, typical, (data.largest() * scale).max(typical), data.densest_slice(), feigned);
+impl Admm {
+    /// Stops when both the step and the gap E − L are within the tolerance of the model's norm, or well within the noise.
+    pub fn solve<T: Real>(
+        &self,
+        data: &Tensor<T>,
+        ranks: &Ranks,
+        given: &Given,
+        observer: &mut dyn Observer,
+    ) -> Result<(Solved, Report)> {
+        let typical = typical_size(data, observer)?;
+        let mut runner = Runner::around(data, typical);
+        let scale = runner.reading.scale;
+        let fraction = data.fraction();
+        let count = data.count() as f64;
+        let typical = if typical > 0.0 { typical * scale } else { 1.0 };
+        let tolerance = self.stopping.tolerance.unwrap_or(TOLERANCE).max(4.0 * T::EPSILON);
+        let of_noise = self.of_noise.unwrap_or(tolerance.sqrt());
 
-    let report = stopping.iterate(1000, observer, |observer| {
-        let (threshold, boost) = (penalty.threshold, penalty.boost);
-        let (correction, (change, capped)) =
-            point.sweep(&mut runner, &Absorb { threshold, cap: penalty.spread }, observer)?;
-        let moved = point.moved(&correction.scaled(threshold * boost), penalty.shrink())?;
-        let (displacement, gap) = (moved.displacement(&point), threshold * change.sqrt());
-        let unsettled = gap.max(displacement.norm() / boost.sqrt());
-        penalty.spread = (1.5 * capped / count).max(T::EPSILON * typical);
-        penalty.adapt(displacement, &moved, gap, count);
-        point = moved.to;
-        let accuracy = (tolerance * norm(&point.model.core) * fraction.sqrt())
-            .max(of_noise.unwrap_or(tolerance.sqrt()) * penalty.spread * count.sqrt());
-        Ok(Step { error: penalty.spread / typical, converged: unsettled <= accuracy })
-    })?;
+        let start = Point::start(&runner, ranks, given, CLIPPED_AT * typical, self.seed, observer)?;
+        let noise_gain = start.noise_gain(fraction);
+        let mut point = start.shrunk(Shrink::Garrote(STARTING_NOISE * typical * noise_gain / fraction))?;
+        let largest = (data.largest() * scale).max(typical);
+        let mut penalty = Penalty::new(self.variant, typical, largest, data.densest_slice(), noise_gain);
 
-    // In an exact fit the spread is rounding noise, and says nothing of what is an outlier.
-    let size = norm(&point.model.core) * (fraction / count).sqrt();
-    let threshold = (OUTLYING * penalty.spread).max(300.0 * tolerance.min(1e-6) * size.max(typical)) / scale;
-    Ok((Solved { model: point.model, scale, projected_from: None, threshold: Some(threshold) }, report))
+        let report = self.stopping.iterate(CAP, observer, |observer| {
+            let Penalty { threshold, step_size, .. } = penalty;
+            let (correction, (change, capped)) =
+                point.tangent_of(&mut runner, &Absorb { threshold, cap: penalty.noise }, observer)?;
+            let retraction = point.retract(&correction.scaled(threshold * step_size), penalty.shrink())?;
+            let displacement = retraction.displacement(&point);
+            let gap = threshold * change.sqrt();
+            let unsettled = gap.max(displacement.norm() / step_size.sqrt());
+            penalty.noise = (CONSISTENCY * capped / count).max(T::EPSILON * typical);
+            penalty.adapt(displacement, &retraction, gap, count);
+            point = retraction.to;
+            let of_model = tolerance * norm(&point.model.core) * fraction.sqrt();
+            let accuracy = of_model.max(of_noise * penalty.noise * count.sqrt());
+            Ok(Step { error: penalty.noise / typical, converged: unsettled <= accuracy })
+        })?;
+        Ok((Solved { robust: true, ..Solved::new(point.model, scale) }, report))
+    }
 }

@@ -1,9 +1,6 @@
-//! Least-squares Tucker with holes: limited-memory BFGS among the tensors of one multilinear rank.
+//! Tucker with holes, weights or a start: Riemannian limited-memory BFGS among the tensors of one multilinear rank.
 //!
 //! Holes are never imputed. One iteration is one pass, and costs O(observed entries · rank).
-//!
-//! It starts from the robust fit. Under the squared loss alone, a few large entries can capture a component early
-//! on, which then goes wild in the holes.
 
 use std::collections::VecDeque;
 
@@ -13,34 +10,60 @@ use serde::{Deserialize, Serialize};
 
 use super::finish::Solved;
 use super::tangent::{Correction, Point, Shrink, Tangent};
-use super::{L1Variant, admm};
-use crate::decompose::rank::Ranks;
-use crate::solve::{Observer, Report, Staged, Step, Stopping};
+use crate::Result;
+use crate::solve::loss::linearize;
+use crate::solve::{Loss, Observer, Report, Step, Stopping};
 use crate::tensor::runner::Runner;
-use crate::tensor::tile::Tile;
-use crate::{Result, Tensor};
+use crate::tensor::tile::{Tile, with_scratch};
 
-/// Pairs of steps and changes of gradient that are remembered.
-const MEMORY: usize = 6;
+const TOLERANCE: f64 = 1e-6;
 const CAP: usize = 1000;
+/// An exact fit is done when its error is this share of the tolerance.
+const EXACT_OF_TOLERANCE: f64 = 1e-3;
+/// It stops after so many iterations in a row that gain less than the tolerance.
+pub const IDLE: usize = 3;
+/// Pairs of steps and changes of gradient that are remembered. A pair with a smaller cosine would spoil the curvature.
+const MEMORY: usize = 6;
+const LEAST_COSINE: f64 = 1e-8;
+/// The line search tries so many steps, each shorter by a factor within these bounds (Nocedal and Wright 2006, §3.5).
+const BACKTRACKS: usize = 8;
+const SHORTENING: [f64; 2] = [0.1, 0.5];
+/// The preconditioner lengthens the step of a slice with few entries at most so many times.
+const MOST_LENGTHENING: f64 = 10.0;
 
-/// The correction of the squared loss is the residual.
+/// The correction of a smooth loss is minus its weighted derivative: for squares, the residual.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Squares;
+pub struct Downhill {
+    pub loss: Loss,
+    /// The standard deviation of the noise, for Huber's loss.
+    pub deviation: f64,
+}
 
-impl<T: Real> Correction<T> for Squares {
+impl Downhill {
+    pub const SQUARES: Self = Self { loss: Loss::Squares, deviation: 1.0 };
+}
+
+impl<T: Real> Correction<T> for Downhill {
+    /// Twice the loss.
     type Sums = f64;
     const KEEPS: bool = false;
 
     fn correct(&self, tile: &Tile<T>, _: &mut Vec<f32>, fitted: &mut [T]) -> f64 {
-        fused::residual(&tile.values, fitted)
+        if self.loss.is_squares() && tile.weights.is_none() {
+            return fused::residual(&tile.values, fitted);
+        }
+        with_scratch(|weights| {
+            tile.entry_weights(&[], weights);
+            2.0 * linearize(&*self.loss.entrywise(self.deviation), &tile.values, fitted, weights)
+        })
     }
 }
 
 struct Descent<'a, T> {
     runner: Runner<'a, T>,
+    loss: Downhill,
     point: Point,
-    /// The direction of steepest descent, and the sum of squared residuals.
+    /// The direction of steepest descent, and twice the loss: the sum of squared residuals.
     downhill: Tangent,
     squares: f64,
     history: VecDeque<(Tangent, Tangent)>,
@@ -54,7 +77,7 @@ impl<T: Real> Descent<'_, T> {
         for (mode, part) in direction.factors.iter_mut().enumerate() {
             let Some(part) = part else { continue };
             let weights: Array1<f64> =
-                data.slice_fractions(mode).map(|share| (data.fraction() / share).min(10.0)).collect();
+                data.slice_fractions(mode).map(|share| (data.fraction() / share).min(MOST_LENGTHENING)).collect();
             *part *= &weights.insert_axis(Axis(1));
         }
         self.point.tangential(direction)
@@ -82,32 +105,39 @@ impl<T: Real> Descent<'_, T> {
 
     /// Takes `step` if it lowers the error. Returns the squared error that it leads to.
     fn attempt(&mut self, step: &Tangent, observer: &mut dyn Observer) -> Result<f64> {
-        let moved = self.point.moved(step, Shrink::Not)?;
-        let (downhill, squares) = moved.to.sweep(&mut self.runner, &Squares, observer)?;
+        let retraction = self.point.retract(step, Shrink::Not)?;
+        let (downhill, squares) = retraction.to.tangent_of(&mut self.runner, &self.loss, observer)?;
         if squares < self.squares {
-            self.history
-                .iter_mut()
-                .for_each(|(step, change)| (*step, *change) = (step.carried(&moved), change.carried(&moved)));
-            let mut change = self.downhill.carried(&moved);
+            for (step, change) in &mut self.history {
+                *step = retraction.transport(step);
+                *change = retraction.transport(change);
+            }
+            let mut change = retraction.transport(&self.downhill);
             change.add_scaled(-1.0, &downhill);
-            self.history.push_back((step.carried(&moved), change));
-            self.history.retain(|(step, change)| step.dot(change) > 1e-8 * step.norm() * change.norm());
+            self.history.push_back((retraction.transport(step), change));
+            self.history.retain(|(step, change)| step.dot(change) > LEAST_COSINE * step.norm() * change.norm());
             self.history.drain(..self.history.len().saturating_sub(MEMORY));
-            (self.point, self.downhill, self.squares) = (moved.to, downhill, squares);
+            self.point = retraction.to;
+            self.downhill = downhill;
+            self.squares = squares;
         }
         Ok(squares)
     }
 
     /// A quasi-Newton step, shortened until it lowers the error.
     fn step(&mut self, observer: &mut dyn Observer) -> Result<()> {
-        let (before, mut step) = (self.squares, self.direction());
-        for _ in 0..8 {
-            let (slope, reached) = (step.dot(&self.downhill), self.attempt(&step, observer)?);
+        let before = self.squares;
+        let mut step = self.direction();
+        for _ in 0..BACKTRACKS {
+            let slope = step.dot(&self.downhill);
+            let reached = self.attempt(&step, observer)?;
             if reached < before {
                 break;
             }
             // The lowest point of the parabola through what is known.
-            step = step.scaled((slope / (reached - before + 2.0 * slope).max(f64::MIN_POSITIVE)).clamp(0.1, 0.5));
+            step = step.scaled(
+                (slope / (reached - before + 2.0 * slope).max(f64::MIN_POSITIVE)).clamp(SHORTENING[0], SHORTENING[1]),
+            );
             self.history.clear();
         }
         Ok(())
@@ -116,40 +146,33 @@ impl<T: Real> Descent<'_, T> {
 
 /// Stops when three iterations in a row lower the error by less than the tolerance times itself, or it is exact to rounding.
 pub fn solve<T: Real>(
-    data: &Tensor<T>,
-    ranks: &Ranks,
+    mut runner: Runner<T>,
+    point: Point,
+    loss: Downhill,
     stopping: &Stopping,
-    seed: u64,
     observer: &mut dyn Observer,
 ) -> Result<(Solved, Report)> {
-    let rough = Stopping { tolerance: None, max_iterations: Some(stopping.max_iterations.unwrap_or(CAP).min(400)) };
-    let start = admm::solve(
-        data,
-        ranks,
-        L1Variant::Adaptive,
-        &rough,
-        Some(3e-3),
-        seed,
-        &mut Staged::new(observer, "starting"),
-    )?
-    .0;
-    let mut runner = Runner::new(data);
-    let (norm, scale, mut model) = (runner.norm(), runner.reading.scale, start.model);
-    model.core *= scale / start.scale;
-    let tolerance = stopping.tolerance.unwrap_or(1e-6);
-    let exact = (norm * (1e-3 * tolerance).max(4.0 * T::EPSILON)).powi(2);
+    let norm = runner.norm();
+    let scale = runner.reading.scale;
+    let tolerance = stopping.tolerance.unwrap_or(TOLERANCE);
+    // Outliers can make the norm of the data any size, so only least squares is ever called exact.
+    let exact = if loss.loss.is_squares() {
+        (norm * (EXACT_OF_TOLERANCE * tolerance).max(4.0 * T::EPSILON)).powi(2)
+    } else {
+        0.0
+    };
 
-    let point = Point::aligned(model)?.0;
-    let (downhill, squares) = point.sweep(&mut runner, &Squares, observer)?;
-    let (mut descent, mut idle) = (Descent { runner, point, downhill, squares, history: VecDeque::new() }, 0);
+    let (downhill, squares) = point.tangent_of(&mut runner, &loss, observer)?;
+    let mut descent = Descent { runner, loss, point, downhill, squares, history: VecDeque::new() };
+    let mut idle = 0;
     let report = stopping.iterate(CAP, observer, |observer| {
         let before = descent.squares;
         descent.step(observer)?;
         idle = if before - descent.squares <= 2.0 * tolerance * before { idle + 1 } else { 0 };
         Ok(Step {
             error: descent.squares.sqrt() / norm.max(f64::MIN_POSITIVE),
-            converged: idle >= 3 || descent.squares <= exact,
+            converged: idle >= IDLE || descent.squares <= exact,
         })
     })?;
-    Ok((Solved { model: descent.point.model, scale, projected_from: None, threshold: None }, report))
+    Ok((Solved::new(descent.point.model, scale), report))
 }

@@ -13,7 +13,8 @@ use polyad_linalg::{Real, cast, left_singular, multiply, orthonormalize};
 
 use serde::{Deserialize, Serialize};
 
-use super::hosvd::{Goal, sequential};
+use super::finish::unresolvable;
+use super::truncate::{Goal, sequential};
 use crate::decompose::passes::{matrix, project};
 use crate::decompose::rank::{Ranks, clamped};
 use crate::solve::random::{Random, Stream, normal, seeded};
@@ -25,14 +26,42 @@ use crate::tensor::sketch::{Project, Sketched};
 use crate::tensor::{Tucker, norm, unfolded};
 use crate::{Result, Tensor};
 
-/// The iteration stops when the error would fall by less than this share of itself.
+/// The iteration stops when the error would fall by less than this share of itself, in memory and out of core.
 const TOLERANCE: f64 = 1e-4;
-/// The slowest convergence that the stopping rule reckons with, as a ratio of successive gains.
+const OUT_OF_CORE_TOLERANCE: f64 = 1e-3;
+const CAP: usize = 500;
+/// The fastest and the slowest convergence that the stopping rule reckons with, as ratios of successive gains.
+const FASTEST: f64 = 0.01;
 const SLOWEST: f64 = 0.9;
+/// Gains within so many rounding errors of the data's sum of squares are noise.
+const ROUNDING_ERRORS: f64 = 16.0;
+/// Columns that a sketch has beyond the rank (Halko, Martinsson and Tropp 2011), and the entries of one vector.
+const OVERSAMPLING: usize = 4;
+const VECTOR: usize = 8;
+
+// The remaining constants were tuned for speed on planted tensors with flat and with falling spectra.
+/// A Gram matrix is about as cheap as a sketch up to so many times the sketch's width.
+const GRAM_PER_SKETCH: usize = 6;
+/// Once a gain is over this share of the one before it, each step is lengthened by the first number plus the second
+/// times its last lengthening.
+const CRAWLING: f64 = 0.5;
+const OVER_RELAXATION: [f64; 2] = [0.5, 0.35];
+/// The result of a pass may be this many times smaller than the data, or have this many entries.
+const DATA_PER_PARTIAL: usize = 8;
+const SMALL_PARTIAL: usize = 1 << 17;
+/// An unfolding shows how flat the spectrum is only if it has so many columns for each component.
+const COLUMNS_PER_COMPONENT: usize = 4;
+/// A full SVD is cheaper than Krylov steps up to that many columns for each component, and so many more.
+const DIRECT_COLUMNS: usize = 16;
+/// The most Krylov steps in an update. They end once what is left is this share of the weakest component, or a step
+/// gains the second share of what is at stake.
+const KRYLOV_STEPS: usize = 8;
+const OF_WEAKEST: f64 = 0.1;
+const KRYLOV_TOLERANCE: f64 = 0.01;
 
 /// A little more than the rank, in whole vectors.
 fn sketch_width(rank: usize) -> usize {
-    (rank + 4).next_multiple_of(8)
+    (rank + OVERSAMPLING).next_multiple_of(VECTOR)
 }
 
 pub struct Hooi {
@@ -49,18 +78,18 @@ pub struct Hooi {
     long: Option<usize>,
     gained: Option<Gain>,
     /// How much further than the best for now each factor is moved. Where the modes hold each other back, that saves passes.
-    overshoot: f64,
+    over_relaxation: f64,
 }
 
 /// The data, contracted with the factors in all modes but one, against the core in all those modes.
 #[derive(Serialize, Deserialize)]
-pub struct Against<T> {
+pub struct PowerStep<T> {
     others: Project<T>,
     core: ArrayD<T>,
     mode: usize,
 }
 
-impl<T: Real> Pass<T> for Against<T> {
+impl<T: Real> Pass<T> for PowerStep<T> {
     type Summary = Patch<T>;
 
     fn cut(&self) -> Cut {
@@ -96,7 +125,9 @@ impl Hooi {
     ) -> Result<Self> {
         let shape = runner.shape();
         let entries: usize = shape.iter().product();
-        let cheap = |mode: usize| shape[mode].min(entries / shape[mode]) <= 6 * sketch_width(ranks[mode].unwrap_or(0));
+        let cheap = |mode: usize| {
+            shape[mode].min(entries / shape[mode]) <= GRAM_PER_SKETCH * sketch_width(ranks[mode].unwrap_or(0))
+        };
         let truncated: Vec<usize> = (0..shape.len()).filter(|&mode| ranks[mode].is_some()).collect();
         if truncated.is_empty()
             || runner.data.is_in_memory() && (truncated.len() < 2 || truncated.iter().all(|&mode| cheap(mode)))
@@ -106,15 +137,16 @@ impl Hooi {
         // Sweeps at the wanted ranks would keep whichever components the sketch happened to favour. So they first
         // run with room to spare, and the core then tells which are the largest.
         let wide: Ranks = ranks.iter().map(|rank| rank.map(sketch_width)).collect();
-        let (wide, mut stalest, mut random) =
-            (clamped(&wide, runner.data, &mut Vec::new())?, truncated, seeded(seed, Stream::Start));
+        let wide = clamped(&wide, runner.data, &mut Vec::new())?;
+        let mut stalest = truncated;
+        let mut random = seeded(seed, Stream::Start);
         let alone = (stalest.len() == 1).then(|| stalest[0]);
         let long = alone.or(runner.data.long_mode().filter(|mode| stalest.contains(mode)));
         let usable = |Sketched { factors, .. }: &Sketched<T>| {
             let suits = |mode: usize| {
-                factors[mode]
-                    .as_ref()
-                    .map_or(Some(mode) != long, |own| ranks[mode].is_some_and(|rank| rank + 4 <= own.ncols()))
+                factors[mode].as_ref().map_or(Some(mode) != long, |own| {
+                    ranks[mode].is_some_and(|rank| rank + OVERSAMPLING <= own.ncols())
+                })
             };
             runner.reading == Reading { scale: 1.0, filled: None } && (0..shape.len()).all(suits)
         };
@@ -130,18 +162,29 @@ impl Hooi {
         for &(position, mode) in unsketched.iter().filter(|&&(position, mode)| position > 0 || Some(mode) == long) {
             // From the third on, a sketch multiplies columns that are already enough, so half its width will do.
             let width = wide[mode].map(|width| {
-                if position > 1 && Some(mode) != long { (width / 2).next_multiple_of(8).clamp(1, width) } else { width }
+                if position > 1 && Some(mode) != long {
+                    (width / 2).next_multiple_of(VECTOR).clamp(1, width)
+                } else {
+                    width
+                }
             });
             factors[mode] =
                 width.map(|width| orthonormalize(&normal((shape[mode], width), &mut random))).transpose()?;
         }
         stalest.retain(|&mode| Some(mode) != long);
-        let (model, sketched) = (
-            Tucker { core: ArrayD::zeros(vec![]), factors },
-            (0..shape.len()).map(|mode| stalest.contains(&mode)).collect(),
-        );
-        let mut hooi =
-            Self { ranks: wide, model, stalest, sketched, random, krylov_steps: 1, long, gained: None, overshoot: 0.0 };
+        let model = Tucker { core: ArrayD::zeros(vec![]), factors };
+        let sketched = (0..shape.len()).map(|mode| stalest.contains(&mode)).collect();
+        let mut hooi = Self {
+            ranks: wide,
+            model,
+            stalest,
+            sketched,
+            random,
+            krylov_steps: 1,
+            long,
+            gained: None,
+            over_relaxation: 0.0,
+        };
         match product {
             Some(product) => hooi.absorb(product, unsketched.len()).map(drop)?,
             None if long.is_some() => hooi.sweep(runner, observer).map(drop)?,
@@ -162,17 +205,18 @@ impl Hooi {
     /// Goes on from a model whose core is the data's projection on its factors.
     fn resume(model: Tucker<f64>, seed: u64) -> Self {
         let ranks = model.factors.iter().map(|factor| factor.as_ref().map(Array2::ncols)).collect();
-        let (stalest, sketched) = (model.factored_modes(), vec![false; model.factors.len()]);
+        let stalest = model.factored_modes();
+        let sketched = vec![false; model.factors.len()];
         Self {
             ranks,
             model,
             stalest,
             sketched,
             random: seeded(seed, Stream::Start),
-            krylov_steps: 8,
+            krylov_steps: KRYLOV_STEPS,
             long: None,
             gained: None,
-            overshoot: 0.0,
+            over_relaxation: 0.0,
         }
     }
 
@@ -197,27 +241,28 @@ impl Hooi {
         stopping: &Stopping,
         observer: &mut dyn Observer,
     ) -> Result<Report> {
-        let (total, data) = (runner.norm().powi(2), runner.data);
-        let exact =
-            !data.is_in_memory() && total - norm(&self.model.core).powi(2) <= (100.0 * T::EPSILON).max(1e-10) * total;
+        let total = runner.norm().powi(2);
+        let data = runner.data;
+        let exact = !data.is_in_memory() && total - norm(&self.model.core).powi(2) <= unresolvable::<T>() * total;
         if !self.can_improve() || exact && stopping.tolerance.is_none() {
             return Ok(Report::default());
         }
-        let tolerance = stopping.tolerance.unwrap_or(if data.is_in_memory() { TOLERANCE } else { 10.0 * TOLERANCE });
+        let tolerance =
+            stopping.tolerance.unwrap_or(if data.is_in_memory() { TOLERANCE } else { OUT_OF_CORE_TOLERANCE });
         let mut previous = f64::INFINITY;
-        stopping.iterate(500, observer, |observer| {
+        stopping.iterate(CAP, observer, |observer| {
             let gain = self
                 .gained
                 .take()
                 .filter(|_| !self.stalest.is_empty())
                 .map_or_else(|| self.pass(runner, observer), Ok)?;
             let left = (total - norm(&self.model.core).powi(2)).max(0.0);
-            let rate = (gain.squares / previous).max(gain.coupling).clamp(0.01, SLOWEST);
+            let rate = (gain.squares / previous).max(gain.coupling).clamp(FASTEST, SLOWEST);
             let to_come = gain.squares * rate / (1.0 - rate);
-            let noise = total * (16.0 * f64::EPSILON).max(16.0 * T::EPSILON * T::EPSILON);
+            let noise = total * ROUNDING_ERRORS * f64::EPSILON.max(T::EPSILON * T::EPSILON);
             let converged = gain.squares <= noise || (to_come <= 2.0 * tolerance * left.max(T::EPSILON * total));
-            if gain.squares > 0.5 * previous {
-                self.overshoot = 0.5 + 0.35 * self.overshoot;
+            if gain.squares > CRAWLING * previous {
+                self.over_relaxation = OVER_RELAXATION[0] + OVER_RELAXATION[1] * self.over_relaxation;
             }
             previous = gain.squares;
             Ok(Step { error: if left > 0.0 { (left / total).sqrt() } else { 0.0 }, converged })
@@ -244,12 +289,14 @@ impl Hooi {
         rank: Option<usize>,
         observer: &mut dyn Observer,
     ) -> Result<()> {
-        let (rank, mut shape) = (rank.expect("the long mode is truncated"), self.model.core.shape().to_vec());
+        let rank = rank.expect("the long mode is truncated");
+        let mut shape = self.model.core.shape().to_vec();
         let directions = left_singular(&unfolded(self.model.core.view(), mode).t(), shape[mode])?.vectors;
         shape[mode] = directions.ncols();
-        let (core, mut others) = (cast(&crate::tensor::fold(directions.t(), mode, &shape)?), self.model.cast().factors);
+        let core = cast(&crate::tensor::fold(directions.t(), mode, &shape)?);
+        let mut others = self.model.cast().factors;
         others[mode] = None;
-        let rows = matrix(runner.run(&Against { others: Project { factors: others }, core, mode }, observer)?);
+        let rows = matrix(runner.run(&PowerStep { others: Project { factors: others }, core, mode }, observer)?);
         self.model.factors[mode] = Some(left_singular(&rows, rank)?.vectors);
         Ok(())
     }
@@ -265,7 +312,8 @@ impl Hooi {
 
     /// Updates the `count` stalest modes from `partial`, the data contracted in all others.
     fn absorb<T: Real>(&mut self, partial: ArrayD<T>, count: usize) -> Result<Gain> {
-        let (mut updated, contracted) = (self.stalest[..count].to_vec(), self.stalest[count..].to_vec());
+        let mut updated = self.stalest[..count].to_vec();
+        let contracted = self.stalest[count..].to_vec();
         if updated.is_empty() {
             self.model.core = cast(&partial);
             return Ok(Gain { squares: 0.0, coupling: 1.0 });
@@ -291,7 +339,8 @@ impl Hooi {
 
     /// How many of the stalest modes can stay uncontracted, with the result an eighth of the data or simply small.
     fn modes_to_update<T: Real>(&self, data: &Tensor<T>) -> usize {
-        let (shape, budget) = (data.shape(), (data.entries() / 8).max(1 << 17).min(data.room()));
+        let shape = data.shape();
+        let budget = (data.entries() / DATA_PER_PARTIAL).max(SMALL_PARTIAL).min(data.room());
         let contracted = |entries: usize, mode: usize| {
             entries / shape[mode] * self.model.factor(mode).map_or(shape[mode], |factor| factor.ncols())
         };
@@ -307,15 +356,15 @@ impl Hooi {
 
     /// Fits the factor of `mode` to `reduced`, the data contracted in all other modes.
     fn update(&mut self, mode: usize, reduced: &ArrayD<f64>) -> Result<Gain> {
-        let (unfolding, rank) =
-            (unfolded(reduced.view(), mode), self.ranks[mode].expect("only truncated modes are updated"));
+        let unfolding = unfolded(reduced.view(), mode);
+        let rank = self.ranks[mode].expect("only truncated modes are updated");
         let old = self.model.factors[mode].take().filter(|_| !self.sketched[mode]);
         self.sketched[mode] = false;
         let before = old.as_ref().map_or(0.0, |old| norm(&multiply(&old.t(), &unfolding)).powi(2));
         let (mut basis, weakest) = leading_basis(&unfolding, rank, old.clone(), self.krylov_steps, &mut self.random)?;
-        if let Some(old) = old.filter(|_| self.overshoot > 0.0) {
+        if let Some(old) = old.filter(|_| self.over_relaxation > 0.0) {
             let moved = &basis - multiply(&old, &multiply(&old.t(), &basis));
-            let further = orthonormalize(&(moved * self.overshoot + &basis))?;
+            let further = orthonormalize(&(moved * self.over_relaxation + &basis))?;
             if norm(&multiply(&further.t(), &unfolding)).powi(2) > before {
                 basis = further;
             }
@@ -324,8 +373,11 @@ impl Hooi {
         self.model.factors[mode] = Some(basis);
         let after = norm(&self.model.core).powi(2);
         // With few columns, little is discarded here however flat the spectrum of the data is.
-        let coupling =
-            if unfolding.ncols() >= 4 * rank { (norm(reduced).powi(2) - after) / weakest.powi(2) } else { 1.0 };
+        let coupling = if unfolding.ncols() >= COLUMNS_PER_COMPONENT * rank {
+            (norm(reduced).powi(2) - after) / weakest.powi(2)
+        } else {
+            1.0
+        };
         Ok(Gain { squares: (after - before).max(0.0), coupling })
     }
 }
@@ -339,7 +391,7 @@ fn leading_basis(
     steps: usize,
     random: &mut Random,
 ) -> Result<(Array2<f64>, f64)> {
-    if matrix.nrows().min(matrix.ncols()) <= 4 * rank + 16 {
+    if matrix.nrows().min(matrix.ncols()) <= COLUMNS_PER_COMPONENT * rank + DIRECT_COLUMNS {
         let spectrum = left_singular(matrix, rank)?;
         return Ok((spectrum.vectors, spectrum.values.last().copied().unwrap_or(0.0)));
     }
@@ -348,19 +400,22 @@ fn leading_basis(
         None => orthonormalize(&multiply(matrix, &normal((matrix.ncols(), rank), random)))?,
     };
     let mut coordinates = multiply(&basis.t(), matrix);
-    let (total, at_start) = (norm(matrix).powi(2), norm(&coordinates).powi(2));
-    let (mut captured, mut weakest) = (at_start, 0.0);
+    let total = norm(matrix).powi(2);
+    let at_start = norm(&coordinates).powi(2);
+    let mut captured = at_start;
+    let mut weakest = 0.0;
     for _ in 0..steps {
         let mut fresh = multiply(matrix, &orthonormalize(&coordinates.t())?);
         fresh -= &multiply(&basis, &multiply(&basis.t(), &fresh));
         let span = orthonormalize(&concatenate![Axis(1), basis, fresh])?;
         let projected = multiply(&span.t(), matrix);
         let best = left_singular(&projected, rank)?;
-        (basis, coordinates) = (multiply(&span, &best.vectors), multiply(&best.vectors.t(), &projected));
+        basis = multiply(&span, &best.vectors);
+        coordinates = multiply(&best.vectors.t(), &projected);
         let before = std::mem::replace(&mut captured, best.values.pow2().sum());
         weakest = best.values[rank - 1];
-        if total - captured < 0.1 * weakest * weakest
-            || captured - before <= 0.01 * (captured - at_start).min(total - captured)
+        if total - captured < OF_WEAKEST * weakest * weakest
+            || captured - before <= KRYLOV_TOLERANCE * (captured - at_start).min(total - captured)
         {
             break;
         }

@@ -4,12 +4,13 @@ use ndarray::{Array2, ArrayD, Axis, Ix2};
 use polyad_linalg::{Real, multiply};
 use serde::{Deserialize, Serialize};
 
-use super::admm;
+use super::admm::Admm;
 use super::finish::Solved;
 use super::penalty::L1Variant;
 use super::search::{Search, settle};
-use crate::decompose::Fit;
+use crate::decompose::fit::Fit;
 use crate::decompose::rank::{Rank, Ranks, unknowns};
+use crate::decompose::start::Given;
 use crate::error::ensure;
 use crate::solve::{Observer, Report, Stopping};
 use crate::tensor::product::times_each;
@@ -39,7 +40,8 @@ impl L1Options {
     }
 
     fn solve<T: Real>(&self, data: &Tensor<T>, ranks: &Ranks, observer: &mut dyn Observer) -> Result<(Solved, Report)> {
-        admm::solve(data, ranks, self.variant, &self.stopping, None, self.seed, observer)
+        let admm = Admm { variant: self.variant, stopping: self.stopping, of_noise: None, seed: self.seed };
+        admm.solve(data, ranks, &Given::nothing(ranks.len()), observer)
     }
 }
 
@@ -109,14 +111,16 @@ pub fn hosvd_l1<'a, T: Real>(
     let data = data.as_ref();
     let mut notes = Report::default();
     let ranks = options.ranks(data, &mut notes, observer)?;
-    let (shape, order) = (data.shape(), ranks.len());
-    // An unfolding with few values for each unknown fits its outliers too, and goes wild in the holes.
+    let shape = data.shape();
+    let order = ranks.len();
+    // An unfolding with few values for each unknown fits its outliers too, and grows large in the holes.
     let alone = |mode: usize| (0..order).map(|other| ranks[other].filter(|_| other == mode)).collect();
     let problems: Vec<Ranks> =
         (0..order).map(alone).filter(|own: &Ranks| 2 * unknowns(own, shape) <= data.count()).collect();
     let problems = if problems.is_empty() { vec![ranks.clone()] } else { problems };
 
-    let (mut recovered, mut report) = (Vec::new(), Report::default());
+    let mut recovered = Vec::new();
+    let mut report = Report::default();
     for problem in &problems {
         let (solved, own) = options.solve(data, problem, observer)?;
         recovered.push(solved);
@@ -135,7 +139,6 @@ pub fn hosvd_l1<'a, T: Real>(
     };
     let core = recovered[1..].iter().map(projected).fold(projected(&recovered[0]), |sum, core| sum + core)
         / recovered.len() as f64;
-    let threshold = recovered.iter().filter_map(|solved| solved.threshold).reduce(f64::max);
-    let solved = Solved { model: Tucker { core, factors }, scale: recovered[0].scale, projected_from: None, threshold };
+    let solved = Solved { robust: true, ..Solved::new(Tucker { core, factors }, recovered[0].scale) };
     solved.aligned(&ranks, data)?.finish(data, report.after(notes), observer)
 }

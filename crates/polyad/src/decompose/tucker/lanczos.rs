@@ -7,6 +7,15 @@ use crate::Result;
 use crate::solve::random::{Stream, normal, seeded};
 use crate::solve::{Observer, Progress};
 
+/// A block has a third as many vectors as are wanted, in multiples of this width, which the products handle best.
+const WANTED_PER_BLOCK: usize = 3;
+const WIDTH: usize = 16;
+/// The basis has at most so many vectors for each that is wanted, and so many more. Beyond that a Gram matrix is quicker.
+const BASIS_PER_WANTED: usize = 10;
+const SPARE_BASIS: usize = 512;
+/// The share of what is kept that the tolerance refers to.
+const OF_KEPT: f64 = 0.1;
+
 pub struct Lanczos {
     /// The side and the trace of the matrix.
     pub size: usize,
@@ -29,11 +38,13 @@ impl Lanczos {
         observer: &mut dyn Observer,
     ) -> Result<Option<Spectrum>> {
         let &Self { size, total, count, most, tolerance, epsilon, seed } = self;
-        let block = (count / 3).next_multiple_of(16).max(16);
+        let block = (count / WANTED_PER_BLOCK).next_multiple_of(WIDTH).max(WIDTH);
         // Rows of `basis` are orthonormal, and `products` is the matrix as they see it.
-        let (mut basis, mut products) = (Array2::<f64>::zeros((0, size)), Array2::<f64>::zeros((0, 0)));
-        let (mut next, mut kept) = (normal((block, size), &mut seeded(seed, Stream::Start)), 0.0);
-        while basis.nrows() + block <= most.min(10 * count + 512) {
+        let mut basis = Array2::<f64>::zeros((0, size));
+        let mut products = Array2::<f64>::zeros((0, 0));
+        let mut next = normal((block, size), &mut seeded(seed, Stream::Start));
+        let mut kept = 0.0;
+        while basis.nrows() + block <= most.min(BASIS_PER_WANTED * count + SPARE_BASIS) {
             observer.progress(Progress { stage: "finding the components", done: basis.nrows() / block, total: None });
             for _ in 0..2 {
                 next -= &multiply(&multiply(&next, &basis.t()), &basis);
@@ -41,7 +52,9 @@ impl Lanczos {
             }
             basis.append(Axis(0), next.view()).expect("rows of one length");
             next = times(&next, observer)?;
-            let (rows, known, fresh) = (basis.nrows(), products.nrows(), multiply(&next, &basis.t()));
+            let rows = basis.nrows();
+            let known = products.nrows();
+            let fresh = multiply(&next, &basis.t());
             products = Array2::from_shape_fn((rows, rows), |(a, b)| {
                 if a.max(b) < known { products[[a, b]] } else { fresh[[a.max(b) - known, a.min(b)]] }
             });
@@ -50,7 +63,7 @@ impl Lanczos {
             }
             let Spectrum { values, vectors } = eigh(&products)?.leading(count);
             let gain = values.sum() - std::mem::replace(&mut kept, values.sum());
-            if gain <= (tolerance * (0.1 * kept).min(total - kept)).max(epsilon * total) {
+            if gain <= (tolerance * (OF_KEPT * kept).min(total - kept)).max(epsilon * total) {
                 return Ok(Some(Spectrum { values, vectors: multiply(&basis.t(), &vectors) }));
             }
         }

@@ -7,15 +7,21 @@
 use ndarray::{Array1, Array2, Axis, s};
 use polyad_linalg::{Real, multiply, threads};
 
-use super::solve;
+use super::solve::solve;
 use crate::decompose::rank::{Rank, Ranks, ceiling, clamped, unknowns};
-use crate::score::{HeldOut, Loss};
-use crate::solve::{Observer, RankChoice, Report, Staged, Stopping, Warning};
+use crate::decompose::start::Given;
+use crate::score::{HeldOut, Scored};
+use crate::solve::{Loss, Observer, RankChoice, Report, Staged, Stopping, Warning};
 use crate::tensor::{Tucker, unfolded};
 use crate::{Error, Result, Tensor};
 
 /// Components that a mode must leave unused for its rank to count as found.
 const SPARE: usize = 2;
+/// How far the fits of a search are taken, by least squares and robustly. Both were tuned on planted tensors.
+const LEAST_SQUARES: Stopping = Stopping { tolerance: Some(1e-3), max_iterations: Some(400) };
+const ROBUST: Stopping = Stopping { tolerance: Some(1e-5), max_iterations: Some(100) };
+/// Numbers in the Kronecker rows that a thread makes at a time.
+const BATCH: usize = 1 << 16;
 
 pub struct Search {
     pub robust: bool,
@@ -35,7 +41,8 @@ pub fn settle<T: Real>(
         Rank::All(rank) => clamped(&vec![Some(*rank); data.shape().len()], data, &mut notes.warnings),
         Rank::Each(ranks) => clamped(ranks, data, &mut notes.warnings),
         Rank::Error(_) => Err(Error::Invalid(
-            "a target error needs complete data and a least-squares fit; give a rank, or leave it out".into(),
+            "a target error needs complete data without weights, and a least-squares fit; give a rank, or leave it out"
+                .into(),
         )),
         Rank::Auto => {
             let choice = choose(data, search, &mut notes.warnings, &mut Staged::new(observer, "choosing the rank"))?;
@@ -51,33 +58,38 @@ fn choose<T: Real>(
     observer: &mut dyn Observer,
 ) -> Result<RankChoice> {
     let ceiling = ceiling(search.ceiling)?;
-    let Some(held_out) = HeldOut::new(data, Loss::of(search.robust), search.seed, observer)? else {
+    let Some(held_out) = HeldOut::new(data, Loss::Squares, search.robust, search.seed, observer)? else {
         return Ok(RankChoice { rank: vec![1; data.shape().len()], trials: Vec::new() });
     };
-    let choice = grow(&held_out.training(data, observer)?, &held_out, search, observer)?.0;
+    let (choice, best) = grow(&held_out.training(data, observer)?, &held_out, search, observer)?;
+    warnings.extend(held_out.shows_no_structure(&best).then_some(Warning::NoStructure));
     if choice.rank.iter().zip(data.shape()).any(|(&rank, &size)| rank == ceiling && rank < size) {
         warnings.push(Warning::RankCeiling { ceiling });
     }
     Ok(choice)
 }
 
-/// The rank that predicts best, and its predictions.
+/// The rank that predicts best, and its score.
 fn grow<T: Real>(
     training: &Tensor<T>,
     held_out: &HeldOut,
     search: &Search,
     observer: &mut dyn Observer,
-) -> Result<(RankChoice, Array1<f64>)> {
-    let (ceiling, shape, mut choice) = (ceiling(search.ceiling)?, training.shape(), RankChoice::default());
+) -> Result<(RankChoice, Scored)> {
+    let ceiling = ceiling(search.ceiling)?;
+    let shape = training.shape();
+    let mut choice = RankChoice::default();
     let allowed = |ranks: &[usize]| -> Result<Vec<usize>> {
         let asked: Ranks = ranks.iter().map(|&rank| Some(rank.min(ceiling))).collect();
         Ok(clamped(&asked, training, &mut Vec::new())?.into_iter().flatten().collect())
     };
     let as_ranks = |ranks: &[usize]| -> Ranks { ranks.iter().map(|&rank| Some(rank)).collect() };
-    let stopping = Stopping { tolerance: Some(if search.robust { 1e-5 } else { 1e-3 }), max_iterations: Some(100) };
+    let stopping = if search.robust { ROBUST } else { LEAST_SQUARES };
+    let nothing = Given::nothing(shape.len());
+    let indices = &held_out.entries.indices;
 
     let mut room = allowed(&vec![1 + SPARE; shape.len()])?;
-    let mut best: Option<Array1<f64>> = None;
+    let mut best: Option<Scored> = None;
     loop {
         // More unknowns than half the values cannot be judged; small tensors get less room than asked for.
         while unknowns(&as_ranks(&room), shape) * 2 > training.count() && room.iter().any(|&rank| rank > 1) {
@@ -85,18 +97,23 @@ fn grow<T: Real>(
             room[widest] -= 1;
             room = allowed(&room)?;
         }
-        let (solved, _) = solve(training, &as_ranks(&room), search.robust, &stopping, search.seed, observer)?;
+        let (solved, _) = solve(training, &as_ranks(&room), search.robust, &nothing, &stopping, search.seed, observer)?;
         let mut model = solved.model;
         model.core /= solved.scale;
-        let needed = |mode: usize| 1 + held_out.simplest(&predictions_by_rank(&model, mode, &held_out.indices));
+        let needed = |mode: usize| {
+            let scores: Vec<_> =
+                predictions_by_rank(&model, mode, indices).into_iter().map(|own| held_out.score(own)).collect();
+            1 + held_out.simplest(&scores)
+        };
         let used = allowed(&(0..shape.len()).map(needed).collect::<Vec<_>>())?;
-        let predicted =
-            predictions_by_rank(&truncated(&model, &used), 0, &held_out.indices).pop().expect("a rank is at least 1");
+        let predicted = held_out
+            .score(predictions_by_rank(&truncated(&model, &used), 0, indices).pop().expect("a rank is at least 1"));
         choice.trials.push(held_out.trial(used.clone(), &predicted));
         if best.as_ref().is_some_and(|best| !held_out.beats(&predicted, best)) {
             break;
         }
-        (best, choice.rank) = (Some(predicted), used);
+        best = Some(predicted);
+        choice.rank = used;
         let wanted = |(&used, &room): (&usize, &usize)| if used + SPARE > room { 2 * room } else { room };
         let next = allowed(&choice.rank.iter().zip(&room).map(wanted).collect::<Vec<_>>())?;
         if next == room {
@@ -117,28 +134,29 @@ fn truncated(model: &Tucker<f64>, ranks: &[usize]) -> Tucker<f64> {
 
 /// The model's values at `indices` when `mode` keeps 1, 2, … of its components.
 fn predictions_by_rank(model: &Tucker<f64>, mode: usize, indices: &Array2<usize>) -> Vec<Array1<f64>> {
-    let (core, order) = (unfolded(model.core.view(), mode), model.factors.len());
+    let core = unfolded(model.core.view(), mode);
+    let order = model.factors.len();
     let factor = |mode: usize| model.factor(mode).expect("every mode of a candidate has a factor");
-    let batches =
-        threads::collect(indices.axis_chunks_iter(Axis(0), (1usize << 16).div_ceil(core.ncols())), |indices| {
-            let mut others = Array2::zeros((indices.nrows(), core.ncols()));
-            for (index, mut product) in indices.rows().into_iter().zip(others.rows_mut()) {
-                // The Kronecker product of the other modes' rows, grown in place from the last mode to the first.
-                let (product, mut length) = (product.as_slice_mut().expect("rows are contiguous"), 1);
-                product[0] = 1.0;
-                for other in (0..order).rev().filter(|&other| other != mode) {
-                    let (row, (done, rest)) =
-                        (factor(other).index_axis_move(Axis(0), index[other]), product.split_at_mut(length));
-                    for (copy, &weight) in rest.chunks_exact_mut(length).zip(row.iter().skip(1)) {
-                        copy.iter_mut().zip(&*done).for_each(|(to, from)| *to = weight * from);
-                    }
-                    done.iter_mut().for_each(|value| *value *= row[0]);
-                    length *= row.len();
+    let batches = threads::collect(indices.axis_chunks_iter(Axis(0), BATCH.div_ceil(core.ncols())), |indices| {
+        let mut others = Array2::zeros((indices.nrows(), core.ncols()));
+        for (index, mut product) in indices.rows().into_iter().zip(others.rows_mut()) {
+            // The Kronecker product of the other modes' rows, grown in place from the last mode to the first.
+            let product = product.as_slice_mut().expect("rows are contiguous");
+            let mut length = 1;
+            product[0] = 1.0;
+            for other in (0..order).rev().filter(|&other| other != mode) {
+                let row = factor(other).index_axis_move(Axis(0), index[other]);
+                let (done, rest) = product.split_at_mut(length);
+                for (copy, &weight) in rest.chunks_exact_mut(length).zip(row.iter().skip(1)) {
+                    copy.iter_mut().zip(&*done).for_each(|(to, from)| *to = weight * from);
                 }
+                done.iter_mut().for_each(|value| *value *= row[0]);
+                length *= row.len();
             }
-            let mut terms = multiply(&others, &core.t()) * factor(mode).select(Axis(0), &indices.column(mode).to_vec());
-            terms.accumulate_axis_inplace(Axis(1), |before, sum| *sum += before);
-            terms
-        });
+        }
+        let mut terms = multiply(&others, &core.t()) * factor(mode).select(Axis(0), &indices.column(mode).to_vec());
+        terms.accumulate_axis_inplace(Axis(1), |before, sum| *sum += before);
+        terms
+    });
     (0..core.nrows()).map(|rank| batches.iter().flat_map(|terms| terms.column(rank)).copied().collect()).collect()
 }

@@ -14,6 +14,20 @@ use crate::tensor::pass::{Block, Cut, Merge, Pass, Patch, State};
 use crate::tensor::runner::Runner;
 use crate::tensor::{inverse_order, memory_order, unfolded};
 
+// Which route is quicker was measured on square, tall and wide matrices.
+/// A Gram matrix is cheap if the long side is at most the first number, or if the short side is at most the second and
+/// the long side is the third times that.
+const CHEAP_GRAM: [usize; 3] = [500, 1000, 10];
+/// Lanczos is tried if the short side exceeds the first number plus the second for each vector wanted: to rounding, and
+/// to [`LANCZOS_TOLERANCE`].
+const EXACT_LANCZOS: [usize; 2] = [256, 12];
+const ROUGH_LANCZOS: [usize; 2] = [124, 5];
+const LANCZOS_TOLERANCE: f64 = 1e-4;
+/// To rounding, it gives up at a basis this many times smaller than the short side.
+const SIDE_PER_BASIS: usize = 4;
+/// A rough eigenvalue is trusted above so many rounding errors of the largest.
+const ROUNDING_ERRORS: f64 = 100.0;
+
 /// How much of a mode to keep.
 #[derive(Clone, Copy)]
 pub enum Keep {
@@ -190,12 +204,15 @@ fn few_squares<T: Real>(
     accuracy: Accuracy,
     observer: &mut dyn Observer,
 ) -> Result<Option<Spectrum>> {
-    let (own, total) = (runner.shape()[side.mode], runner.norm().powi(2));
-    let (size, long) = (own.min(runner.data.entries() / own), own.max(runner.data.entries() / own));
-    let cheap = long <= 500 || size <= 1000 && long >= 10 * size;
+    let own = runner.shape()[side.mode];
+    let total = runner.norm().powi(2);
+    let size = own.min(runner.data.entries() / own);
+    let long = own.max(runner.data.entries() / own);
+    let cheap = long <= CHEAP_GRAM[0] || size <= CHEAP_GRAM[1] && long >= CHEAP_GRAM[2] * size;
+    let pays = |[fixed, each]: [usize; 2]| size.saturating_sub(fixed) / each > count;
     let (most, tolerance, seed) = match accuracy {
-        Accuracy::Rounding if size.saturating_sub(256) / 12 > count => (size / 4, 0.0, 0),
-        Accuracy::Enough { seed } if !cheap && size.saturating_sub(124) / 5 > count => (size, 1e-4, seed),
+        Accuracy::Rounding if pays(EXACT_LANCZOS) => (size / SIDE_PER_BASIS, 0.0, 0),
+        Accuracy::Enough { seed } if !cheap && pays(ROUGH_LANCZOS) => (size, LANCZOS_TOLERANCE, seed),
         _ => return Ok(None),
     };
     for (in_double, epsilon) in precisions::<T>() {
@@ -205,7 +222,7 @@ fn few_squares<T: Real>(
         let Some(squares) = Lanczos { size, total, count, most, tolerance, epsilon, seed }.run(times, observer)? else {
             break;
         };
-        let least = if tolerance > 0.0 { 100.0 * epsilon } else { epsilon.sqrt() };
+        let least = if tolerance > 0.0 { ROUNDING_ERRORS * epsilon } else { epsilon.sqrt() };
         if squares.values[count - 1] > least * squares.values[0] {
             return Ok(Some(squares));
         }

@@ -1,11 +1,11 @@
-//! Moving among the tensors of one multilinear rank.
+//! Riemannian steps on the manifold of tensors of one multilinear rank: tangents, retraction and vector transport.
 //!
 //! Fits with holes or outliers cannot take an SVD of their data. Each iteration instead finds a correction D on
-//! the observed entries, keeps the part of D that is tangent to the current model, and moves along it
+//! the observed entries, keeps the part of D that is tangent to the current model, and retracts along it
 //! (Kressner, Steinlechner and Vandereycken 2014). That is one warm-started HOOI sweep on L + D, with all modes
 //! updated from a single pass.
 
-use ndarray::{Array1, Array2, ArrayD};
+use ndarray::{Array1, Array2, ArrayD, Axis, concatenate};
 use polyad_linalg::{Real, Write, cast, left_singular, multiply, multiply_into, orthonormalize};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,7 @@ use super::spectrum::sparse_mode_basis;
 use crate::Result;
 use crate::decompose::passes::{matrix, project};
 use crate::decompose::rank::{Ranks, truncating};
+use crate::decompose::start::Given;
 use crate::solve::Observer;
 use crate::tensor::pass::{Block, Cut, Merge, Pass, Patch, State};
 use crate::tensor::product::{times, times_each};
@@ -24,8 +25,15 @@ use crate::tensor::{Factored, Tucker, reshaped, unfolded};
 
 /// A shrunk component keeps this share of its size, so that its direction can go on improving.
 const DORMANT: f64 = 1e-4;
+/// If under this share is observed, and no mode is longer than this, the start takes a Gram matrix of each mode.
+const FEW_ENTRIES: f64 = 0.25;
+const SHORT_MODE: usize = 400;
+/// Noise is never credited with more than this share of the singular value that a real component would have.
+const OF_REAL_COMPONENT: f64 = 0.25;
+/// A slice of the core below this share of the largest is zero to rounding.
+const NEGLIGIBLE: f64 = 1e-14;
 
-/// How a loss turns the model's values on a tile into the correction D.
+/// How a loss rotations the model's values on a tile into the correction D.
 pub trait Correction<T: Real>: Clone + Serialize + DeserializeOwned + Sync {
     type Sums: Merge + Serialize + DeserializeOwned + Send;
     /// Whether it uses `kept`.
@@ -37,14 +45,14 @@ pub trait Correction<T: Real>: Clone + Serialize + DeserializeOwned + Sync {
 
 /// Finds D block by block, and sums its products with the model.
 #[derive(Serialize, Deserialize)]
-pub struct Sweep<T, C> {
+pub struct TangentPass<T, C> {
     /// The model with its modes in tile order.
     model: Tucker<T>,
     order: Vec<usize>,
     correction: C,
 }
 
-impl<T: Real, C: Correction<T>> Pass<T> for Sweep<T, C> {
+impl<T: Real, C: Correction<T>> Pass<T> for TangentPass<T, C> {
     /// D times all factors; for each factor, D times the rest of the model; and the correction's sums.
     type Summary = ((Patch<T>, Vec<Option<Patch<T>>>), C::Sums);
 
@@ -57,10 +65,11 @@ impl<T: Real, C: Correction<T>> Pass<T> for Sweep<T, C> {
     }
 
     fn map(&self, block: &Block<T>, state: &mut State<T>) -> Self::Summary {
-        let (model, last) = (&self.model, self.order.len() - 1);
+        let model = &self.model;
+        let last = self.order.len() - 1;
         let ranges: Vec<_> = self.order.iter().map(|&mode| block.ranges[mode].clone()).collect();
-        let (core, right) =
-            (model.core_within(&ranges), model.rows(last, &ranges).expect("the inner mode has a factor"));
+        let core = model.core_within(&ranges);
+        let right = model.rows(last, &ranges).expect("the inner mode has a factor");
         let leading = |axis: usize| model.rows(axis, &ranges).filter(|_| axis != last);
         let expanded = times_each(core.view(), leading);
         let left = unfolded(expanded.view(), last).reversed_axes();
@@ -80,7 +89,8 @@ impl<T: Real, C: Correction<T>> Pass<T> for Sweep<T, C> {
             |axis: usize, rows: Array2<T>| Patch::new(block, rows.into_dyn(), |k| (k == 0).then_some(self.order[axis]));
         let mut projected = None;
         let mut factor_share = |axis: usize| {
-            let (rows, partial) = (leading(axis)?, without(axis));
+            let rows = leading(axis)?;
+            let partial = without(axis);
             projected.get_or_insert_with(|| times(partial.view(), rows.t(), axis));
             Some(share(axis, multiply(&unfolded(partial.view(), axis), &unfolded(core.view(), axis).t())))
         };
@@ -129,14 +139,6 @@ impl Tangent {
             .zip(other.factors.iter().flatten())
             .for_each(|(own, other)| own.scaled_add(factor, other));
     }
-
-    /// The same direction in the coordinates of the point that `moved` reached.
-    pub fn carried(&self, moved: &Move) -> Self {
-        let carry = |(part, overlap): (&Option<Array2<f64>>, &Option<Array2<f64>>)| {
-            Some(multiply(part.as_ref()?, &overlap.as_ref()?.t()))
-        };
-        Self { core: moved.carry(&self.core), factors: self.factors.iter().zip(&moved.overlaps).map(carry).collect() }
-    }
 }
 
 /// A Tucker model whose core has orthogonal slices along every mode that has a factor.
@@ -144,18 +146,31 @@ pub struct Point {
     pub model: Tucker<f64>,
     /// For each mode with a factor, the norms of those slices.
     sizes: Vec<Array1<f64>>,
+    /// For each mode, whether its factor must keep its span.
+    fixed: Vec<bool>,
 }
 
 /// Where a step led.
-pub struct Move {
+pub struct Retraction {
     pub to: Point,
     /// For each mode, the new factor's transpose times the old.
     overlaps: Vec<Option<Array2<f64>>>,
 }
 
-impl Move {
-    fn carry(&self, core: &ArrayD<f64>) -> ArrayD<f64> {
+impl Retraction {
+    fn turned(&self, core: &ArrayD<f64>) -> ArrayD<f64> {
         times_each(core.view(), |mode| self.overlaps[mode].as_ref().map(|overlap| overlap.view())).into_owned()
+    }
+
+    /// Vector transport: the same direction, in the coordinates of the new point.
+    pub fn transport(&self, direction: &Tangent) -> Tangent {
+        let part = |(part, overlap): (&Option<Array2<f64>>, &Option<Array2<f64>>)| {
+            Some(multiply(part.as_ref()?, &overlap.as_ref()?.t()))
+        };
+        Tangent {
+            core: self.turned(&direction.core),
+            factors: direction.factors.iter().zip(&self.overlaps).map(part).collect(),
+        }
     }
 
     /// The change of the model since `from`, as a direction at the new point.
@@ -166,7 +181,7 @@ impl Move {
             Some(multiply(&left_behind, &(overlap * &from.sizes[mode]).t()))
         };
         Tangent {
-            core: &self.to.model.core - self.carry(&from.model.core),
+            core: &self.to.model.core - self.turned(&from.model.core),
             factors: (0..self.overlaps.len()).map(part).collect(),
         }
     }
@@ -206,50 +221,73 @@ impl Shrink {
 }
 
 impl Point {
-    /// The least-squares fit to the data with holes as zeros and values clipped to `limit`, made up for the holes.
+    /// The caller's model if it is whole. Otherwise the least-squares fit, within the caller's factors, to the data with
+    /// holes as zeros and values clipped to `limit`, made up for the holes.
     pub fn start<T: Real>(
         runner: &Runner<T>,
         ranks: &Ranks,
+        given: &Given,
         limit: f64,
         seed: u64,
         observer: &mut dyn Observer,
     ) -> Result<Self> {
-        let shape = runner.shape();
-        let (ranks, filled) = (truncating(ranks, shape), &mut runner.filled(limit));
-        // Few entries call for a Gram matrix of each mode, where the modes are short enough for that to be cheap.
-        let short = ranks.iter().zip(shape).all(|(rank, &size)| rank.is_none() || size <= 400);
-        let mut model = if short && runner.data.is_in_memory() && runner.data.fraction() < 0.25 {
-            let basis = |(mode, rank): (usize, &Option<usize>)| {
-                rank.map(|rank| sparse_mode_basis(filled, mode, rank, observer)).transpose()
-            };
-            let factors: Vec<_> = ranks.iter().enumerate().map(basis).collect::<Result<_>>()?;
-            Tucker { core: cast(&project(filled, |mode| factors[mode].as_ref(), observer)?), factors }
-        } else {
-            Hooi::compress(filled, &ranks, seed, observer)?
+        let data = runner.data;
+        let is_whole = ranks.iter().zip(&given.factors).all(|(rank, factor)| rank.is_none() || factor.is_some());
+        if let Some(core) = given.core.as_ref().filter(|_| is_whole) {
+            let model = Tucker { core: core * runner.reading.scale, factors: given.factors.clone() };
+            return Self::new(model.orthonormalized()?, given);
+        }
+        let ranks = truncating(ranks, data.shape());
+        let filled = &mut runner.filled(limit);
+        let is_short = ranks.iter().zip(data.shape()).all(|(rank, &size)| rank.is_none() || size <= SHORT_MODE);
+        let by_gram_matrices = is_short && data.is_in_memory() && data.fraction() < FEW_ENTRIES;
+        let compressed =
+            (!by_gram_matrices && !is_whole).then(|| Hooi::compress(filled, &ranks, seed, observer)).transpose()?;
+        let mut model = match compressed {
+            Some(model) if given.is_empty() => model,
+            _ => {
+                let mut basis = |mode: usize, rank: usize| match (&given.factors[mode], &compressed) {
+                    (Some(factor), _) => Ok(Some(orthonormalize(factor)?)),
+                    (None, Some(model)) => Ok(model.factors[mode].clone()),
+                    (None, None) => sparse_mode_basis(filled, mode, rank, observer).map(Some),
+                };
+                let factors =
+                    ranks.iter().enumerate().map(|(mode, rank)| rank.map_or(Ok(None), |rank| basis(mode, rank)));
+                let factors: Vec<_> = factors.collect::<Result<_>>()?;
+                Tucker { core: cast(&project(filled, |mode| factors[mode].as_ref(), observer)?), factors }
+            }
         };
-        model.core /= runner.data.fraction();
+        model.core /= data.fraction();
+        Self::new(model, given)
+    }
+
+    /// A model whose factors are orthonormal, as a point.
+    pub fn new(mut model: Tucker<f64>, given: &Given) -> Result<Self> {
         if model.factored_modes().is_empty() {
             // Tiles lie along a mode that has a factor.
+            let shape = model.shape();
             let shortest = (0..shape.len()).min_by_key(|&mode| shape[mode]).expect("a tensor has a mode");
             model.factors[shortest] = Some(Array2::eye(shape[shortest]));
         }
-        Ok(Self::aligned(model)?.0)
+        Ok(Self::aligned(model, given.fixed.iter().map(|own| !own.is_empty()).collect())?.0)
     }
 
     pub fn shrunk(mut self, shrink: Shrink) -> Result<Self> {
         shrink.apply(&mut self.model)?;
-        Ok(Self::aligned(self.model)?.0)
+        Ok(Self::aligned(self.model, self.fixed)?.0)
     }
 
-    /// `model` as a point, and the turn of each mode that this took.
-    pub fn aligned(mut model: Tucker<f64>) -> Result<(Self, Vec<Option<Array2<f64>>>)> {
+    /// `model` as a point, and the rotation of each mode that this took.
+    fn aligned(mut model: Tucker<f64>, fixed: Vec<bool>) -> Result<(Self, Vec<Option<Array2<f64>>>)> {
         let order = model.factors.len();
-        let (mut sizes, mut turns) = (vec![Array1::zeros(0); order], vec![None; order]);
+        let mut sizes = vec![Array1::zeros(0); order];
+        let mut rotations = vec![None; order];
         for mode in model.factored_modes() {
             let turn = model.align(mode, usize::MAX)?;
-            (sizes[mode], turns[mode]) = (turn.values, Some(turn.vectors));
+            sizes[mode] = turn.values;
+            rotations[mode] = Some(turn.vectors);
         }
-        Ok((Self { model, sizes }, turns))
+        Ok((Self { model, sizes, fixed }, rotations))
     }
 
     /// About the largest singular value that the model could find in noise of unit size on a `fraction` of the
@@ -258,18 +296,18 @@ impl Point {
         let whole = self.model.core.shape().iter().zip(&self.model.factors).filter(|(_, factor)| factor.is_none());
         let whole = whole.map(|(&size, _)| size as f64).product::<f64>();
         let factored = self.model.factors.iter().flatten().map(|factor| (factor.nrows() as f64).sqrt()).sum::<f64>();
-        let feigned = (factored + if whole > 1.0 { whole.sqrt() } else { 0.0 }) * fraction.sqrt();
+        let gain = (factored + if whole > 1.0 { whole.sqrt() } else { 0.0 }) * fraction.sqrt();
         let entries = self.model.shape().iter().product::<usize>() as f64;
-        feigned.min(0.25 * fraction * entries.sqrt())
+        gain.min(OF_REAL_COMPONENT * fraction * entries.sqrt())
     }
 
     fn inverse_sizes(&self, mode: usize) -> Array1<f64> {
         let sizes = &self.sizes[mode];
-        sizes.mapv(|size| if size > 1e-14 * sizes[0] && size.is_normal() { size.recip() } else { 0.0 })
+        sizes.mapv(|size| if size > NEGLIGIBLE * sizes[0] && size.is_normal() { size.recip() } else { 0.0 })
     }
 
     /// One pass: the tangent part of the correction D, and the sums gathered with it.
-    pub fn sweep<T: Real, C: Correction<T>>(
+    pub fn tangent_of<T: Real, C: Correction<T>>(
         &self,
         runner: &mut Runner<T>,
         correction: &C,
@@ -279,44 +317,72 @@ impl Point {
         let order = tile_order(self.sizes.len(), inner.expect("a point has a factor"));
         let core = cast(&self.model.core.view().permuted_axes(&order[..]).as_standard_layout());
         let factors = order.iter().map(|&mode| self.model.factor(mode).map(|factor| cast(&factor))).collect();
-        let sweep = Sweep { model: Tucker { core, factors }, order, correction: correction.clone() };
-        let ((core, products), sums) = runner.run(&sweep, observer)?;
+        let pass = TangentPass { model: Tucker { core, factors }, order, correction: correction.clone() };
+        let ((core, products), sums) = runner.run(&pass, observer)?;
 
-        let (axes, mut products) = (crate::tensor::inverse_order(&sweep.order), products);
+        let axes = crate::tensor::inverse_order(&pass.order);
+        let mut products = products;
         let part = |(mode, &axis): (usize, &usize)| Some(matrix(products[axis].take()?) * self.inverse_sizes(mode));
         let factors = axes.iter().enumerate().map(part).collect();
         Ok((self.tangential(Tangent { core: cast(&core.into_array().permuted_axes(axes)), factors }), sums))
     }
 
-    /// `direction` with each factor's part made orthogonal to that factor.
+    /// `direction` with each factor's part made orthogonal to that factor, or zero if the factor is fixed.
     pub fn tangential(&self, mut direction: Tangent) -> Tangent {
-        for (part, factor) in direction.factors.iter_mut().flatten().zip(self.model.factors.iter().flatten()) {
-            let inside = -multiply(&factor.t(), part);
-            multiply_into(part.view_mut(), factor, &inside, Write::Add);
+        for (mode, part) in direction.factors.iter_mut().enumerate() {
+            let (Some(part), Some(factor)) = (part, self.model.factor(mode)) else { continue };
+            if self.fixed[mode] {
+                part.fill(0.0);
+            } else {
+                let inside = -multiply(&factor.t(), part);
+                multiply_into(part.view_mut(), &factor, &inside, Write::Add);
+            }
         }
         direction
     }
 
-    /// The point of the same ranks that is near this one plus `step`.
-    pub fn moved(&self, step: &Tangent, shrink: Shrink) -> Result<Move> {
+    /// This point plus `step` exactly, which takes twice the ranks.
+    pub fn plus(&self, step: &Tangent) -> Tucker<f64> {
+        let ranks = self.model.core.shape();
+        let doubled = |mode: usize| if step.factors[mode].is_some() { 2 * ranks[mode] } else { ranks[mode] };
+        let mut core = ArrayD::zeros((0..ranks.len()).map(doubled).collect::<Vec<_>>());
+        let mut put = |shifted: Option<usize>, block: ArrayD<f64>| {
+            let range = |mode: usize| if shifted == Some(mode) { ranks[mode]..2 * ranks[mode] } else { 0..ranks[mode] };
+            core.slice_each_axis_mut(|axis| range(axis.axis.index()).into()).assign(&block);
+        };
+        put(None, &self.model.core + &step.core);
+        for mode in self.model.factored_modes() {
+            put(Some(mode), times(self.model.core.view(), Array2::from_diag(&self.inverse_sizes(mode)).view(), mode));
+        }
+        let joined = |mode: usize| Some(concatenate![Axis(1), self.model.factor(mode)?, *step.factors[mode].as_ref()?]);
+        Tucker { core, factors: (0..ranks.len()).map(joined).collect() }
+    }
+
+    /// The retraction: the point of the same ranks that is near this one plus `step`.
+    pub fn retract(&self, step: &Tangent, shrink: Shrink) -> Result<Retraction> {
         let stepped = &self.model.core + &step.core;
-        let (mut core, mut old_core) = (stepped.clone(), self.model.core.clone());
-        let (mut factors, mut overlaps) = (vec![None; self.sizes.len()], vec![None; self.sizes.len()]);
+        let mut core = stepped.clone();
+        let mut old_core = self.model.core.clone();
+        let mut factors = vec![None; self.sizes.len()];
+        let mut overlaps = vec![None; self.sizes.len()];
         for (mode, part) in step.factors.iter().enumerate() {
             let (Some(part), Some(old)) = (part, self.model.factor(mode)) else { continue };
             let inverse = self.inverse_sizes(mode);
             let inside =
                 multiply(&unfolded(stepped.view(), mode), &unfolded(self.model.core.view(), mode).t()) * &inverse;
-            let basis = orthonormalize(&(multiply(&old, &inside) + part))?;
-            let (overlap, outside) = (multiply(&basis.t(), &old), multiply(&basis.t(), part) * &inverse);
+            let basis =
+                if self.fixed[mode] { old.to_owned() } else { orthonormalize(&(multiply(&old, &inside) + part))? };
+            let overlap = multiply(&basis.t(), &old);
+            let outside = multiply(&basis.t(), part) * &inverse;
             core = times(core.view(), overlap.view(), mode) + times(old_core.view(), outside.view(), mode);
             old_core = times(old_core.view(), overlap.view(), mode);
-            (factors[mode], overlaps[mode]) = (Some(basis), Some(overlap));
+            factors[mode] = Some(basis);
+            overlaps[mode] = Some(overlap);
         }
         let mut model = Tucker { core, factors };
         shrink.apply(&mut model)?;
-        let (to, turns) = Self::aligned(model)?;
+        let (to, rotations) = Self::aligned(model, self.fixed.clone())?;
         let turn = |(overlap, turn): (Option<Array2<f64>>, Option<Array2<f64>>)| Some(multiply(&turn?.t(), &overlap?));
-        Ok(Move { to, overlaps: overlaps.into_iter().zip(turns).map(turn).collect() })
+        Ok(Retraction { to, overlaps: overlaps.into_iter().zip(rotations).map(turn).collect() })
     }
 }
