@@ -1,18 +1,28 @@
 //! Fitting new samples, with their own holes and outliers, to a fixed basis.
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
-use polyad_linalg::{Real, cast, fused, gram, multiply};
+use polyad_linalg::{Cholesky, Real, cast, fused, gram, multiply};
 
-use super::solve_row::solve_row;
+use super::nnls::nnls;
 use crate::Result;
-use crate::score::{even_sample, median};
+pub use crate::score::noise::DEVIATIONS_PER_MEDIAN;
+use crate::score::{Ties, even_sample, median};
 
 /// Samples that are best fitted together.
 pub const BATCH: usize = 16;
-/// The standard deviation of normal noise, in medians of its size.
-pub const DEVIATIONS_PER_MEDIAN: f64 = 1.4826;
+/// A robust fit leaves out the entries beyond so many standard deviations, round after round. It ends when the deviation
+/// no longer falls to this share of itself, or after so many rounds.
+const TRIMMED_AT: f64 = 3.0;
+const FALLING: f64 = 0.9;
+const MOST_ROUNDS: usize = 50;
+/// The squared deviation counts as at most this in a ridge, which keeps the equations finite.
+const LARGEST_VARIANCE: f64 = 1e30;
+/// So many residuals are always enough for a median.
+const ENOUGH_RESIDUALS: usize = 128;
+/// No deviation is below so many rounding errors of the fitted values.
+const ROUNDING_ERRORS: f64 = 100.0;
 
-/// Least squares on the sound entries of each sample.
+/// Least squares on the inliers of each sample.
 pub struct Regression<T> {
     /// One row for each entry of a sample. An entry that the basis knows nothing of has a row of zeros.
     basis: Array2<T>,
@@ -25,6 +35,10 @@ pub struct Regression<T> {
     pub ridge: f64,
     /// Whether the coefficients must not be negative.
     pub nonnegative: bool,
+    /// An L1 penalty on coefficients that are not negative.
+    pub penalty: f64,
+    /// The ties of the samples' values.
+    pub ties: Ties,
 }
 
 pub struct Regressed<T> {
@@ -32,8 +46,6 @@ pub struct Regressed<T> {
     pub coefficients: Array2<f64>,
     /// The coefficients times the basis; NaN at entries that the basis does not know.
     pub fitted: Array2<T>,
-    /// For each sample of a robust fit, the standard deviation of its sound residuals.
-    pub deviations: Array1<f64>,
 }
 
 impl<T: Real> Regression<T> {
@@ -41,23 +53,38 @@ impl<T: Real> Regression<T> {
     pub fn new(basis: ArrayView2<T>, robust: bool) -> Self {
         let unknown = (0..basis.nrows()).filter(|&row| basis.row(row).iter().any(|value| value.is_nan())).collect();
         let basis = basis.as_standard_layout().mapv(fused::or_zero);
-        Self { products: gram(&cast(&basis.t())), basis, unknown, robust, ridge: 0.0, nonnegative: false }
+        Self {
+            products: gram(&cast(&basis.t())),
+            basis,
+            unknown,
+            robust,
+            ridge: 0.0,
+            nonnegative: false,
+            penalty: 0.0,
+            ties: Ties::NONE,
+        }
     }
 
     /// Fits each row of `samples`, in which NaN is a hole.
     pub fn fit(&self, samples: ArrayView2<T>) -> Result<Regressed<T>> {
         let mut samples = samples.as_standard_layout().into_owned();
         self.unknown.iter().for_each(|&entry| samples.column_mut(entry).fill(T::nan()));
-        let (count, components) = (samples.nrows(), self.basis.ncols());
-        let (mut coefficients, mut deviations) = (Array2::zeros((count, components)), Array1::<f64>::ones(count));
-        let (mut sound, mut fitted) = (samples.clone(), Array2::zeros(samples.dim()));
+        let count = samples.nrows();
+        let components = self.basis.ncols();
+        let mut coefficients = Array2::zeros((count, components));
+        let mut deviations = Array1::<f64>::ones(count);
+        let mut inliers = samples.clone();
+        let mut fitted = Array2::zeros(samples.dim());
         let mut active: Vec<usize> = (0..count).collect();
-        for round in 0..50 {
+        for round in 0..MOST_ROUNDS {
             let right: Array2<f64> =
-                cast(&multiply(&sound.select(Axis(0), &active).mapv_into(fused::or_zero), &self.basis));
+                cast(&multiply(&inliers.select(Axis(0), &active).mapv_into(fused::or_zero), &self.basis));
             for (&sample, right) in active.iter().zip(right.rows()) {
-                let solution =
-                    self.solve(sound.row(sample), right, self.ridge * deviations[sample].powi(2).min(1e30))?;
+                let solution = self.solve(
+                    inliers.row(sample),
+                    right,
+                    self.ridge * deviations[sample].powi(2).min(LARGEST_VARIANCE),
+                )?;
                 coefficients.row_mut(sample).assign(&solution);
             }
             let fresh = multiply(&cast(&coefficients.select(Axis(0), &active)), &self.basis.t());
@@ -67,55 +94,65 @@ impl<T: Real> Regression<T> {
                 if !self.robust {
                     return false;
                 }
-                let (values, fit) = (samples.row(sample), fitted.row(sample));
-                let before = std::mem::replace(&mut deviations[sample], deviation(values, fit, components));
-                let limit = T::of(3.0 * deviations[sample]);
+                let values = samples.row(sample);
+                let fit = fitted.row(sample);
+                let before = std::mem::replace(&mut deviations[sample], deviation(values, fit, components, &self.ties));
+                let limit = T::of(TRIMMED_AT * deviations[sample]);
                 let kept = |(&value, &fit): (&T, &T)| if (value - fit).abs() > limit { T::nan() } else { value };
-                sound
+                inliers
                     .row_mut(sample)
                     .iter_mut()
                     .zip(values.iter().zip(&fit).map(kept))
-                    .for_each(|(sound, kept)| *sound = kept);
-                round == 0 || deviations[sample] < 0.9 * before
+                    .for_each(|(inlier, kept)| *inlier = kept);
+                round == 0 || deviations[sample] < FALLING * before
             });
             if active.is_empty() {
                 break;
             }
         }
         self.unknown.iter().for_each(|&entry| fitted.column_mut(entry).fill(T::nan()));
-        Ok(Regressed { coefficients, fitted, deviations })
+        Ok(Regressed { coefficients, fitted })
     }
 
-    /// Solves the normal equations over the entries of `sound` that are not NaN, built from whichever set is smaller.
-    fn solve(&self, sound: ArrayView1<T>, right: ArrayView1<f64>, ridge: f64) -> Result<Array1<f64>> {
+    /// Solves the normal equations over the entries of `inliers` that are not NaN, built from whichever set is smaller.
+    fn solve(&self, inliers: ArrayView1<T>, right: ArrayView1<f64>, ridge: f64) -> Result<Array1<f64>> {
         let entries = |lost: bool| -> Vec<usize> {
-            sound.iter().enumerate().filter(|(_, value)| value.is_nan() == lost).map(|(entry, _)| entry).collect()
+            inliers.iter().enumerate().filter(|(_, value)| value.is_nan() == lost).map(|(entry, _)| entry).collect()
         };
         let products = |entries: &[usize]| -> Array2<f64> { cast(&gram(&self.basis.select(Axis(0), entries).t())) };
         let lost = entries(true);
-        if lost.len() == sound.len() {
+        if lost.len() == inliers.len() {
             return Ok(Array1::from_elem(right.len(), f64::NAN));
         }
         let mut normal =
-            if 2 * lost.len() <= sound.len() { &self.products - products(&lost) } else { products(&entries(false)) };
+            if 2 * lost.len() <= inliers.len() { &self.products - products(&lost) } else { products(&entries(false)) };
         normal
             .diag_mut()
             .scaled_add(if lost.is_empty() { f64::EPSILON } else { 4.0 * T::EPSILON }, &self.products.diag());
         normal.diag_mut().mapv_inplace(|value| value + ridge);
         let mut solution = Array1::zeros(right.len());
-        solve_row(normal.view(), right, solution.view_mut(), self.nonnegative)?;
+        if self.nonnegative {
+            nnls(normal.view(), (&right - self.penalty).view(), solution.view_mut())?;
+        } else {
+            solution.assign(&right);
+            Cholesky::ridged(&normal, 0.0)?.solve_rows(solution.view_mut().insert_axis(Axis(0)));
+        }
         Ok(solution)
     }
 }
 
-/// The standard deviation of the sound residuals, from the median of an even sample of them, and never below rounding.
-fn deviation<T: Real>(values: ArrayView1<T>, fitted: ArrayView1<T>, components: usize) -> f64 {
+/// The standard deviation of the inliers' residuals, from the median of an even sample of them, and never below rounding.
+fn deviation<T: Real>(values: ArrayView1<T>, fitted: ArrayView1<T>, components: usize, ties: &Ties) -> f64 {
     let sampled = even_sample(values.len(), |entry| {
-        Some((values[entry].wide(), fitted[entry].wide())).filter(|(value, _)| !value.is_nan())
+        Some((values[entry].wide(), fitted[entry].wide())).filter(|&(value, _)| ties.informs(value))
     });
     let size = (sampled.iter().map(|(_, fit)| fit * fit).sum::<f64>() / sampled.len().max(1) as f64).sqrt();
     // With few entries for each component the fit can pass through most of them, and the median says too little.
-    let too_few = sampled.len() < 128.min(2 * components + 2);
+    let too_few = sampled.len() < ENOUGH_RESIDUALS.min(2 * components + 2);
     let misses = sampled.iter().map(|(value, fit)| (value - fit).abs()).collect();
-    if too_few { f64::INFINITY } else { (DEVIATIONS_PER_MEDIAN * median(misses)).max(100.0 * T::EPSILON * size) }
+    if too_few {
+        f64::INFINITY
+    } else {
+        (DEVIATIONS_PER_MEDIAN * median(misses)).max(ROUNDING_ERRORS * T::EPSILON * size).max(ties.least_scale())
+    }
 }

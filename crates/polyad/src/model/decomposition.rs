@@ -2,17 +2,17 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, ArrayD, ArrayViewD, Zip};
+use ndarray::{Array1, Array2, ArrayD, ArrayViewD};
 use polyad_linalg::Real;
 use serde::{Deserialize, Serialize};
 
 use crate::decompose::{
-    CpOptions, Fit, HosvdOptions, L1Options, TransformOptions, Transformed, TuckerOptions, cp, hosvd, hosvd_l1,
-    leverage, svd_l1, transform, tucker,
+    CpOptions, Fit, HosvdOptions, L1Options, Loss, Start, TransformOptions, Transformed, TuckerOptions, cp, hosvd,
+    hosvd_l1, leverage, svd_l1, transform, transform_cp, tucker,
 };
-use crate::error::{ensure, ensure_shape};
+use crate::error::ensure_shape;
 use crate::label::Mode;
-use crate::solve::Observer;
+use crate::solve::{Observer, Report};
 use crate::tensor::{Cp, Factored, Tucker};
 use crate::{Observed, Result, Tensor};
 
@@ -65,6 +65,26 @@ pub struct Decomposition {
 }
 
 impl Method {
+    /// The loss whose link function gives the data's mean from the model.
+    fn loss(&self) -> Loss {
+        if let Self::Cp(options) = self { options.loss } else { Loss::Squares }
+    }
+
+    /// The method as it is stored with its fit: without its start, and with the strengths that validation chose.
+    fn into_fitted(mut self, report: &Report) -> Self {
+        match &mut self {
+            Self::Tucker(options) => options.init = None,
+            Self::Cp(options) => {
+                options.init = None;
+                for (mode, constraint) in &mut options.constraints {
+                    report.strengths.iter().for_each(|chosen| constraint.adopt(*mode, chosen));
+                }
+            }
+            Self::Hosvd(_) | Self::HosvdL1(_) | Self::SvdL1(_) => {}
+        }
+        self
+    }
+
     /// Runs the method.
     ///
     /// # Errors
@@ -84,7 +104,7 @@ impl Method {
             Self::SvdL1(options) => svd_l1(data, options, observer)?.map(|svd| form(svd.into())),
         };
         let precision = if T::EPSILON > f64::EPSILON { Precision::Float32 } else { Precision::Float64 };
-        Ok(Decomposition { method: self, precision, fit, modes: Vec::new() })
+        Ok(Decomposition { method: self.into_fitted(&fit.report), precision, fit, modes: Vec::new() })
     }
 }
 
@@ -106,16 +126,38 @@ impl Decomposition {
     /// # Errors
     /// If the fit was not robust, or the block is not one of the model's tensor.
     pub fn outliers_in<T: Real>(&self, ranges: &[Range<usize>], values: ArrayViewD<T>) -> Result<ArrayD<bool>> {
-        let limit = self.fit.limit.ok_or_else(|| crate::Error::Invalid("only a robust fit has outliers".into()))?;
+        let limit =
+            self.fit.limit.as_ref().ok_or_else(|| crate::Error::Invalid("only a robust fit has outliers".into()))?;
         let fitted = self.fit.model.block(ranges)?;
         ensure_shape("the block", values.shape(), fitted.shape())?;
-        Ok(Zip::from(&values).and(&fitted).map_collect(|value, &fitted| limit.is_exceeded(value.wide(), fitted)))
+        Ok(limit.0.flags(ranges, values, fitted.view()))
     }
 
-    /// [`transform`] under the constraint that the model was fitted with and, unless `robust` is set, under its loss.
+    /// The mean of the data at every entry. It is the model's tensor, unless that holds log-odds.
     ///
     /// # Errors
-    /// Those of [`transform`].
+    /// If it does not fit in memory.
+    pub fn to_tensor<T: Real>(&self) -> Result<ArrayD<T>> {
+        let mut tensor = self.fit.model.to_tensor()?;
+        self.method.loss().to_means(&mut tensor);
+        Ok(tensor)
+    }
+
+    /// The block of [`Self::to_tensor`] that has these ranges of indices.
+    ///
+    /// # Errors
+    /// If there is not one range inside each mode.
+    pub fn block(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>> {
+        let mut block = self.fit.model.block(ranges)?;
+        self.method.loss().to_means(&mut block);
+        Ok(block)
+    }
+
+    /// [`transform`] under the loss and the constraints that the model was fitted with. Unless `robust` is set, it is as
+    /// robust as the fit was.
+    ///
+    /// # Errors
+    /// Those of [`transform`]; and if a value is outside the domain of the loss.
     pub fn transform<T: Real>(
         &self,
         data: &Observed<T>,
@@ -123,15 +165,22 @@ impl Decomposition {
         robust: Option<bool>,
         observer: &mut dyn Observer,
     ) -> Result<Transformed> {
-        let nonnegative = matches!(&self.method, Method::Cp(options) if options.nonnegative);
-        let options = TransformOptions {
-            mode,
-            robust: robust.unwrap_or(self.fit.outliers.is_some() || self.fit.limit.is_some()),
-            nonnegative,
-        };
-        match &self.fit.model {
-            Form::Tucker(model) => transform(model, data, &options, observer),
-            Form::Cp(model) => transform(model, data, &options, observer),
+        let robust = robust.unwrap_or(self.fit.outliers.is_some() || self.fit.limit.is_some());
+        let nonnegative = matches!(&self.method, Method::Tucker(options) if options.nonnegative.contains(&mode));
+        let options = TransformOptions { mode, robust, nonnegative };
+        match (&self.fit.model, &self.method) {
+            (Form::Cp(model), Method::Cp(options)) => transform_cp(model, options, data, mode, robust, observer),
+            (Form::Cp(model), _) => transform(model, data, &options, observer),
+            (Form::Tucker(model), _) => transform(model, data, &options, observer),
+        }
+    }
+}
+
+impl From<&Form> for Start {
+    fn from(form: &Form) -> Self {
+        match form {
+            Form::Tucker(model) => model.into(),
+            Form::Cp(model) => model.into(),
         }
     }
 }
@@ -177,15 +226,10 @@ impl Form {
     /// # Errors
     /// If there is not one range inside each mode.
     pub fn block(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>> {
-        let shape = self.shape();
-        let inside = ranges.len() == shape.len()
-            && ranges.iter().zip(&shape).all(|(range, &size)| range.start <= range.end && range.end <= size);
-        ensure!(inside, "the block {ranges:?} is not within the shape {shape:?}");
-        Ok(match self {
-            _ if ranges.iter().any(Range::is_empty) => ArrayD::zeros(ranges.iter().map(Range::len).collect::<Vec<_>>()),
+        match self {
             Self::Tucker(model) => model.block(ranges),
             Self::Cp(model) => model.block(ranges),
-        })
+        }
     }
 
     /// The whole tensor.
