@@ -9,6 +9,7 @@
 //! | NMF | Non-negative parts |
 
 mod ica;
+mod incomplete;
 mod lda;
 mod lpp;
 mod model;

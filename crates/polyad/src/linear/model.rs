@@ -5,6 +5,7 @@ use polyad_linalg::{Real, cast, multiply, threads};
 use serde::{Deserialize, Serialize};
 
 use super::ica::{self, Architecture, IcaOptions};
+use super::incomplete;
 use super::lda::{self, LdaOptions};
 use super::lpp::{self, LppOptions};
 use super::nmf::{self, NmfOptions};
@@ -81,18 +82,16 @@ impl LinearMethod {
     }
 
     fn ensure_complete<T: Real>(&self, data: &Observed<T>) -> Result<()> {
-        let instead = match self {
-            Self::Pca(_) => "tucker or svd_l1, or repair the data first",
-            Self::Nmf(_) => "a non-negative cp, or repair the data first",
-            _ => "CSMA, or repair the data first",
-        };
-        data.ensure_complete(self.name(), instead)
+        match self {
+            Self::Pca(_) | Self::Nmf(_) => Ok(()),
+            _ => data.ensure_complete(self.name(), "PCA or CSMA, or repair the data first"),
+        }
     }
 
     /// Fits the samples of `data`, which are the slices of its first mode.
     ///
     /// # Errors
-    /// If a value is missing, there is only one sample, an option cannot be used, or LDA has under two classes.
+    /// If a value is missing for any method but PCA and NMF, there is only one sample, an option cannot be used, or LDA has under two classes.
     pub fn fit<T: Real>(
         &self,
         data: &Observed<T>,
@@ -104,6 +103,8 @@ impl LinearMethod {
         ensure!(count > 1, "{} needs more than 1 sample", self.name());
         classes.iter().try_for_each(|classes| classes.validate(count))?;
         let (mut parts, report) = match self {
+            Self::Pca(options) if !data.is_complete() => incomplete::pca(data, options, observer)?,
+            Self::Nmf(options) if !data.is_complete() => incomplete::nmf(data, options, observer)?,
             Self::Pca(options) => pca::fit(data, options, observer)?,
             Self::Lda(options) => {
                 lda::fit(data, classes.ok_or_else(|| Error::Invalid("lda needs classes".into()))?, options, observer)?
@@ -206,15 +207,23 @@ impl Linear {
         self.parts.shares.view()
     }
 
-    /// Samples × components.
+    /// Samples × components. PCA and NMF take missing values, and give NaN for a sample that has no others.
     ///
     /// # Errors
-    /// If a value is missing, or a sample has another number of values.
+    /// If a value is missing for another method, or a sample has another number of values.
     pub fn transform<T: Real>(&self, data: &Observed<T>, observer: &mut dyn Observer) -> Result<Array2<T>> {
-        let mut codes = self.projected(data, &self.parts.components, observer)?;
-        if let LinearMethod::Nmf(options) = self.method() {
-            codes = nmf::codes(&self.parts.components, codes, options.alpha / self.learned.unit, observer)?;
-        }
+        data.ensure_samples_like(self.sample_shape())?;
+        let Self { parts, learned: Learned { unit, .. } } = self;
+        let has_holes = !data.is_complete() || parts.mean.iter().any(|value| value.is_nan());
+        let codes = match self.method() {
+            LinearMethod::Pca(_) if has_holes => incomplete::pca_codes(data, parts, *unit, observer)?,
+            LinearMethod::Nmf(options) if has_holes => incomplete::nmf_codes(data, parts, options, *unit, observer)?,
+            LinearMethod::Nmf(options) => {
+                let products = self.projected(data, &parts.components, observer)?;
+                nmf::codes(&parts.components, products, options.penalty(*unit), observer)?
+            }
+            _ => self.projected(data, &parts.components, observer)?,
+        };
         Ok(codes.mapv(|code| T::of(code * self.learned.code_unit)))
     }
 

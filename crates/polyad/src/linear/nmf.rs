@@ -2,33 +2,27 @@
 //! 2009; Ang and Gillis 2019).
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, Zip};
-use polyad_linalg::fused::vectorized;
 use polyad_linalg::{Real, Spectrum, cast, gram, multiply, threads};
 use serde::{Deserialize, Serialize};
 
 use super::parts::{Parts, ensure_components, shortfall};
 use super::principal::{FEW_VALUES, cancellation, leading, signal_rank};
-use crate::decompose::solve_row::solve_row;
+use crate::decompose::nnls::{hals, nnls};
 use crate::decompose::tucker::Keep;
 use crate::error::ensure;
-use crate::solve::{Observer, Report, Step, Stopping, Warning, check};
+use crate::solve::{Momentum, Observer, Report, Step, Stopping, check};
 use crate::tensor::{inner, norm};
 use crate::{Observed, Result};
 
-/// Passes over the components for each product with the data, which costs far more.
-const SWEEPS: usize = 8;
 /// The defaults of [`NmfOptions::stopping`].
 const TOLERANCE: f64 = 1e-4;
 const ITERATIONS: usize = 2000;
 /// The iterations over which the fall of the objective is averaged.
 const PATIENCE: usize = 5;
-/// The weight of the extrapolation grows while the objective falls, and shrinks when it rises. The scheme is Ang and
-/// Gillis's; the values are empirical.
-const FIRST_MOMENTUM: f64 = 0.3;
-const MOMENTUM_GROWTH: f64 = 1.1;
-const MOMENTUM_SHRINKAGE: f64 = 1.5;
-const LEAST_MOMENTUM: f64 = 0.1;
-const MOST_MOMENTUM: f64 = 0.95;
+/// The penalty counts as at most this, in the model's units, which keeps the equations finite.
+const LARGEST_PENALTY: f64 = 1e30;
+/// What a vanished component's length, and its entry on the diagonal of the normal matrix, are taken as.
+const VANISHED: f64 = 1e-12;
 /// The most components, unless a number is given. Twice as many singular values are found, to see the noise.
 const DEFAULT_COMPONENTS: usize = 64;
 /// With few singular values, those above this share of the largest count as components. Empirical.
@@ -52,6 +46,30 @@ pub struct NmfOptions {
     pub seed: u64,
 }
 
+impl NmfOptions {
+    pub(super) fn validate(&self) -> Result<()> {
+        ensure_components(self.components)?;
+        ensure!(
+            (0.0..f64::INFINITY).contains(&self.alpha),
+            "alpha must be finite and not negative, not {}",
+            self.alpha
+        );
+        self.stopping.validate()
+    }
+
+    /// `alpha` for data that is divided by `unit`.
+    pub(super) fn penalty(&self, unit: f64) -> f64 {
+        (self.alpha / unit).min(LARGEST_PENALTY)
+    }
+
+    pub(super) fn stopping_or_default(&self) -> Stopping {
+        Stopping {
+            tolerance: self.stopping.tolerance.or(Some(TOLERANCE)),
+            max_iterations: self.stopping.max_iterations.or(Some(ITERATIONS)),
+        }
+    }
+}
+
 /// Both factors have a row for each component.
 #[derive(Clone)]
 struct Factors {
@@ -60,46 +78,42 @@ struct Factors {
 }
 
 pub fn fit<T: Real>(data: &Observed<T>, options: &NmfOptions, observer: &mut dyn Observer) -> Result<(Parts, Report)> {
-    let NmfOptions { components, alpha, stopping, seed } = options;
-    ensure_components(*components)?;
-    ensure!((0.0..f64::INFINITY).contains(alpha), "alpha must be finite and not negative, not {alpha}");
-    stopping.validate()?;
+    let NmfOptions { components, stopping, seed, .. } = options;
+    options.validate()?;
     let scale = data.unit().recip();
     let count = data.shape()[0];
     let rows = data.rows(0..count, |value| T::of(value * scale));
-    let alpha = (alpha * scale).min(1e30);
+    let alpha = options.penalty(data.unit());
     let total = (data.norm() * scale).powi(2).max(f64::MIN_POSITIVE);
     let mut best = start(rows.view(), *components, *seed, observer)?;
     let mut warnings = shortfall(components.unwrap_or(0), best.parts.nrows())?;
-    warnings.extend(
-        Some(data.negatives(observer)?).filter(|&count| count > 0).map(|count| Warning::NegativeData { count }),
-    );
+    warnings.extend(data.negative_warning(observer)?);
 
     let mut ahead = best.clone();
-    let mut momentum = FIRST_MOMENTUM;
+    let mut momentum = Momentum::default();
     let mut lowest = f64::INFINITY;
     let mut recent = Vec::new();
     let mut report = stopping.iterate(ITERATIONS, observer, |_| {
         // The penalty is alpha·‖code‖₁·‖part‖₂, which rescaling leaves alone. For the parts, a ridge bounds it.
         let mut normal = gram(&ahead.codes);
-        let lengths = ahead.parts.map_axis(Axis(1), |part| part.dot(&part).sqrt().max(1e-12));
+        let lengths = ahead.parts.map_axis(Axis(1), |part| part.dot(&part).sqrt().max(VANISHED));
         normal.diag_mut().scaled_add(alpha, &(ahead.codes.sum_axis(Axis(1)) / lengths));
-        let parts = descend(&ahead.parts, &normal, cast(&multiply(&cast(&ahead.codes), &rows)));
-        ahead.parts = extrapolated(&parts, &best.parts, momentum);
+        let parts = hals(&ahead.parts, &normal, cast(&multiply(&cast(&ahead.codes), &rows)));
+        ahead.parts = extrapolated(&parts, &best.parts, momentum.weight());
 
         let normal = gram(&ahead.parts);
         let right =
             cast(&multiply(&cast(&ahead.parts), &rows.t())) - (normal.diag().sqrt() * alpha).insert_axis(Axis(1));
-        let codes = descend(&ahead.codes, &normal, right.clone());
+        let codes = hals(&ahead.codes, &normal, right.clone());
         let objective = (total - 2.0 * inner(&codes, &right)? + inner(&gram(&codes), &normal)?).max(0.0);
         if objective <= lowest {
-            ahead.codes = extrapolated(&codes, &best.codes, momentum);
+            ahead.codes = extrapolated(&codes, &best.codes, momentum.weight());
             best = Factors { codes, parts };
             lowest = objective;
-            momentum = (MOMENTUM_GROWTH * momentum).clamp(LEAST_MOMENTUM, MOST_MOMENTUM);
+            momentum.advance(true);
         } else {
             ahead = best.clone();
-            momentum /= MOMENTUM_SHRINKAGE;
+            momentum.advance(false);
         }
         recent.push(lowest);
         let gain =
@@ -134,16 +148,13 @@ pub fn codes(
     observer: &mut dyn Observer,
 ) -> Result<Array2<f64>> {
     let mut normal = gram(parts);
-    normal.diag_mut().mapv_inplace(|value| value + 1e-12);
-    products -= alpha.min(1e30);
-    let near = descend(&Array2::zeros(products.t().dim()), &normal, products.t().as_standard_layout().into_owned());
+    normal.diag_mut().mapv_inplace(|value| value + VANISHED);
+    products -= alpha;
+    let near = hals(&Array2::zeros(products.t().dim()), &normal, products.t().as_standard_layout().into_owned());
     let mut codes = near.t().as_standard_layout().into_owned();
     let batches = codes.axis_chunks_iter_mut(Axis(0), BATCH).zip(products.axis_chunks_iter(Axis(0), BATCH));
     let solve = |(mut codes, products): (ndarray::ArrayViewMut2<f64>, ArrayView2<f64>)| {
-        codes
-            .outer_iter_mut()
-            .zip(products.outer_iter())
-            .try_for_each(|(code, right)| solve_row(normal.view(), right, code, true))
+        codes.outer_iter_mut().zip(products.outer_iter()).try_for_each(|(code, right)| nnls(normal.view(), right, code))
     };
     threads::map(batches, solve, &mut || check(observer))?.into_iter().collect::<Result<()>>()?;
     Ok(codes)
@@ -180,40 +191,4 @@ fn start<T: Real>(
 
 fn extrapolated(now: &Array2<f64>, before: &Array2<f64>, momentum: f64) -> Array2<f64> {
     Zip::from(now).and(before).map_collect(|now, before| (now + momentum * (now - before)).max(0.0))
-}
-
-/// HALS: from `start`, lowers xᵀNx − 2bᵀx over x ≥ 0 for each column b of `right`, one coordinate at a time.
-fn descend(start: &Array2<f64>, normal: &Array2<f64>, mut right: Array2<f64>) -> Array2<f64> {
-    /// Columns that move together, held in registers.
-    const WIDTH: usize = 32;
-    let rank = normal.nrows();
-    let normal = normal.as_standard_layout();
-    let normal = normal.as_slice().expect("in standard layout");
-    threads::for_each(
-        right.axis_chunks_iter_mut(Axis(1), WIDTH).zip(start.axis_chunks_iter(Axis(1), WIDTH)),
-        |(mut right, start)| {
-            let padded = |rows: ArrayView2<f64>| -> Vec<[f64; WIDTH]> {
-                rows.outer_iter().map(|row| std::array::from_fn(|lane| row.get(lane).copied().unwrap_or(0.0))).collect()
-            };
-            let targets = padded(right.view());
-            let mut values = padded(start);
-            vectorized(
-                #[inline(always)]
-                || {
-                    for step in 0..SWEEPS * rank {
-                        let own = step % rank;
-                        let weights = &normal[step % rank * rank..][..rank];
-                        let mut slope = targets[own];
-                        for (weight, values) in weights.iter().zip(&values) {
-                            slope = std::array::from_fn(|lane| slope[lane] - weight * values[lane]);
-                        }
-                        let length = if weights[own] > 1e-100 { weights[own].recip() } else { 0.0 };
-                        values[own] = std::array::from_fn(|lane| (values[own][lane] + length * slope[lane]).max(0.0));
-                    }
-                },
-            );
-            right.indexed_iter_mut().for_each(|((row, lane), out)| *out = values[row][lane]);
-        },
-    );
-    right
 }

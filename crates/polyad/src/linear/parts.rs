@@ -31,6 +31,16 @@ impl Parts {
         let shares = &strengths / total.max(f64::MIN_POSITIVE);
         Self { mean, components, patterns: None, strengths, shares, discriminants: None }
     }
+
+    /// Makes a PCA hold for samples that are multiplied by `factor`.
+    pub fn rescale(&mut self, factor: f64) {
+        self.mean *= factor;
+        self.strengths *= factor * factor;
+        if let Some(patterns) = &mut self.patterns {
+            *patterns *= factor;
+            self.components /= factor;
+        }
+    }
 }
 
 /// Checks a number of components that was asked for.

@@ -32,17 +32,24 @@ pub struct PcaOptions {
     pub seed: u64,
 }
 
+impl PcaOptions {
+    pub(super) fn validate(&self) -> Result<()> {
+        ensure_components(self.components)?;
+        ensure!(
+            self.components.is_none() || self.variance.is_none(),
+            "give a number of components or a share of the variance, not both"
+        );
+        ensure!(
+            self.variance.is_none_or(|share| share > 0.0 && share <= 1.0),
+            "the share of the variance must be above 0 and at most 1"
+        );
+        Ok(())
+    }
+}
+
 pub fn fit<T: Real>(data: &Observed<T>, options: &PcaOptions, observer: &mut dyn Observer) -> Result<(Parts, Report)> {
     let &PcaOptions { components, variance, whiten, seed } = options;
-    ensure_components(components)?;
-    ensure!(
-        components.is_none() || variance.is_none(),
-        "give a number of components or a share of the variance, not both"
-    );
-    ensure!(
-        variance.is_none_or(|share| share > 0.0 && share <= 1.0),
-        "the share of the variance must be above 0 and at most 1"
-    );
+    options.validate()?;
     let (count, length) = data.samples()?;
     let wanted = components.unwrap_or(length.min(count - 1));
     let variance = variance.filter(|&share| share < 1.0);
