@@ -110,6 +110,8 @@ def options(random_state: int | None, tol: float | None = None, max_iter: int | 
 def _plain(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
+    if isinstance(value, range):
+        return list(value)
     raise TypeError(f"{value!r} cannot be an option or a label")
 
 

@@ -1,7 +1,9 @@
 """Decompositions."""
 
-from typing import Any, Literal, cast
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias, cast
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from polyad import _core
@@ -11,20 +13,52 @@ from polyad._large import Large, fit_away
 from polyad._report import warn
 from polyad._results import CpResult, Decomposition, SvdResult, TuckerResult, result_of
 
+Modes: TypeAlias = bool | Sequence[int | str] | Sequence[bool]
+Penalty: TypeAlias = Modes | float | Mapping[Any, float | None]
+Init: TypeAlias = Decomposition | tuple[ArrayLike | None, Sequence[ArrayLike | None]] | None
+Fixed: TypeAlias = Sequence[int | str] | Mapping[Any, Sequence[int] | None]
+
+# The options that may be a dict from modes to values.
+BY_MODE = ("smooth", "l1", "ridge", "fixed")
+
+
+def _start(init: Any) -> Any:
+    """``init`` as the core or weights and the factors, in double precision."""
+    if init is None:
+        return None
+    if isinstance(init, Decomposition):
+        return init._model.parts()
+    if isinstance(init, str) or len(init) != 2 or not isinstance(init[1], Sequence):
+        raise TypeError("init must be a result, or a pair of the weights or core and a list of factors")
+    middle, factors = init
+    columns = [None if factor is None else floats(factor, np.float64) for factor in factors]
+    if any(own is not None and own.ndim not in (1, 2) for own in columns):
+        raise ValueError("each factor of init must be a matrix of size × components, one column, or None")
+    matrices = [None if own is None else own.reshape(len(own), -1) for own in columns]
+    return None if middle is None else floats(middle, np.float64), matrices
+
 
 def _decompose(
-    name: str, x: ArrayLike, mask: ArrayLike | None, weights: ArrayLike | None, large: Large | None, chosen: Any
+    x: ArrayLike,
+    mask: ArrayLike | None,
+    weights: ArrayLike | None,
+    large: Large | None,
+    chosen: dict[str, Any],
+    init: Init = None,
+    fixed: Fixed = (),
 ) -> Decomposition:
-    if weights is not None and chosen.get("robust") is False:
-        raise ValueError("weights need robust=True; to leave entries out, use a mask")
-    plain, method = unlabel(x), to_json({"name": name, "options": chosen})
+    if not isinstance(fixed, Mapping | list | tuple | range | np.ndarray):
+        raise TypeError(f"fixed must be a list of modes, or a dict from modes to their components, not {fixed!r}")
+    chosen["fixed"] = fixed if isinstance(fixed, Mapping) else dict.fromkeys(fixed)
+    by_mode = {name: list(own.items()) for name, own in chosen.items() if isinstance(own, Mapping) and name in BY_MODE}
+    request, start, plain = to_json(chosen | by_mode), _start(init), unlabel(x)
     modes = to_json([{"name": name, "levels": levels} for name, levels in plain.modes])
-    if model := fit_away(method, plain.array, modes, large, covered=mask is not None or weights is not None):
+    if model := fit_away(request, start, plain.array, modes, large, covered=mask is not None or weights is not None):
         result = result_of(model, plain.like, plain.array)
     else:
         values, seen = observed(plain.array, alongside(mask, x))
         sizes = None if weights is None else floats(alongside(weights, x), values.dtype)
-        result = result_of(_core.decompose(method, values, seen, sizes, modes), plain.like)
+        result = result_of(_core.decompose(request, start, values, seen, sizes, modes), plain.like)
     warn(result._description, stacklevel=3)
     return result
 
@@ -36,6 +70,9 @@ def tucker(
     mask: ArrayLike | None = None,
     robust: bool = False,
     weights: ArrayLike | None = None,
+    nonnegative: Modes = False,
+    init: Init = None,
+    fixed: Fixed = (),
     error: float | None = None,
     max_rank: int | None = None,
     tol: float | None = None,
@@ -55,9 +92,16 @@ def tucker(
     mask
         True where a value is observed.
     robust
-        Minimise absolute residuals, which ignores gross errors, and flag those in ``outliers``.
+        Minimise absolute residuals, which ignores outliers, and flag those in ``outliers``.
     weights
-        How much each entry counts in a robust fit. Zero is missing.
+        What each entry's loss is multiplied by. Zero is missing.
+    nonnegative
+        ``True`` keeps all factors and the core non-negative. A list of modes, by number or name, keeps only those
+        factors so.
+    init
+        A result, or ``(core, factors)``, to start from. The core and any factor may be ``None``.
+    fixed
+        The modes whose factors stay exactly as ``init`` has them.
     error
         In place of ``rank``: use ranks that keep the relative error within this. For complete data.
     max_rank
@@ -78,8 +122,9 @@ def tucker(
     >>> round(float(result.to_tensor()[1, 2, 3]), 2), np.argwhere(result.outliers).tolist()
     (24.0, [[1, 2, 3]])
     """
-    chosen = options(random_state, tol, max_iter, rank=rank_option(rank, error), robust=bool(robust), max_rank=max_rank)
-    return cast(TuckerResult, _decompose("tucker", x, mask, weights, large, chosen))
+    given = {"rank": rank_option(rank, error), "robust": robust, "nonnegative": nonnegative, "max_rank": max_rank}
+    chosen = options(random_state, tol, max_iter, method="tucker", **given)
+    return cast(TuckerResult, _decompose(x, mask, weights, large, chosen, init, fixed))
 
 
 def cp(
@@ -87,8 +132,17 @@ def cp(
     rank: int | None = None,
     *,
     mask: ArrayLike | None = None,
+    loss: Literal["squares", "huber", "poisson", "bernoulli", "gamma"] = "squares",
     robust: bool = False,
-    nonnegative: bool = False,
+    weights: ArrayLike | None = None,
+    nonnegative: Modes = False,
+    unimodal: Modes = False,
+    simplex: Modes = False,
+    smooth: Penalty = False,
+    l1: Penalty = False,
+    ridge: Penalty = False,
+    init: Init = None,
+    fixed: Fixed = (),
     variant: Literal["accelerated", "als"] | None = None,
     restarts: int | None = None,
     max_rank: int | None = None,
@@ -97,17 +151,32 @@ def cp(
     large: Large | None = None,
     random_state: int | None = 0,
 ) -> CpResult:
-    """The sum of ``rank`` outer products that is nearest to the observed entries (PARAFAC).
+    """The sum of ``rank`` outer products that fits the observed entries best (PARAFAC).
 
     Parameters
     ----------
     rank
         The number of components. Left out, it is chosen by the error on held-out entries, and
         ``report.rank_choice`` has the core consistency and the agreement between restarts at each rank.
+    loss
+        ``"poisson"`` is for counts, ``"bernoulli"`` for zeros and ones, ``"gamma"`` for positive data whose noise is in
+        proportion, and ``"huber"`` for noise with heavy tails. ``to_tensor()`` is always the mean of the data. The
+        factors give the log-odds under ``"bernoulli"``, and are non-negative under ``"poisson"`` and ``"gamma"``.
     robust
-        Give gross errors next to no weight, and flag them in ``outliers``.
-    nonnegative
-        Keep the factors non-negative.
+        Give outliers next to no weight, and flag them in ``outliers``.
+    nonnegative, unimodal, simplex
+        The modes whose columns are non-negative; have one peak; or are non-negative and sum to 1. Each is ``True``
+        for all modes, or a list of modes by number or name.
+    smooth, l1, ridge
+        The modes whose columns are penalised for their second differences, their absolute values or their squares.
+        The strengths are chosen on held-out entries and listed in ``report.strengths``, unless they are given: as one
+        number for all modes, or as a dict from modes to numbers.
+    init
+        A result, or ``(weights, factors)``, to start from. The weights and any factor may be ``None``, and a factor
+        may hold only the first components.
+    fixed
+        The modes whose columns stay exactly as ``init`` has them, or a dict from modes to such components. The
+        components then keep their order.
     variant
         ``"als"`` is plain alternating least squares from one random start.
     restarts
@@ -121,19 +190,29 @@ def cp(
     >>> a, b, c = np.random.default_rng(0).random((3, 20, 2))
     >>> pa.cp(np.einsum("ir,jr,kr->ijk", a, b, c), nonnegative=True).rank
     2
+    >>> counts = np.random.default_rng(0).poisson(10 * np.einsum("ir,jr,kr->ijk", a, b, c))
+    >>> pa.cp(counts, 2, loss="poisson", simplex=[1]).factors[1].sum(axis=0).round(6)
+    array([1., 1.])
     """
-    switches = {"robust": bool(robust), "nonnegative": bool(nonnegative)}
     chosen = options(
         random_state,
         tol,
         max_iter,
+        method="cp",
         rank=rank_option(rank),
+        loss=loss,
+        robust=robust,
+        nonnegative=nonnegative,
+        unimodal=unimodal,
+        simplex=simplex,
+        smooth=smooth,
+        l1=l1,
+        ridge=ridge,
         variant=variant,
         restarts=restarts,
         max_rank=max_rank,
-        **switches,
     )
-    return cast(CpResult, _decompose("cp", x, mask, None, large, chosen))
+    return cast(CpResult, _decompose(x, mask, weights, large, chosen, init, fixed))
 
 
 def hosvd(
@@ -151,8 +230,8 @@ def hosvd(
     ``variant`` is ``"sequential"`` (the default: each mode is cut before the next is looked at), ``"classical"`` or
     ``"randomized"`` (fastest on large modes). The other parameters are those of `tucker`.
     """
-    chosen = options(random_state, rank=rank_option(rank, error), variant=variant, max_rank=max_rank)
-    return cast(TuckerResult, _decompose("hosvd", x, None, None, large, chosen))
+    chosen = options(random_state, rank=rank_option(rank, error), variant=variant, max_rank=max_rank, method="hosvd")
+    return cast(TuckerResult, _decompose(x, None, None, large, chosen))
 
 
 def svd_l1(
@@ -168,12 +247,14 @@ def svd_l1(
     large: Large | None = None,
     random_state: int | None = 0,
 ) -> SvdResult:
-    """Low-rank fit of a matrix that ignores gross errors: minimises ``sum(weights * abs(x - u * s @ vt))``.
+    """Low-rank fit of a matrix that ignores outliers: minimises ``sum(weights * abs(x - u * s @ vt))``.
 
     ``variant="thesis"`` steers the ADMM as Luu (2013) does. The other parameters are those of `tucker`.
     """
-    chosen = options(random_state, tol, max_iter, rank=rank_option(rank), variant=variant, max_rank=max_rank)
-    return cast(SvdResult, _decompose("svd_l1", x, mask, weights, large, chosen))
+    chosen = options(
+        random_state, tol, max_iter, rank=rank_option(rank), variant=variant, max_rank=max_rank, method="svd_l1"
+    )
+    return cast(SvdResult, _decompose(x, mask, weights, large, chosen))
 
 
 def hosvd_l1(
@@ -193,5 +274,7 @@ def hosvd_l1(
 
     ``tucker(robust=True)`` fits the modes jointly; it is faster and survives more damage.
     """
-    chosen = options(random_state, tol, max_iter, rank=rank_option(rank), variant=variant, max_rank=max_rank)
-    return cast(TuckerResult, _decompose("hosvd_l1", x, mask, weights, large, chosen))
+    chosen = options(
+        random_state, tol, max_iter, rank=rank_option(rank), variant=variant, max_rank=max_rank, method="hosvd_l1"
+    )
+    return cast(TuckerResult, _decompose(x, mask, weights, large, chosen))

@@ -3,14 +3,15 @@
 use std::path::PathBuf;
 
 use ndarray::ArrayD;
-use polyad::decompose::Rank;
-use polyad::model::{Decomposition, Method};
+use polyad::decompose::{Loss, ModeId, OnModes, Rank};
+use polyad::model::{Decomposition, MethodName, Model, Request};
 use polyad::score::flagged;
+use polyad::solve::Stopping;
 use polyad::{Error, Real, Result};
-use polyad_io::{Data, Element, save_model, write_data};
-use serde_json::{Value, json};
+use polyad_io::{Data, Element, load_model, save_model, write_data};
 
 use crate::arrays::{Input, beside, data_path, with_values, write_outliers};
+use crate::choice;
 use crate::console::Console;
 use crate::describe::{self, by, percent};
 use crate::report::arrays::{self, Names};
@@ -25,8 +26,8 @@ pub struct Arguments {
     #[command(flatten)]
     input: Input,
     /// Decomposition
-    #[arg(long, default_value = "tucker", value_parser = method_name, value_name = "tucker|cp|hosvd|hosvd-l1|svd-l1")]
-    method: String,
+    #[arg(long, default_value = "tucker", value_parser = choice::<MethodName>, value_name = "tucker|cp|hosvd|hosvd-l1|svd-l1")]
+    method: MethodName,
     /// One rank, or one for each mode; `whole` leaves a mode as it is [default: chosen on held-out entries]
     #[arg(long, value_parser = rank)]
     rank: Option<Rank>,
@@ -36,19 +37,27 @@ pub struct Arguments {
     /// Ceiling of the search for a rank [default: 64]
     #[arg(long, value_name = "N")]
     max_rank: Option<usize>,
-    /// Ignore gross errors, and flag them
+    /// Ignore outliers, and flag them
     #[arg(long)]
     robust: bool,
-    /// For cp: keep the factors non-negative
-    #[arg(long)]
-    nonnegative: bool,
+    /// For cp: squares, huber, poisson, bernoulli or gamma [default: squares]
+    #[arg(long, value_parser = choice::<Loss>)]
+    loss: Option<Loss>,
+    #[command(flatten)]
+    constraints: Constraints,
+    /// For cp and tucker: model file to start from
+    #[arg(long, value_name = "FILE")]
+    init: Option<PathBuf>,
+    /// Modes of --init that stay as they are, such as 1,2; for cp, time=0+2 fixes two components of one mode
+    #[arg(long, value_name = "MODES", value_delimiter = ',', value_parser = fixed, requires = "init")]
+    fixed: Vec<(ModeId, Option<Vec<usize>>)>,
     /// For cp: the number of random starts [default: up to 8, until two agree]
     #[arg(long, value_name = "N")]
     restarts: Option<usize>,
     /// For cp: accelerated or als. For hosvd: sequential, classical or randomized. For svd-l1 and hosvd-l1: adaptive or thesis [default: the first]
     #[arg(long)]
     variant: Option<String>,
-    /// Array that says how much each entry counts in a robust fit
+    /// Array that says how much each entry counts
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
     /// Relative accuracy at which to stop
@@ -72,9 +81,50 @@ pub struct Arguments {
     large: Large,
 }
 
-fn method_name(text: &str) -> serde_json::Result<String> {
-    let name = text.replace('-', "_");
-    serde_json::from_value::<Method>(json!({ "name": name, "options": {} })).map(|_| name)
+#[derive(clap::Args)]
+struct Constraints {
+    /// For cp and tucker: keep the factors non-negative; all of them, or those of some modes, such as --nonnegative=0,time
+    #[arg(long, value_name = "MODES", value_parser = modes, num_args = 0..=1, require_equals = true, default_missing_value = "all")]
+    nonnegative: Option<OnModes>,
+    /// For cp: give each column of these modes one peak; `all`, or modes by number or name
+    #[arg(long, value_name = "MODES", value_parser = modes)]
+    unimodal: Option<OnModes>,
+    /// For cp: make each column of these modes non-negative with the sum 1
+    #[arg(long, value_name = "MODES", value_parser = modes)]
+    simplex: Option<OnModes>,
+    /// For cp: smooth the columns of these modes; time=0.5 gives a strength [default strength: chosen on held-out entries]
+    #[arg(long, value_name = "MODES", value_parser = modes)]
+    smooth: Option<OnModes>,
+    /// For cp: make the columns of these modes sparse; a strength is as for --smooth
+    #[arg(long, value_name = "MODES", value_parser = modes)]
+    l1: Option<OnModes>,
+    /// For cp: shrink the components; a strength is as for --smooth
+    #[arg(long, value_name = "MODES", value_parser = modes)]
+    ridge: Option<OnModes>,
+}
+
+/// A mode, and what follows its `=`.
+fn mode_and_value(text: &str) -> (ModeId, Option<&str>) {
+    let (mode, value) = text.rsplit_once('=').map_or((text, None), |(mode, value)| (mode, Some(value.trim())));
+    (mode.trim().parse().map_or_else(|_| ModeId::Name(mode.trim().into()), ModeId::Number), value)
+}
+
+fn modes(text: &str) -> std::result::Result<OnModes, &'static str> {
+    let with_strength = |text: &str| {
+        let (mode, strength) = mode_and_value(text);
+        Ok((mode, strength.map(str::parse).transpose().map_err(|_| "write it as all, as 0,time or as time=0.5")?))
+    };
+    let modes = text.split(',').map(with_strength).collect::<std::result::Result<Vec<_>, _>>()?;
+    Ok(match &modes[..] {
+        [(ModeId::Name(name), strength)] if name == "all" => strength.map_or(OnModes::All(true), OnModes::AllWith),
+        _ => OnModes::SomeWith(modes),
+    })
+}
+
+fn fixed(text: &str) -> std::result::Result<(ModeId, Option<Vec<usize>>), &'static str> {
+    let (mode, components) = mode_and_value(text);
+    let components = components.map(|components| components.split('+').map(str::parse).collect());
+    Ok((mode, components.transpose().map_err(|_| "write it as 1, as time or as time=0+2")?))
 }
 
 fn rank(text: &str) -> std::result::Result<Rank, &'static str> {
@@ -87,44 +137,58 @@ fn rank(text: &str) -> std::result::Result<Rank, &'static str> {
 }
 
 impl Arguments {
-    /// The method with its options, or what is wrong with their combination.
-    pub fn method(&self, seed: u64) -> std::result::Result<Method, String> {
-        let (name, always_robust) = (&self.method, self.method.ends_with("l1"));
-        for (flag, given) in [("--outliers", self.outliers.is_some()), ("--weights", self.weights.is_some())] {
-            if given && !(self.robust || always_robust) {
-                return Err(format!("{flag} needs --robust"));
+    /// The options, with an empty start in place of the one in `--init`.
+    fn request(&self, seed: u64) -> Request {
+        let modes = |modes: &Option<OnModes>| modes.clone().unwrap_or_default();
+        let Constraints { nonnegative, unimodal, simplex, smooth, l1, ridge } = &self.constraints;
+        Request {
+            method: self.method,
+            rank: self.error.map(Rank::Error).or(self.rank.clone()).unwrap_or_default(),
+            max_rank: self.max_rank,
+            loss: self.loss,
+            robust: self.robust,
+            nonnegative: modes(nonnegative),
+            unimodal: modes(unimodal),
+            simplex: modes(simplex),
+            smooth: modes(smooth),
+            l1: modes(l1),
+            ridge: modes(ridge),
+            init: self.init.as_ref().map(|_| Default::default()),
+            fixed: self.fixed.clone(),
+            variant: self.variant.clone(),
+            restarts: self.restarts,
+            stopping: Stopping { tolerance: self.tol, max_iterations: self.max_iter },
+            seed,
+        }
+    }
+
+    /// Checks that the options go together.
+    pub fn check(&self) -> Result<()> {
+        let request = self.request(0);
+        let is_robust = self.robust || matches!(self.method, MethodName::HosvdL1 | MethodName::SvdL1);
+        let unweighted = (self.weights.is_some() && self.method == MethodName::Hosvd).then_some("weights");
+        match request.foreign_option().or(unweighted) {
+            Some(option) => {
+                Err(Error::Invalid(format!("--{} does not apply to this --method", option.replace('_', "-"))))
             }
+            None if self.outliers.is_some() && !is_robust => Err(Error::Invalid("--outliers needs --robust".into())),
+            None => request.check(),
         }
-        if self.weights.is_some() && name == "cp" {
-            return Err("--weights does not apply to --method cp".into());
-        }
-        let stopping = (self.tol.is_some() || self.max_iter.is_some())
-            .then(|| json!({ "tolerance": self.tol, "max_iterations": self.max_iter }));
-        let given = [
-            ("--rank", "rank", json!(self.error.map(Rank::Error).or(self.rank.clone()))),
-            ("--max-rank", "max_rank", json!(self.max_rank)),
-            ("--robust", "robust", json!((self.robust && !always_robust).then_some(true))),
-            ("--nonnegative", "nonnegative", json!(self.nonnegative.then_some(true))),
-            ("--restarts", "restarts", json!(self.restarts)),
-            ("--variant", "variant", json!(self.variant)),
-            ("--tol or --max-iter", "stopping", json!(stopping)),
-        ];
-        let parse = |options: &Value| serde_json::from_value::<Method>(json!({ "name": name, "options": options }));
-        let mut options = json!({ "seed": seed });
-        for (flag, key, value) in given.into_iter().filter(|(_, _, value)| !value.is_null()) {
-            options[key] = value;
-            parse(&options).map_err(|cause| match cause.to_string() {
-                cause if cause.starts_with("unknown field") => format!("{flag} does not apply to --method {name}"),
-                cause => format!("{flag}: {cause}"),
-            })?;
-        }
-        parse(&options).map_err(|cause| cause.to_string())
     }
 }
 
 pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()> {
-    let Arguments { input, weights, output, restored, outliers, report, large, .. } = arguments;
-    let method = arguments.method(seed).map_err(Error::Invalid)?;
+    let Arguments { input, weights, init, output, restored, outliers, report, large, .. } = arguments;
+    let mut request = arguments.request(seed);
+    if let Some(path) = init {
+        let Model::Decomposition(start) = load_model(path)? else {
+            return Err(Error::File {
+                path: path.clone(),
+                cause: "--init needs a decomposition, and this is another model".into(),
+            });
+        };
+        request.init = Some((&start.fit.model).into());
+    }
     input.check(
         weights.as_ref(),
         &[output.as_ref(), restored.as_ref(), outliers.as_ref(), report.path(), large.checkpoint.as_ref()],
@@ -140,29 +204,28 @@ pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()
     };
     let first = output.as_ref().or(restored.as_ref()).or(outliers.as_ref());
     if let Some(streamed) = large.open(&input.input, &input.layout.options(), first, streams, console)? {
-        let model = streamed.fit(method, [restored.as_ref(), outliers.as_ref()], console);
+        let model = streamed.fit(&request, [restored.as_ref(), outliers.as_ref()], console);
         return streamed.finish(model.and_then(|model| finish(arguments, model, Vec::new(), console)));
     }
     let data = input.read(console)?;
-    with_values!(&data.values, |values| in_memory(arguments, method, &data, values, console))
+    with_values!(&data.values, |values| in_memory(arguments, &request, &data, values, console))
 }
 
 fn in_memory<T: Real + Element>(
     arguments: &Arguments,
-    method: Method,
+    request: &Request,
     data: &Data,
     values: &ArrayD<T>,
     console: &mut Console,
 ) -> Result<()> {
     let weights = arguments.weights.as_ref().map(|path| beside(path, values.shape())).transpose()?;
-    let model =
-        method.fit(&arguments.input.observe(values, weights.as_ref())?, console)?.labelled(data.modes().to_vec())?;
+    let model = request.fit(&arguments.input.observe(values, weights.as_ref())?, data.modes().to_vec(), console)?;
     let (fit, table, names) = (&model.fit, data.table.as_ref(), Names(data.modes()));
     let listed = arguments.outliers.as_deref().is_some_and(polyad_io::is_table) || arguments.report.path().is_some();
-    let tensor = (listed || arguments.restored.is_some()).then(|| fit.model.to_tensor::<T>()).transpose()?;
+    let tensor = (listed || arguments.restored.is_some()).then(|| model.to_tensor::<T>()).transpose()?;
     let pair = tensor.as_ref().zip(fit.outliers.as_ref()).filter(|_| listed);
     let flagged =
-        pair.map_or_else(Vec::new, |(tensor, outliers)| flagged(values.view(), tensor.view(), outliers.view()));
+        pair.map_or(Ok(Vec::new()), |(tensor, outliers)| flagged(values.view(), tensor.view(), outliers.view()))?;
     arguments.restored.iter().zip(&tensor).try_for_each(|(path, tensor)| write_data(path, tensor.view(), table))?;
     arguments
         .outliers
@@ -193,10 +256,10 @@ fn finish(arguments: &Arguments, model: Decomposition, more: Vec<maud::Markup>, 
                 format!("On held-out values the error was {}.", percent(trial.held_out_error))
             });
             let (rank, error) = (by(&model.fit.model.rank()), percent(report.relative_error));
-            let wild = if model.fit.limit.is_some() { ", outliers included" } else { "" };
+            let included = if model.fit.limit.is_some() { ", outliers included" } else { "" };
             Ok(Page {
                 verdict: format!(
-                    "{} At rank {rank}, the error on the observed values is {error} of their size{wild}. {check}",
+                    "{} At rank {rank}, the error on the observed values is {error} of their size{included}. {check}",
                     arrays::ending(report)
                 ),
                 sections: [arrays::loadings(model.fit.model.factors(), &names)]

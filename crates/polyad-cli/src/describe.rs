@@ -4,8 +4,9 @@ use std::fmt::{self, Display};
 
 use polyad::Report;
 use polyad::classify::{Classifier, Nearest};
+use polyad::decompose::Loss;
 use polyad::linear::Linear;
-use polyad::model::{Decomposition, Model, Recognizer};
+use polyad::model::{Decomposition, Method, Model, Recognizer};
 use polyad::multifactor::Multifactor;
 use polyad::restore::Imputer;
 use polyad::sparse::Ksvd;
@@ -87,8 +88,8 @@ pub fn model(model: &Model) -> Description {
     }
 }
 
-pub fn decomposition(Decomposition { method, precision, fit, modes }: &Decomposition) -> Description {
-    let (method, shape, rank) = (json!(method), fit.model.shape(), fit.model.rank());
+pub fn decomposition(Decomposition { method: fitted_by, precision, fit, modes }: &Decomposition) -> Description {
+    let (method, shape, rank) = (json!(fitted_by), fit.model.shape(), fit.model.rank());
     let outliers = fit.outliers.as_ref().map(|outliers| outliers.iter().filter(|&&outlier| outlier).count());
     let mut description = Description::new(json!({
         "method": method["name"], "options": method["options"], "precision": precision, "shape": shape, "rank": rank,
@@ -96,6 +97,14 @@ pub fn decomposition(Decomposition { method, precision, fit, modes }: &Decomposi
     }));
     description
         .line("method", name(&method["name"]) + if method["options"]["robust"] == true { ", robust" } else { "" });
+    if let Method::Cp(options) = &fitted_by {
+        (options.loss != Loss::Squares).then(|| description.line("loss", name(options.loss)));
+        for &(mode, constraint) in &options.constraints {
+            let strength = constraint.strength().map_or(String::new(), |strength| format!(", strength {strength:.3e}"));
+            let mode = modes.get(mode).map_or(format!("mode {mode}"), |own| own.name.clone());
+            description.line(constraint.name(), format!("{mode}{strength}"));
+        }
+    }
     description.line("data", format!("{}, {}", by(&shape), name(precision)));
     if !modes.is_empty() {
         description.line("modes", modes.iter().map(|mode| mode.name.as_str()).collect::<Vec<_>>().join(" × "));

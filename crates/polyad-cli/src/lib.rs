@@ -95,7 +95,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Err(usage) => return usage_error(&usage),
     };
     let conflict = match &arguments.command {
-        Command::Decompose(command) => command.method(0).err().map(|usage| usage.to_string()),
+        Command::Decompose(command) => command.check().err().map(|usage| usage.to_string()),
         Command::Fit(command) => command.check().err().map(|usage| usage.to_string()),
         Command::Evaluate(command) => command.check().err().map(|usage| usage.to_string()),
         _ => None,

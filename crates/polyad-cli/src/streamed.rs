@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use polyad::model::{Decomposition, Method};
+use polyad::model::{Decomposition, Request};
 use polyad::tensor::{Journal, Source, Stream};
 use polyad::{Error, Real, Result, Tensor};
 use polyad_io::{ArrayFile, Checkpoint, Element, ReadOptions, available_memory, streaming_memory, write_blocks};
@@ -79,17 +79,22 @@ impl Large {
 
 impl Streamed {
     /// Fits, and writes the model's tensor and the outliers where they are wanted.
-    pub fn fit(&self, method: Method, outputs: [Option<&PathBuf>; 2], console: &mut Console) -> Result<Decomposition> {
+    pub fn fit(
+        &self,
+        request: &Request,
+        outputs: [Option<&PathBuf>; 2],
+        console: &mut Console,
+    ) -> Result<Decomposition> {
         if self.file.is_single() {
-            self.fit_as::<f32>(method, outputs, console)
+            self.fit_as::<f32>(request, outputs, console)
         } else {
-            self.fit_as::<f64>(method, outputs, console)
+            self.fit_as::<f64>(request, outputs, console)
         }
     }
 
     fn fit_as<T: Real + Element>(
         &self,
-        method: Method,
+        request: &Request,
         [restored, outliers]: [Option<&PathBuf>; 2],
         console: &mut Console,
     ) -> Result<Decomposition> {
@@ -100,9 +105,9 @@ impl Streamed {
                 Error::File { .. } | Error::Io { .. } => error,
                 other => in_file(&self.path, other),
             })?;
-        let (model, shape, fortran) = (method.fit(&data, console)?, data.shape(), stream.is_fortran());
+        let (model, shape, fortran) = (request.fit(&data, Vec::new(), console)?, data.shape(), stream.is_fortran());
         if let Some(path) = restored {
-            write_blocks(path, shape, fortran, |ranges| Ok(model.fit.model.block(ranges)?.mapv(T::of)), console)?;
+            write_blocks(path, shape, fortran, |ranges| Ok(model.block(ranges)?.mapv(T::of)), console)?;
         }
         if let Some(path) = outliers {
             write_blocks(

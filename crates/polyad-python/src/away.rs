@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use ndarray::ArrayD;
 use numpy::{Element, PyReadonlyArrayDyn};
-use polyad::model::{Method, Precision};
+use polyad::model::{Precision, Request};
 use polyad::tensor::{Chunk, Cluster, Journal, Scratch, Source, Stream};
 use polyad::{Error, Real, Tensor};
 use polyad_io::{ArrayFile, Checkpoint};
@@ -15,6 +15,7 @@ use pyo3::types::PyBytes;
 use serde::Deserialize;
 
 use crate::convert::{Object, borrow, detached, give, parse, raise, with_precision};
+use crate::decompose::{Init, request};
 use crate::model::Model;
 
 /// What the package knows of the array.
@@ -83,7 +84,7 @@ impl Cluster for Helper<'_> {
 
 fn fit<T: Real + Element>(
     py: Python,
-    method: Method,
+    request: &Request,
     helper: &Helper,
     modes: Vec<polyad::label::Mode>,
 ) -> PyResult<Model> {
@@ -97,19 +98,29 @@ fn fit<T: Real + Element>(
         let stream = file.as_ref().map_or(helper as &dyn Stream<T>, |file| file);
         let source = memory.map_or(Source::Cluster(helper), |memory| Source::Stream(stream, memory));
         let checkpoint = checkpoint.as_ref().map(|(path, identity)| Checkpoint::open(path, identity)).transpose()?;
-        let model = method
-            .fit(&Tensor::open(source, checkpoint.as_ref().map(|own| own as &dyn Journal), observer)?, observer)?;
+        let model = request.fit(
+            &Tensor::open(source, checkpoint.as_ref().map(|own| own as &dyn Journal), observer)?,
+            modes,
+            observer,
+        )?;
         checkpoint.map(Checkpoint::finish).transpose()?;
-        Ok(Model(model.labelled(modes)?.into()))
+        Ok(Model(model.into()))
     })
 }
 
 #[pyfunction]
-pub fn decompose_away(py: Python, method: &str, about: &str, object: Py<PyAny>, modes: &str) -> PyResult<Model> {
-    let (method, about, modes): (_, Away, _) = (parse(method)?, parse(about)?, parse(modes)?);
+pub fn decompose_away(
+    py: Python,
+    options: &str,
+    init: Init,
+    about: &str,
+    object: Py<PyAny>,
+    modes: &str,
+) -> PyResult<Model> {
+    let (request, about, modes): (_, Away, _) = (request(options, init)?, parse(about)?, parse(modes)?);
     let helper = Helper { object, about: &about, raised: Mutex::new(None) };
     let model =
-        if about.single { fit::<f32>(py, method, &helper, modes) } else { fit::<f64>(py, method, &helper, modes) };
+        if about.single { fit::<f32>(py, &request, &helper, modes) } else { fit::<f64>(py, &request, &helper, modes) };
     model.map_err(|error| helper.raised.into_inner().unwrap_or_else(PoisonError::into_inner).unwrap_or(error))
 }
 
@@ -171,9 +182,9 @@ impl Model {
         Ok(match values.as_ref().map(PyReadonlyArrayDyn::as_array) {
             Some(values) => give(py, detached(py, |_| model.outliers_in(&ranges, values))?),
             None if model.precision == Precision::Float32 => {
-                give(py, detached(py, |_| Ok(model.fit.model.block(&ranges)?.mapv(|value| value as f32)))?)
+                give(py, detached(py, |_| Ok(model.block(&ranges)?.mapv(|value| value as f32)))?)
             }
-            None => give(py, detached(py, |_| model.fit.model.block(&ranges))?),
+            None => give(py, detached(py, |_| model.block(&ranges))?),
         })
     }
 }

@@ -39,7 +39,7 @@ pub fn give<T: Element, D: Dimension>(py: Python<'_>, array: Array<T, D>) -> Obj
 pub fn parse<T: DeserializeOwned>(json: &str) -> PyResult<T> {
     let value = serde_json::from_str::<serde_json::Value>(json)
         .map_err(|_| PyValueError::new_err("an option is NaN or infinite"))?;
-    serde_json::from_value(value).map_err(|cause| PyValueError::new_err(cause.to_string()))
+    serde_path_to_error::deserialize(value).map_err(|cause| PyValueError::new_err(cause.to_string()))
 }
 
 pub fn raise(error: Error) -> PyErr {

@@ -1,16 +1,36 @@
 //! Decompositions.
 
+use numpy::{PyReadonlyArray2, PyReadonlyArrayDyn};
 use polyad::Observed;
-use polyad::decompose::Transformed;
-use polyad::model::{Form, Method, Precision};
+use polyad::decompose::{Start, Transformed};
+use polyad::model::{Form, Precision, Request};
 use pyo3::prelude::*;
 
 use crate::convert::{Mask, Object, borrow, detached, give, observing, parse, with_precision};
 use crate::model::Model;
 
+/// The core or the weights, and the factors, of a model to start from.
+pub type Init<'py> = Option<(Option<PyReadonlyArrayDyn<'py, f64>>, Vec<Option<PyReadonlyArray2<'py, f64>>>)>;
+
+pub fn request(options: &str, init: Init) -> PyResult<Request> {
+    let start = init.map(|(core, factors)| Start {
+        core: core.map(|core| core.as_array().to_owned()),
+        factors: factors.iter().map(|factor| Some(factor.as_ref()?.as_array().to_owned())).collect(),
+    });
+    Ok(Request { init: start, ..parse(options)? })
+}
+
 #[pyfunction]
-pub fn decompose(method: &str, x: Object, mask: Mask, weights: Option<Object>, modes: &str) -> PyResult<Model> {
-    let (method, modes): (Method, _) = (parse(method)?, parse(modes)?);
+pub fn decompose(
+    options: &str,
+    init: Init,
+    x: Object,
+    mask: Mask,
+    weights: Option<Object>,
+    modes: &str,
+) -> PyResult<Model> {
+    let request = request(options, init)?;
+    let modes = parse(modes)?;
     with_precision!(x, |T| {
         let (values, weights) = (borrow::<T>(&x)?, weights.as_ref().map(borrow::<T>).transpose()?);
         let (values, mask, weights) = (
@@ -19,7 +39,7 @@ pub fn decompose(method: &str, x: Object, mask: Mask, weights: Option<Object>, m
             weights.as_ref().map(|weights| weights.as_array()),
         );
         detached(x.py(), |observer| {
-            Ok(Model(method.fit(&Observed::with(values, mask, weights)?, observer)?.labelled(modes)?.into()))
+            Ok(Model(request.fit(&Observed::with(values, mask, weights)?, modes, observer)?.into()))
         })
     })
 }
@@ -39,8 +59,8 @@ impl Model {
     fn to_tensor<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         let decomposition = self.decomposition()?;
         Ok(match decomposition.precision {
-            Precision::Float32 => give(py, detached(py, |_| decomposition.fit.model.to_tensor::<f32>())?),
-            Precision::Float64 => give(py, detached(py, |_| decomposition.fit.model.to_tensor::<f64>())?),
+            Precision::Float32 => give(py, detached(py, |_| decomposition.to_tensor::<f32>())?),
+            Precision::Float64 => give(py, detached(py, |_| decomposition.to_tensor::<f64>())?),
         })
     }
 

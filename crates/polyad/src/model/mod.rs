@@ -3,11 +3,13 @@
 mod decomposition;
 mod pack;
 mod recognizer;
+mod request;
 mod stored;
 mod unpack;
 
 pub use decomposition::{Decomposition, Form, Method, Precision};
 pub use recognizer::{Recognition, Recognizer};
+pub use request::{MethodName, Request};
 pub use stored::{Stored, StoredArray};
 
 use crate::linear::Linear;

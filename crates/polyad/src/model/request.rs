@@ -1,0 +1,157 @@
+//! A decomposition as a user asks for it: one flat set of options, with modes by number or by name.
+
+use polyad_linalg::Real;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IntoDeserializer};
+
+use super::decomposition::{Decomposition, Method};
+use crate::decompose::{
+    Constraint, CpOptions, Fixed, HosvdOptions, L1Options, Loss, ModeId, OnModes, Rank, Start, TuckerOptions,
+};
+use crate::label::Mode;
+use crate::solve::{Observer, Stopping};
+use crate::{Error, Result, Tensor};
+
+/// The name of a [`Method`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "they are the variants of Method")]
+pub enum MethodName {
+    #[default]
+    Tucker,
+    Cp,
+    Hosvd,
+    HosvdL1,
+    SvdL1,
+}
+
+/// The options of all decompositions. Each means what it does in the options of its [`Method`].
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[allow(missing_docs, reason = "the methods' own options describe them")]
+pub struct Request {
+    pub method: MethodName,
+    pub rank: Rank,
+    pub max_rank: Option<usize>,
+    pub loss: Option<Loss>,
+    pub robust: bool,
+    pub nonnegative: OnModes,
+    pub unimodal: OnModes,
+    pub simplex: OnModes,
+    pub smooth: OnModes,
+    pub l1: OnModes,
+    pub ridge: OnModes,
+    #[serde(skip)]
+    pub init: Option<Start>,
+    /// Modes, each with its components if not all of them are fixed.
+    pub fixed: Vec<(ModeId, Option<Vec<usize>>)>,
+    /// The name of one of the method's variants.
+    pub variant: Option<String>,
+    pub restarts: Option<usize>,
+    pub stopping: Stopping,
+    pub seed: u64,
+}
+
+impl Request {
+    /// The name of the first option that is set although the method does not have it.
+    pub fn foreign_option(&self) -> Option<&'static str> {
+        use MethodName::{Cp, Hosvd, HosvdL1, SvdL1, Tucker};
+        let is_set = |modes: &OnModes| *modes != OnModes::default();
+        let iterative = &[Tucker, Cp, HosvdL1, SvdL1][..];
+        let options = [
+            ("loss", self.loss.is_some(), &[Cp][..]),
+            ("robust", self.robust, iterative),
+            ("nonnegative", is_set(&self.nonnegative), &[Tucker, Cp]),
+            ("unimodal", is_set(&self.unimodal), &[Cp]),
+            ("simplex", is_set(&self.simplex), &[Cp]),
+            ("smooth", is_set(&self.smooth), &[Cp]),
+            ("l1", is_set(&self.l1), &[Cp]),
+            ("ridge", is_set(&self.ridge), &[Cp]),
+            ("init", self.init.is_some(), &[Tucker, Cp]),
+            ("fixed", !self.fixed.is_empty(), &[Tucker, Cp]),
+            ("variant", self.variant.is_some(), &[Cp, Hosvd, HosvdL1, SvdL1]),
+            ("restarts", self.restarts.is_some(), &[Cp]),
+            ("tol", self.stopping.tolerance.is_some(), iterative),
+            ("max_iter", self.stopping.max_iterations.is_some(), iterative),
+        ];
+        options.into_iter().find(|(_, is_set, owners)| *is_set && !owners.contains(&self.method)).map(|(name, ..)| name)
+    }
+
+    /// Checks what can be checked without the data.
+    ///
+    /// # Errors
+    /// If the method lacks an option that is set, or the variant.
+    pub fn check(&self) -> Result<()> {
+        if let Some(option) = self.foreign_option() {
+            return Err(Error::Invalid(format!("{option} is no option of this method")));
+        }
+        self.with_modes(Vec::new(), Vec::new()).map(drop)
+    }
+
+    /// Runs the method on `data`, whose modes have these labels if they have any.
+    ///
+    /// # Errors
+    /// Those of [`Self::check`] and of the method; and if a mode that an option names does not exist.
+    pub fn fit<'a, T: Real>(
+        &self,
+        data: &impl AsRef<Tensor<'a, T>>,
+        modes: Vec<Mode>,
+        observer: &mut dyn Observer,
+    ) -> Result<Decomposition> {
+        self.check()?;
+        let order = data.as_ref().shape().len();
+        let names: Vec<&str> = modes.iter().map(|mode| mode.name.as_str()).collect();
+        let mut constraints = Vec::new();
+        for (modes, constraint) in [
+            (&self.nonnegative, Constraint::NonNegative),
+            (&self.unimodal, Constraint::Unimodal),
+            (&self.simplex, Constraint::Simplex),
+            (&self.smooth, Constraint::Smooth(None)),
+            (&self.l1, Constraint::L1(None)),
+            (&self.ridge, Constraint::Ridge(None)),
+        ] {
+            constraints.extend(modes.resolve(constraint, order, &names)?);
+        }
+        let fixed = |(mode, components): &(ModeId, Option<Vec<usize>>)| {
+            Ok(Fixed { mode: mode.resolve(order, &names)?, components: components.clone() })
+        };
+        let fixed = self.fixed.iter().map(fixed).collect::<Result<_>>()?;
+        self.with_modes(constraints, fixed)?.fit(data, observer)?.labelled(modes)
+    }
+
+    fn with_modes(&self, constraints: Vec<(usize, Constraint)>, fixed: Vec<Fixed>) -> Result<Method> {
+        let Self { max_rank, robust, restarts, stopping, seed, .. } = *self;
+        let rank = self.rank.clone();
+        let init = self.init.clone();
+        let l1 = |rank: Rank| Ok::<_, Error>(L1Options { rank, variant: self.variant()?, max_rank, stopping, seed });
+        Ok(match self.method {
+            MethodName::Tucker => {
+                let nonnegative = constraints.iter().map(|&(mode, _)| mode).collect();
+                Method::Tucker(TuckerOptions { rank, robust, nonnegative, init, fixed, max_rank, stopping, seed })
+            }
+            MethodName::Cp => Method::Cp(CpOptions {
+                rank,
+                loss: self.loss.unwrap_or_default(),
+                robust,
+                nonnegative: self.nonnegative == OnModes::All(true),
+                constraints,
+                init,
+                fixed,
+                variant: self.variant()?,
+                restarts,
+                max_rank,
+                stopping,
+                seed,
+            }),
+            MethodName::Hosvd => Method::Hosvd(HosvdOptions { rank, variant: self.variant()?, max_rank, seed }),
+            MethodName::HosvdL1 => Method::HosvdL1(l1(rank)?),
+            MethodName::SvdL1 => Method::SvdL1(l1(rank)?),
+        })
+    }
+
+    fn variant<V: Default + DeserializeOwned>(&self) -> Result<V> {
+        let Some(name) = &self.variant else { return Ok(V::default()) };
+        V::deserialize(name.as_str().into_deserializer())
+            .map_err(|cause: serde::de::value::Error| Error::Invalid(format!("variant: {cause}")))
+    }
+}
