@@ -1,7 +1,11 @@
 """How a fit went."""
 
+import types
+import typing
 import warnings
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
+from functools import cache
 from typing import Any, TypeVar
 
 
@@ -11,6 +15,61 @@ class PolyadWarning(UserWarning):
 
 class ConvergenceWarning(PolyadWarning):
     """A solver stopped at its cap on iterations."""
+
+
+@dataclass(frozen=True, eq=False)
+class Record(Mapping[str, Any]):
+    """Named facts, which can also be looked up as in a dict."""
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(vars(self))
+
+    def __len__(self) -> int:
+        return len(vars(self))
+
+
+@dataclass(frozen=True, eq=False)
+class RankTrial(Record):
+    """One rank that a search tried."""
+
+    rank: list[int]
+    """One number, or one for each mode."""
+    held_out_error: float
+    """The relative error on entries that the fit did not see; in a robust fit, on the inliers among them."""
+    core_consistency: float | None
+    """For CP, the core consistency of Bro and Kiers (2003): near 1 if the components need no interactions."""
+    agreement: float | None
+    """For CP, how well the components of two fits from different starts match, from 0 to 1."""
+
+
+@dataclass(frozen=True, eq=False)
+class RankChoice(Record):
+    """The search for a rank that was left out."""
+
+    rank: list[int]
+    """The rank chosen: one number, or one for each mode."""
+    trials: list[RankTrial]
+
+    def __repr__(self) -> str:
+        def line(trial: RankTrial) -> str:
+            figures = (trial.held_out_error, trial.core_consistency, trial.agreement)
+            cells = "".join(f"{'' if own is None else format(own, '.4g'):>18}" for own in figures)
+            return f"{'*' if trial.rank == self.rank else ' '} {' × '.join(map(str, trial.rank)):14}{cells}".rstrip()
+
+        heading = f"  {'rank':14}{'held-out error':>18}{'core consistency':>18}{'agreement':>18}"
+        return "\n".join([f"RankChoice(rank={self.rank})", heading, *map(line, self.trials)])
+
+
+@dataclass(frozen=True, eq=False)
+class Strength(Record):
+    """The strength that validation chose for one penalty on one mode."""
+
+    penalty: str
+    mode: int
+    strength: float
 
 
 @dataclass(frozen=True)
@@ -29,8 +88,10 @@ class Report:
     """For `hosvd`, the bound on the relative error that the discarded singular values give."""
     history: tuple[float, ...] = field(repr=False)
     """After each iteration, the relative error; for a robust fit, the relative size of a typical residual."""
-    rank_choice: dict[str, Any] | None = field(repr=False)
+    rank_choice: RankChoice | None = field(repr=False)
     """If the rank was left out: the ``rank`` chosen, and the ``trials`` with their held-out errors and diagnostics."""
+    strengths: tuple[Strength, ...] = field(repr=False)
+    """The strength of each penalty that was given none."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +101,7 @@ class RepairReport(Report):
     held_out_rmse: float
     """The root mean square error to expect in the holes that were filled, in the data's units."""
     held_out_error: float
-    """That error over the root mean square of the sound values."""
+    """That error over the root mean square of the inliers."""
     ordered: tuple[int, ...]
     """The modes that were taken as ordered, smoothest first."""
     periods: tuple[int, ...]
@@ -65,11 +126,28 @@ class RepairReport(Report):
 AnyReport = TypeVar("AnyReport", bound=Report)
 
 
+_hints = cache(typing.get_type_hints)
+
+
+def typed(kind: Any, value: Any) -> Any:
+    """``value``, as JSON gave it, in the type ``kind``: a dataclass, or a list, tuple or optional one of those."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if value is None:
+        return None
+    if origin is types.UnionType:
+        return typed(arguments[0], value)
+    if origin in (list, tuple):
+        return origin(value if arguments[0] in (int, float, str) else (typed(arguments[0], each) for each in value))
+    if hasattr(kind, "__dataclass_fields__"):
+        return kind(*(typed(_hints(kind)[each.name], value[each.name]) for each in fields(kind)))
+    return value
+
+
 def report_of(kind: type[AnyReport], description: dict[str, Any]) -> AnyReport:
     report = description["report"]
-    known = {**report, "converged": report["stop"] == "converged", "warnings": description["messages"]}
-    values = (known[each.name] for each in fields(kind))
-    return kind(*(tuple(value) if isinstance(value, list) else value for value in values))  # type: ignore[arg-type]
+    known = {"strengths": [], **report, "converged": report["stop"] == "converged", "warnings": description["messages"]}
+    result: AnyReport = typed(kind, known)
+    return result
 
 
 def warn(description: dict[str, Any], stacklevel: int) -> None:
