@@ -162,7 +162,7 @@ fn in_memory<T: Real + Element>(
     let tensor = (listed || arguments.restored.is_some()).then(|| fit.model.to_tensor::<T>()).transpose()?;
     let pair = tensor.as_ref().zip(fit.outliers.as_ref()).filter(|_| listed);
     let flagged =
-        pair.map_or_else(Vec::new, |(tensor, outliers)| flagged(values.view(), tensor.view(), outliers.view()));
+        pair.map_or(Ok(Vec::new()), |(tensor, outliers)| flagged(values.view(), tensor.view(), outliers.view()))?;
     arguments.restored.iter().zip(&tensor).try_for_each(|(path, tensor)| write_data(path, tensor.view(), table))?;
     arguments
         .outliers

@@ -175,7 +175,7 @@ fn classifier(model: &Classifier, description: &mut Description) {
 fn nearest(model: &Nearest, description: &mut Description) {
     description.json["options"] = json!(model.options());
     for (position, factor) in model.factors().iter().enumerate() {
-        let components = model.space(position).shares().len();
+        let components = model.space(position).map_or(0, |space| space.shares().len());
         description
             .line(&factor.name, format!("{} levels; nearest sample in {components} components", factor.levels.len()));
     }

@@ -123,7 +123,7 @@ fn summary(outcomes: &[Outcome], factors: &[Factor]) -> Vec<Vec<String>> {
         let roc = outcome.roc.as_ref();
         let rates = [
             roc.map(|roc| format!("{:.2}%", 100.0 * roc.equal_error_rate)),
-            roc.map(|roc| percent(roc.true_accepts_at(FALSE_ACCEPTS))),
+            roc.and_then(|roc| roc.true_accepts_at(FALSE_ACCEPTS)).map(percent),
         ];
         let times = [outcome.fit_time, outcome.predict_time]
             .map(|time| outcome.failure.is_none().then(|| format!("{time:.2} s")));

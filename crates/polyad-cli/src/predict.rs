@@ -137,7 +137,7 @@ fn predicted<T: Real>(
     let probes = Observed::new(probes.view())?;
     let namings = model.predict(&probes, observer)?;
     let belonging = match model {
-        Recognizer::Multifactor(model) => Some(("familiarity", model.familiarity(&namings[0]).to_vec())),
+        Recognizer::Multifactor(model) => Some(("familiarity", model.familiarity(&namings[0])?.to_vec())),
         Recognizer::Classifier(own) if model.method().name() == "src" => {
             Some(("concentration", own.concentration(&probes, observer)?.to_vec()))
         }

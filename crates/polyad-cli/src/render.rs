@@ -118,7 +118,7 @@ pub fn bases(model: &Recognizer, console: &mut Console) -> Result<Vec<(String, A
 
 /// The first patterns of a factor's space, as pictures.
 fn components(model: &Nearest, factor: usize) -> Result<ArrayD<f64>> {
-    let space = model.space(factor);
+    let space = model.space(factor).expect("each factor has a space");
     let mut all = space.patterns().unwrap_or_else(|| space.components());
     all.slice_axis_inplace(Axis(0), (..SHOWN.min(all.nrows())).into());
     let sides = match model.options().front_end {

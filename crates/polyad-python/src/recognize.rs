@@ -5,7 +5,7 @@ use polyad::model::{Recognition, Recognizer};
 use polyad::multifactor::Setting;
 use pyo3::prelude::*;
 
-use crate::convert::{Mask, Object, detached, give, observing, parse, with_precision};
+use crate::convert::{Mask, Object, detached, give, observing, parse, raise, with_precision};
 use crate::model::Model;
 
 #[pyfunction]
@@ -30,7 +30,7 @@ impl Model {
         let model = self.multifactor()?;
         let namings =
             with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| model.predict(data, observer)))?;
-        Ok(give(x.py(), model.familiarity(&namings[0])))
+        Ok(give(x.py(), model.familiarity(&namings[0]).map_err(raise)?))
     }
 
     fn concentration<'py>(&self, x: Object<'py>, mask: Mask) -> PyResult<Object<'py>> {
@@ -99,6 +99,6 @@ impl Model {
     /// The linear model in which each factor is named.
     fn spaces(&self) -> PyResult<Vec<Self>> {
         let Recognizer::Nearest(model) = self.recognizer()? else { return Ok(Vec::new()) };
-        Ok((0..model.factors().len()).map(|factor| Self(model.space(factor).clone().into())).collect())
+        Ok((0..model.factors().len()).filter_map(|factor| Some(Self(model.space(factor)?.clone().into()))).collect())
     }
 }

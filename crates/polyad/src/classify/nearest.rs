@@ -184,12 +184,10 @@ impl Nearest {
         &self.learned.options
     }
 
-    /// The linear model in which a factor is predicted. Its samples are the front end's unit vectors.
-    ///
-    /// # Panics
-    /// If there is no such factor.
-    pub fn space(&self, factor: usize) -> &Linear {
-        &self.spaces[self.learned.spaces[factor]].model
+    /// The linear model in which a factor is predicted, if there is such a factor. Its samples are the front end's unit
+    /// vectors.
+    pub fn space(&self, factor: usize) -> Option<&Linear> {
+        self.learned.spaces.get(factor).map(|&space| &self.spaces[space].model)
     }
 
     /// What the caller should know of the fits.

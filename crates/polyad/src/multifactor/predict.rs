@@ -7,7 +7,7 @@ use super::encoder::Encoder;
 use super::matcher::{Gallery, Matcher};
 use super::model::Prepared;
 use super::{Hyperparameters, Multifactor, Strangers};
-use crate::error::ensure;
+use crate::error::{ensure, ensure_shape};
 use crate::kernel::inner_products;
 use crate::label::Naming;
 use crate::solve::{Observer, Silent};
@@ -68,15 +68,18 @@ impl Multifactor {
     /// For each probe, by how many standard deviations its best score in the first factor is above a stranger's.
     ///
     /// `naming` is the first that [`Self::predict`] returns. Strangers score about 0 ± 1; reject below about 2.
-    pub fn familiarity(&self, naming: &Naming) -> Array1<f64> {
+    ///
+    /// # Errors
+    /// If it does not have one level for each probe, and one score for each level of the first factor.
+    pub fn familiarity(&self, naming: &Naming) -> Result<Array1<f64>> {
+        let Naming { levels, scores } = naming;
+        ensure_shape("the array of scores", scores.shape(), &[levels.len(), self.factors()[0].levels.len()])?;
+        ensure!(
+            levels.iter().all(|&level| level < scores.ncols()),
+            "a predicted level is not one of the first factor's"
+        );
         let Strangers { mean, deviation } = self.report().strangers;
-        naming
-            .scores
-            .rows()
-            .into_iter()
-            .zip(&naming.levels)
-            .map(|(scores, &level)| (scores[level] - mean) / deviation)
-            .collect()
+        Ok(scores.outer_iter().zip(levels).map(|(scores, &level)| (scores[level] - mean) / deviation).collect())
     }
 
     /// Fills the holes of each sample, and replaces and flags its outliers.

@@ -1,11 +1,13 @@
 //! The list of a fit's outliers.
 
-use ndarray::{ArrayViewD, Dimension, Zip};
+use ndarray::{ArrayViewD, Dimension};
 use polyad_linalg::Real;
 use serde::Serialize;
 
 use super::{Spread, median};
 
+use crate::Result;
+use crate::error::ensure_shape;
 /// The most entries from which the noise is judged.
 const SAMPLE: usize = 20_000;
 
@@ -24,13 +26,17 @@ pub struct Flagged {
 
 /// The entries that `outliers` marks, in C order. `values` has NaN in its holes.
 ///
-/// # Panics
+/// # Errors
 /// If the shapes differ.
-pub fn flagged<T: Real>(values: ArrayViewD<T>, estimate: ArrayViewD<T>, outliers: ArrayViewD<bool>) -> Vec<Flagged> {
+pub fn flagged<T: Real>(
+    values: ArrayViewD<T>,
+    estimate: ArrayViewD<T>,
+    outliers: ArrayViewD<bool>,
+) -> Result<Vec<Flagged>> {
+    ensure_shape("the estimate", estimate.shape(), values.shape())?;
+    ensure_shape("the array of outliers", outliers.shape(), values.shape())?;
     // An odd step is less likely to stay in one slice.
-    let step = (Zip::from(&values).and(&outliers).fold(0, |count, value, _| count + usize::from(!value.is_nan()))
-        / SAMPLE)
-        | 1;
+    let step = (values.iter().filter(|value| !value.is_nan()).count() / SAMPLE) | 1;
     let pairs = values.iter().zip(&estimate).filter(|(value, estimate)| !(**value - **estimate).is_nan());
     let (seen, fitted): (Vec<f64>, Vec<f64>) =
         pairs.step_by(step).map(|(value, estimate)| (value.wide(), estimate.wide())).unzip();
@@ -41,5 +47,5 @@ pub fn flagged<T: Real>(values: ArrayViewD<T>, estimate: ArrayViewD<T>, outliers
         let (value, estimate) = (values[&index[..]].wide(), estimate[&index[..]].wide());
         Flagged { index, value, estimate, score: 0.9 * (value - estimate) / spread.at(estimate) }
     };
-    outliers.iter().enumerate().filter(|(_, outlier)| **outlier).map(|(position, _)| entry(position)).collect()
+    Ok(outliers.iter().enumerate().filter(|(_, outlier)| **outlier).map(|(position, _)| entry(position)).collect())
 }

@@ -65,8 +65,10 @@ impl Roc {
     }
 
     /// The share of the true claims that is accepted at this rate of false accepts, or at the nearest below it.
-    pub fn true_accepts_at(&self, rate: f64) -> f64 {
-        self.true_accepts[self.false_accepts.partition_point(|&own| own <= rate * (1.0 + ROUNDING)).saturating_sub(1)]
+    /// `None` if the curve has no such point.
+    pub fn true_accepts_at(&self, rate: f64) -> Option<f64> {
+        let below = self.false_accepts.partition_point(|&own| own <= rate * (1.0 + ROUNDING));
+        self.true_accepts.get(below.saturating_sub(1)).copied()
     }
 
     /// The mean of some curves, at each rate of false accepts.
