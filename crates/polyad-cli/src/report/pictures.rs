@@ -66,6 +66,8 @@ pub fn heat_map(
     marked: Option<ArrayView2<bool>>,
 ) -> Result<Markup> {
     const STOPS: [[f32; 3]; 3] = [[1.0, 1.0, 0.85], [0.25, 0.71, 0.77], [0.03, 0.11, 0.35]];
+    const GREY: f32 = 0.8;
+    const RED: [f32; 3] = [0.9, 0.1, 0.1];
     let mut shares = values.mapv(|value| ((value - least) / (most - least).max(f32::MIN_POSITIVE)).clamp(0.0, 1.0));
     marked
         .iter()
@@ -73,8 +75,8 @@ pub fn heat_map(
     let shares = thinned(shares.view().into_dyn(), false);
     let colours = Array3::from_shape_fn((shares.shape()[0], shares.shape()[1], 3), |(row, column, colour)| {
         match 2.0 * shares[[row, column]] {
-            share if share.is_nan() => 0.8,
-            ..0.0 => [0.9, 0.1, 0.1][colour],
+            share if share.is_nan() => GREY,
+            ..0.0 => RED[colour],
             share => STOPS
                 .iter()
                 .enumerate()

@@ -48,6 +48,7 @@ impl Projector {
         }
         let mode_matrix = |&factor: &usize| {
             let Spectrum { values, vectors } = eigh(&covariances[factor])?;
+            // Each direction is scaled by √(λ / (λ + ridge)), of which the Gram matrix needs the root.
             let fade = gram(&(vectors * values.mapv(|value| (value.max(0.0) / (value.max(0.0) + ridge)).powf(0.25))));
             Ok((factor, multiply(&fade, &modes[factor])))
         };

@@ -22,6 +22,9 @@ const MOST_LEVELS: usize = 200;
 const TOLERANCE: f64 = 1e-10;
 /// The rounding of a solution in double precision, for a signal of unit length.
 const ROUNDING: f64 = 1e-12;
+/// A weight keeps its sign if it passes zero by under so many roundings, and at most by this much.
+const SIGN_ROUNDINGS: f64 = 1e3;
+const LARGEST_SIGN_SLACK: f64 = 1e-6;
 
 /// Options of [`basis_pursuit`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -99,8 +102,8 @@ fn pursue(
         let mut end = Code { weights: set.solved(|atom, _| signal.correlations[atom]), ..code.clone() };
         let least = refine(set, signal, &mut end, &mut residual).sqrt();
         let explained = least <= rounding || !is_pulled(signal, &end, penalty, set.noise().max(rounding));
-        let keeps_signs =
-            end.weights.iter().zip(&set.signs).all(|(weight, sign)| weight * sign > -1e3 * rounding.min(1e-9));
+        let slack = (SIGN_ROUNDINGS * rounding).min(LARGEST_SIGN_SLACK);
+        let keeps_signs = end.weights.iter().zip(&set.signs).all(|(weight, sign)| weight * sign > -slack);
         if least >= bound && (explained && keeps_signs || penalty.level < ROUNDING * top) {
             end.weights.iter_mut().filter(|weight| weight.abs() < rounding).for_each(|weight| *weight = 0.0);
             end.weights.iter_mut().filter(|_| penalty.nonnegative).for_each(|weight| *weight = weight.max(0.0));

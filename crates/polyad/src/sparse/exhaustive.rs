@@ -14,6 +14,9 @@ use crate::{Observed, Result};
 
 /// The most subsets that are tried for one signal.
 const MOST_SUBSETS: f64 = 1e7;
+/// A signal of unit length is explained if its residual is within so many ε or, in double precision, within this.
+const ROUNDINGS: f64 = 8.0;
+const EXACT: f64 = 1e-12;
 
 /// The fewest atoms, up to `nonzeros`, that explain each signal within `max_residual`; or else the best so many.
 ///
@@ -38,7 +41,7 @@ pub fn sparsest<T: Real>(
         |stack: &mut Vec<Greedy<f64>>, signal, code| {
             stack.resize_with(most + 1, Greedy::default);
             stack[0].start(signal, Selection::Residual);
-            let enough = options.enough(signal).max((8.0 * T::EPSILON).powi(2).max(1e-24));
+            let enough = options.enough(signal).max((ROUNDINGS * T::EPSILON).max(EXACT).powi(2));
             let mut best = stack[0].clone();
             for size in 1..=most {
                 if best.is_done(signal, enough) {

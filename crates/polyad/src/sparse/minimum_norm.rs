@@ -9,6 +9,10 @@ use crate::solve::{Observer, Report};
 use crate::tensor::{inner, norm};
 use crate::{Error, Observed, Result};
 
+/// A singular value is rounding under so many ε of the largest or, in double precision, under this share of it.
+const ROUNDINGS: f64 = 16.0;
+const RANK_TOLERANCE: f64 = 1e-12;
+
 /// Atoms × values: the transposed pseudo-inverse, without the directions that are below `rounding`.
 fn inverse(atoms: &Array2<f64>, rounding: f64) -> Result<Array2<f64>> {
     let all = left_singular(atoms, usize::MAX)?;
@@ -34,7 +38,7 @@ pub fn minimum_norm<T: Real>(
     let lengths = &dictionary.lengths / longest;
     let atoms =
         &dictionary.units::<f64>().atoms.slice(ndarray::s![..lengths.len(), ..]) * &lengths.view().insert_axis(Axis(1));
-    let rounding = (16.0 * T::EPSILON).max(1e-12);
+    let rounding = (ROUNDINGS * T::EPSILON).max(RANK_TOLERANCE);
     let whole = inverse(&atoms, rounding)?;
     if signals.is_complete() {
         let rows = signals.rows(0..signals.shape()[0], |value| T::of(value / longest));

@@ -14,11 +14,13 @@ use crate::{Observed, Result};
 const BATCH: usize = 128;
 /// A batch of large probes has about so many values.
 const BATCH_VALUES: usize = 1 << 22;
+/// Values are clipped to so many units, so that sums of their squares fit single precision.
+const LARGEST: f64 = 1e15;
 
 /// Some samples as rows in `unit`s, with NaN in the holes.
 pub fn single<T: Real>(data: &Observed<T>, samples: Range<usize>, unit: f64) -> Array2<f32> {
     let scale = unit.recip();
-    data.rows(samples, |value| (value * scale).clamp(-1e15, 1e15) as f32)
+    data.rows(samples, |value| (value * scale).clamp(-LARGEST, LARGEST) as f32)
 }
 
 /// Hands the samples, which must have this shape, to `work` in batches of such rows, on all threads.

@@ -13,7 +13,7 @@ use crate::error::ensure_shape;
 use crate::score::median;
 use crate::solve::random::{Stream, seeded, subset};
 use crate::solve::{Observer, check};
-use crate::vision::Frame;
+use crate::vision::{Frame, single};
 use crate::{Error, Observed, Result};
 
 /// The highest rank that may be asked for.
@@ -55,8 +55,7 @@ pub struct Background {
 
 /// One frame in a model's units.
 pub fn read<T: Real>(data: &Observed<T>, frame: usize, unit: f64) -> Vec<f32> {
-    let inverse = unit.recip();
-    data.rows(frame..frame + 1, |value| (value * inverse).clamp(-1e15, 1e15) as f32).into_raw_vec_and_offset().0
+    single(data, frame..frame + 1, unit).into_raw_vec_and_offset().0
 }
 
 impl Background {

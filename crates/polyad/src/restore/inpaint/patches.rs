@@ -19,6 +19,8 @@ const SEARCH: usize = 48;
 const SIMILAR: usize = 40;
 /// The ridge, as a share of the similar patches' scatter in one value.
 const RIDGE: f64 = 0.6;
+/// The weight of the start, which only counts where no patch was filled.
+const START_WEIGHT: f32 = 1e-6;
 
 /// The corners of the patches most like the one at `corner`.
 fn similar(grey: ArrayView2<f32>, [row, column]: [usize; 2]) -> Vec<[usize; 2]> {
@@ -113,8 +115,8 @@ pub fn model(start: &Planes, known: &Planes, observer: &mut dyn Observer) -> Res
     let taper = Array2::from_shape_fn((SIDE, SIDE), |(row, column)| {
         [row, column].map(|at| (PI * (at as f32 + 0.5) / SIDE as f32).sin()).iter().product::<f32>()
     });
-    let mut sums = start * 1e-6;
-    let mut weights = Array2::from_elem((height, width), 1e-6);
+    let mut sums = start * START_WEIGHT;
+    let mut weights = Array2::from_elem((height, width), START_WEIGHT);
     for found in threads::map(corners(height), band, &mut || check(observer))? {
         for ([row, column], values) in found? {
             let values: Array3<f32> = values.into_shape_with_order((channels, SIDE, SIDE)).expect("one patch");
