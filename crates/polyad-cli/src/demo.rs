@@ -88,13 +88,13 @@ fn photograph(shots: &[Shot], folder: &Path, seeds: (u64, u64), console: &mut Co
 
 /// For each factor, the share of the shots whose label is predicted correctly.
 fn accuracies(model: &Multifactor, shots: &[Shot], pictures: &ArrayD<f32>, console: &mut Console) -> Result<Vec<f64>> {
-    let namings = model.predict(&Observed::new(pictures.view())?, console)?;
+    let predictions = model.predict(&Observed::new(pictures.view())?, console)?;
     let accuracy = |factor: usize| {
-        let named = namings[factor].levels.iter().map(|&level| model.factors()[factor].levels[level].to_string());
+        let named = predictions[factor].levels.iter().map(|&level| model.factors()[factor].levels[level].to_string());
         shots.iter().zip(named).filter(|(shot, named)| labels(**shot)[factor] == *named).count() as f64
             / shots.len() as f64
     };
-    Ok((0..namings.len()).map(accuracy).collect())
+    Ok((0..predictions.len()).map(accuracy).collect())
 }
 
 pub fn run(Arguments { folder, report }: &Arguments, seed: u64, console: &mut Console) -> Result<()> {

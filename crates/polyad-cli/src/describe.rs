@@ -164,8 +164,9 @@ pub fn recognizer(model: &Recognizer) -> Description {
 }
 
 fn classifier(model: &Classifier, description: &mut Description) {
-    (description.json["options"], description.json["recipes"]) = (json!(model.options()), json!(model.recipes()));
-    for (factor, recipe) in model.factors().iter().zip(model.recipes()) {
+    (description.json["options"], description.json["recipes"]) =
+        (json!(model.options()), json!(model.hyperparameters()));
+    for (factor, recipe) in model.factors().iter().zip(model.hyperparameters()) {
         let check = recipe.accuracy.map(|accuracy| format!("; {} of the left-out samples right", percent(accuracy)));
         let steps = format!("{} front end, whitening {}", name(recipe.front_end), name(recipe.whitening));
         description.line(&factor.name, format!("{} levels; {steps}{}", factor.levels.len(), check.unwrap_or_default()));
@@ -193,7 +194,8 @@ fn multifactor(model: &Multifactor, description: &mut Description) {
         let aligned = if let Some(Some(_)) = report.alignments.get(position) { "aligned" } else { "not aligned" };
         let mode =
             format!("{} levels, rank {}, {aligned}", factor.levels.len(), model.mode_matrices()[position].ncols());
-        let reader = format!("{} rule, {} front end", name(trial.reader.rule), name(trial.reader.front_end));
+        let reader =
+            format!("{} rule, {} front end", name(trial.hyperparameters.rule), name(trial.hyperparameters.front_end));
         let check = match trial.probes {
             0 => "not validated".to_owned(),
             probes => format!("right in {} of {probes} left-out trials", percent(trial.accuracy)),

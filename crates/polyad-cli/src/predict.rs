@@ -135,9 +135,9 @@ fn predicted<T: Real>(
     observer: &mut dyn Observer,
 ) -> Result<Vec<Value>> {
     let probes = Observed::new(probes.view())?;
-    let namings = model.predict(&probes, observer)?;
+    let predictions = model.predict(&probes, observer)?;
     let belonging = match model {
-        Recognizer::Multifactor(model) => Some(("familiarity", model.familiarity(&namings[0])?.to_vec())),
+        Recognizer::Multifactor(model) => Some(("familiarity", model.familiarity(&predictions[0])?.to_vec())),
         Recognizer::Classifier(own) if model.method().name() == "src" => {
             Some(("concentration", own.concentration(&probes, observer)?.to_vec()))
         }
@@ -145,9 +145,9 @@ fn predicted<T: Real>(
     };
     let row = |probe: usize| {
         let mut row = start(probe);
-        for (factor, naming) in model.factors().iter().zip(&namings) {
-            row["labels"][&factor.name] = json!(factor.levels[naming.levels[probe]]);
-            row["scores"][&factor.name] = json!(naming.scores[[probe, naming.levels[probe]]]);
+        for (factor, prediction) in model.factors().iter().zip(&predictions) {
+            row["labels"][&factor.name] = json!(factor.levels[prediction.levels[probe]]);
+            row["scores"][&factor.name] = json!(prediction.scores[[probe, prediction.levels[probe]]]);
         }
         belonging.iter().for_each(|(name, values)| row[name] = json!(values[probe]));
         row

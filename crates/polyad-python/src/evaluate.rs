@@ -2,7 +2,7 @@
 
 use numpy::PyReadonlyArray2;
 use polyad::evaluate::{Attempt, Outcome};
-use polyad::label::{Factor, Naming};
+use polyad::label::{Factor, Prediction};
 use polyad::model::Recognition;
 use polyad::score::{Protocol, Split};
 use pyo3::prelude::*;
@@ -39,7 +39,7 @@ pub fn judge(
 ) -> PyResult<String> {
     let (factors, splits): (Vec<Factor>, Vec<Split>) = (parse(factors)?, parse(splits)?);
     let attempts = attempts.into_iter().map(|(levels, scores, fit_time, predict_time)| Attempt {
-        namings: vec![Naming { levels, scores: scores.as_array().to_owned() }],
+        predictions: vec![Prediction { levels, scores: scores.as_array().to_owned() }],
         fit_time,
         predict_time,
     });

@@ -94,7 +94,7 @@ impl Model {
             }),
             Fitted::Pyramid(model) => json!({ "kind": "pyramid", "method": model.options() }),
             Fitted::Recognizer(model) => json!({
-                "recipes": self.classifier().ok().map(Classifier::recipes),
+                "recipes": self.classifier().ok().map(Classifier::hyperparameters),
                 "kind": "recognizer", "method": model.method(), "factors": model.factors(), "sample_shape": model.sample_shape(),
                 "report": self.multifactor().map_or_else(|_| json!({ "warnings": model.warnings() }), |model| json!(model.report())),
                 "messages": messages(&model.warnings()),

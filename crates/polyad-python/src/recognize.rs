@@ -21,16 +21,16 @@ impl Model {
     /// For each factor, the levels named and all scores.
     fn predict<'py>(&self, x: Object<'py>, mask: Mask) -> PyResult<Vec<(Vec<usize>, Object<'py>)>> {
         let model = self.recognizer()?;
-        let namings =
+        let predictions =
             with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| model.predict(data, observer)))?;
-        Ok(namings.into_iter().map(|naming| (naming.levels, give(x.py(), naming.scores))).collect())
+        Ok(predictions.into_iter().map(|prediction| (prediction.levels, give(x.py(), prediction.scores))).collect())
     }
 
     fn familiarity<'py>(&self, x: Object<'py>, mask: Mask) -> PyResult<Object<'py>> {
         let model = self.multifactor()?;
-        let namings =
+        let predictions =
             with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| model.predict(data, observer)))?;
-        Ok(give(x.py(), model.familiarity(&namings[0]).map_err(raise)?))
+        Ok(give(x.py(), model.familiarity(&predictions[0]).map_err(raise)?))
     }
 
     fn concentration<'py>(&self, x: Object<'py>, mask: Mask) -> PyResult<Object<'py>> {

@@ -8,7 +8,7 @@ use polyad_linalg::Real;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{ensure, ensure_shape};
-use crate::label::{Factor, Naming, ensure_labelled};
+use crate::label::{Factor, Prediction, ensure_labelled};
 use crate::model::Recognition;
 use crate::score::{Protocol, Roc, Split};
 use crate::solve::{Observer, Progress, Staged};
@@ -18,7 +18,7 @@ use crate::{Error, Observed, Result};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Attempt {
     /// For the first factors, or all, the probes' levels and scores. A method that gives no scores has no columns of them.
-    pub namings: Vec<Naming>,
+    pub predictions: Vec<Prediction>,
     /// The seconds that fitting took.
     pub fit_time: f64,
     /// The seconds that predicting the probes took.
@@ -66,9 +66,10 @@ impl Outcome {
         let mut curves = vec![Vec::new(); factors.len()];
         let mut counts = vec![BTreeMap::new(); factors.len()];
         for (split, attempt) in splits.iter().zip(attempts) {
-            for (position, (factor, naming)) in factors.iter().zip(&attempt.namings).enumerate() {
-                let (share, curve) = judge_factor(factor, split, naming, curves[..position].iter().all(Vec::is_empty))?;
-                for (&probe, &named) in split.probes.iter().zip(&naming.levels) {
+            for (position, (factor, prediction)) in factors.iter().zip(&attempt.predictions).enumerate() {
+                let (share, curve) =
+                    judge_factor(factor, split, prediction, curves[..position].iter().all(Vec::is_empty))?;
+                for (&probe, &named) in split.probes.iter().zip(&prediction.levels) {
                     *counts[position].entry([factor.samples[probe], named]).or_insert(0) += 1;
                 }
                 shares[position].extend(share);
@@ -100,7 +101,7 @@ impl Outcome {
 fn judge_factor(
     factor: &Factor,
     split: &Split,
-    naming: &Naming,
+    prediction: &Prediction,
     with_curve: bool,
 ) -> Result<(Option<f64>, Option<Roc>)> {
     factor.validate(factor.samples.len())?;
@@ -108,7 +109,7 @@ fn judge_factor(
         split.gallery.iter().chain(&split.probes).all(|&sample| sample < factor.samples.len()),
         "a split has a sample with no label"
     );
-    ensure_shape("the list of predicted levels", &[naming.levels.len()], &[split.probes.len()])?;
+    ensure_shape("the list of predicted levels", &[prediction.levels.len()], &[split.probes.len()])?;
     let enrolled = factor.select(&split.gallery).levels_in_use();
     let truths = split.probes.iter().map(|&probe| factor.samples[probe]).enumerate();
     let known: Vec<(usize, usize)> = truths.filter(|(_, level)| enrolled.binary_search(level).is_ok()).collect();
@@ -116,14 +117,14 @@ fn judge_factor(
         return Ok((None, None));
     }
     let share =
-        known.iter().filter(|&&(probe, level)| naming.levels[probe] == level).count() as f64 / known.len() as f64;
-    if !with_curve || naming.scores.is_empty() || enrolled.len() < 2 {
+        known.iter().filter(|&&(probe, level)| prediction.levels[probe] == level).count() as f64 / known.len() as f64;
+    if !with_curve || prediction.scores.is_empty() || enrolled.len() < 2 {
         return Ok((Some(share), None));
     }
-    ensure_shape("the array of scores", naming.scores.shape(), &[split.probes.len(), factor.levels.len()])?;
+    ensure_shape("the array of scores", prediction.scores.shape(), &[split.probes.len(), factor.levels.len()])?;
     let mut genuine = Vec::new();
     let mut impostor = Vec::new();
-    for (scores, &probe) in naming.scores.rows().into_iter().zip(&split.probes) {
+    for (scores, &probe) in prediction.scores.rows().into_iter().zip(&split.probes) {
         for &level in &enrolled {
             if level == factor.samples[probe] { &mut genuine } else { &mut impostor }.push(scores[level]);
         }
@@ -188,12 +189,12 @@ fn attempt<T: Real>(
         observer,
     )?;
     let fit_time = start.elapsed().as_secs_f64();
-    let namings = model.predict(&Observed::new(probes.view())?, observer)?;
+    let predictions = model.predict(&Observed::new(probes.view())?, observer)?;
     let predict_time = start.elapsed().as_secs_f64() - fit_time;
-    let namings = namings
+    let predictions = predictions
         .into_iter()
         .zip(used)
         .zip(factors)
-        .map(|((naming, used), factor)| naming.among(&used, factor.levels.len()));
-    Ok(Attempt { namings: namings.collect(), fit_time, predict_time })
+        .map(|((prediction, used), factor)| prediction.among(&used, factor.levels.len()));
+    Ok(Attempt { predictions: predictions.collect(), fit_time, predict_time })
 }

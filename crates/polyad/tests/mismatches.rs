@@ -3,7 +3,7 @@
 use polyad::align::{Framing, Placement, ProcrustesOptions, procrustes};
 use polyad::classify::{Classifier, ClassifierMethod, FilterOptions, Nearest};
 use polyad::evaluate::{Attempt, Outcome, evaluate};
-use polyad::label::{Factor, Naming};
+use polyad::label::{Factor, Prediction};
 use polyad::linear::{LinearMethod, PcaOptions};
 use polyad::model::{Recognition, Recognizer};
 use polyad::multifactor::{Multifactor, MultifactorOptions, Setting};
@@ -95,7 +95,7 @@ fn a_multifactor_model_refuses_what_it_does_not_have() {
 
     let predictions = model.predict(&data, &mut Silent).unwrap();
     assert!(model.familiarity(&predictions[1]).is_err());
-    assert!(model.familiarity(&Naming { levels: vec![2; 8], ..predictions[0].clone() }).is_err());
+    assert!(model.familiarity(&Prediction { levels: vec![2; 8], ..predictions[0].clone() }).is_err());
 }
 
 #[test]
@@ -163,9 +163,9 @@ fn scores_refuse_arrays_that_do_not_match() {
         assert!(Protocol { divisions, ..Protocol::default() }.splits(&factors(8)).is_err());
     }
     let judge = |probe: usize, levels: Vec<usize>, columns: usize| {
-        let namings = vec![Naming { levels, scores: Array2::zeros((1, columns)) }];
+        let predictions = vec![Prediction { levels, scores: Array2::zeros((1, columns)) }];
         let split = Split { gallery: vec![0, 1], probes: vec![probe] };
-        Outcome::judge("", &factors(4), &[split], &[Attempt { namings, fit_time: 0.0, predict_time: 0.0 }])
+        Outcome::judge("", &factors(4), &[split], &[Attempt { predictions, fit_time: 0.0, predict_time: 0.0 }])
     };
     assert!(judge(2, vec![0], 2).is_ok());
     assert!(judge(4, vec![0], 2).is_err() && judge(2, vec![0, 0], 2).is_err() && judge(2, vec![0], 3).is_err());

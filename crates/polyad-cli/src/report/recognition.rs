@@ -61,7 +61,7 @@ pub fn model(model: &Recognizer, samples: Option<&ArrayD<f32>>, console: &mut Co
         Recognizer::Multifactor(model) => {
             model.report().chosen.iter().map(|trial| (trial.probes > 0).then_some(trial.accuracy)).collect()
         }
-        Recognizer::Classifier(model) => model.recipes().iter().map(|recipe| recipe.accuracy).collect(),
+        Recognizer::Classifier(model) => model.hyperparameters().iter().map(|own| own.accuracy).collect(),
         Recognizer::Nearest(_) => Vec::new(),
     };
     let checked: Vec<String> = model

@@ -11,7 +11,7 @@ use super::{
     ClassifierMethod, ClassifierOptions, Head, Hyperparameters, Parts, correlation, label_consistent, representation,
 };
 use crate::error::{ensure, ensure_room};
-use crate::label::{Factor, Naming, ensure_labelled};
+use crate::label::{Factor, Prediction, ensure_labelled};
 use crate::multifactor::best_front_ends;
 use crate::solve::{Observer, Staged};
 use crate::vision::{FrontEnd, in_batches, single, stacked};
@@ -216,7 +216,7 @@ impl Classifier {
     }
 
     /// For each factor, the hyperparameters that the options and validation settled on.
-    pub fn recipes(&self) -> &[Hyperparameters] {
+    pub fn hyperparameters(&self) -> &[Hyperparameters] {
         &self.described.hyperparameters
     }
 
@@ -240,7 +240,7 @@ impl Classifier {
     ///
     /// # Errors
     /// If a value is missing, or the probes do not have the shape of the gallery's samples.
-    pub fn predict<T: Real>(&self, probes: &Observed<T>, observer: &mut dyn Observer) -> Result<Vec<Naming>> {
+    pub fn predict<T: Real>(&self, probes: &Observed<T>, observer: &mut dyn Observer) -> Result<Vec<Prediction>> {
         let batches = self.batches(probes, observer, |samples| {
             let scores = |(head, factor): (&Head, &Factor)| match &self.options().method {
                 ClassifierMethod::Src(options) => Ok(head.represent(samples, &factor.members(), options.occlusion)?.0),

@@ -5,7 +5,7 @@ use polyad_linalg::{Real, multiply};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{ensure, ensure_shape};
-use crate::label::{Factor, Naming, ensure_labelled};
+use crate::label::{Factor, Prediction, ensure_labelled};
 use crate::linear::{Linear, LinearMethod, NmfOptions, PcaOptions};
 use crate::solve::{Observer, Silent, Warning};
 use crate::tensor::norm;
@@ -201,7 +201,7 @@ impl Nearest {
     ///
     /// # Errors
     /// If a value is missing, or the probes do not have the shape of the gallery's samples.
-    pub fn predict<T: Real>(&self, probes: &Observed<T>, observer: &mut dyn Observer) -> Result<Vec<Naming>> {
+    pub fn predict<T: Real>(&self, probes: &Observed<T>, observer: &mut dyn Observer) -> Result<Vec<Prediction>> {
         ensure_complete(probes, self.options())?;
         let batches = in_batches(probes, self.sample_shape(), self.learned.unit, "predicting", observer, |samples| {
             let rows = self.features.of(samples.view());

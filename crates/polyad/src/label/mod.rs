@@ -9,17 +9,17 @@ use polyad_linalg::Real;
 use crate::error::ensure;
 use crate::{Observed, Result};
 
-/// One factor of some probes, as named by a model.
+/// One factor of some probes, as a model predicts it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Naming {
+pub struct Prediction {
     /// For each probe, its position among the factor's levels.
     pub levels: Vec<usize>,
     /// Probes × levels. Higher is better.
     pub scores: Array2<f64>,
 }
 
-impl Naming {
-    /// The same naming in a factor of so many levels, where its own are at `positions`. The others score lowest.
+impl Prediction {
+    /// The same prediction in a factor of so many levels, where its own are at `positions`. The others score lowest.
     pub(crate) fn among(&self, positions: &[usize], levels: usize) -> Self {
         let mut scores = Array2::from_elem((self.scores.nrows(), levels), f64::MIN);
         self.scores
@@ -31,8 +31,8 @@ impl Naming {
     }
 }
 
-impl From<Array2<f64>> for Naming {
-    /// Names the level with the highest score.
+impl From<Array2<f64>> for Prediction {
+    /// Predicts the level with the highest score.
     fn from(scores: Array2<f64>) -> Self {
         Self { levels: scores.rows().into_iter().map(best).collect(), scores }
     }

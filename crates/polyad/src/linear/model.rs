@@ -11,7 +11,7 @@ use super::nmf::{self, NmfOptions};
 use super::parts::{Discriminants, Parts};
 use super::pca::{self, PcaOptions};
 use crate::error::{ensure, ensure_room, ensure_shape};
-use crate::label::{Factor, Naming};
+use crate::label::{Factor, Prediction};
 use crate::solve::{Observer, Report, check};
 use crate::tensor::{column_signs, reshaped};
 use crate::{Error, Observed, Result};
@@ -236,7 +236,7 @@ impl Linear {
     ///
     /// # Errors
     /// For any other method; and as [`Self::transform`].
-    pub fn classify<T: Real>(&self, data: &Observed<T>, observer: &mut dyn Observer) -> Result<Naming> {
+    pub fn classify<T: Real>(&self, data: &Observed<T>, observer: &mut dyn Observer) -> Result<Prediction> {
         let Some(Discriminants { weights, offsets }) = &self.parts.discriminants else {
             return Err(Error::Invalid(format!("{} names no classes", self.method().name())));
         };

@@ -4,7 +4,7 @@ use polyad_linalg::Real;
 use serde::{Deserialize, Serialize};
 
 use crate::classify::{Classifier, ClassifierMethod, ClassifierOptions, Nearest, NearestOptions};
-use crate::label::{Factor, Naming};
+use crate::label::{Factor, Prediction};
 use crate::linear::LinearMethod;
 use crate::multifactor::{Multifactor, MultifactorOptions, Variant};
 use crate::solve::{Observer, Warning};
@@ -182,7 +182,7 @@ impl Recognizer {
     ///
     /// # Errors
     /// Those of the method.
-    pub fn predict<T: Real>(&self, probes: &Observed<T>, observer: &mut dyn Observer) -> Result<Vec<Naming>> {
+    pub fn predict<T: Real>(&self, probes: &Observed<T>, observer: &mut dyn Observer) -> Result<Vec<Prediction>> {
         match self {
             Self::Multifactor(model) => model.predict(probes, observer),
             Self::Nearest(model) => model.predict(probes, observer),

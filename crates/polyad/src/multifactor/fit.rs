@@ -116,7 +116,7 @@ impl Multifactor {
         let candidates = search.run(gallery.view(), &modes, observer)?;
         let trials = candidates.iter().map(|own| own.iter().map(Candidate::trial).collect()).collect();
         let chosen: Vec<_> = candidates.iter().map(|own| winner(own).trial()).collect();
-        let strangers = search.strangers(chosen[0].reader, gallery.view(), &modes, observer)?;
+        let strangers = search.strangers(chosen[0].hyperparameters, gallery.view(), &modes, observer)?;
         let outliers = outliers as f64 / gallery.len() as f64;
         let report = MultifactorReport {
             chosen,
@@ -146,7 +146,7 @@ impl Multifactor {
         let modes;
         (modes, report.alignments) = mode_matrices(gallery.view(), gallery.view(), factors, options, observer)?;
         let mut search = Search::new(gallery.view(), factors, sample_shape, options)?;
-        report.strangers = search.strangers(report.chosen[0].reader, gallery.view(), &modes, observer)?;
+        report.strangers = search.strangers(report.chosen[0].hyperparameters, gallery.view(), &modes, observer)?;
         Self::assemble(learned, gallery, cleaner, modes)
     }
 }

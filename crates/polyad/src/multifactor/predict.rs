@@ -9,7 +9,7 @@ use super::model::Prepared;
 use super::{Hyperparameters, Multifactor, Strangers};
 use crate::error::{ensure, ensure_shape};
 use crate::kernel::inner_products;
-use crate::label::Naming;
+use crate::label::Prediction;
 use crate::solve::{Observer, Silent};
 use crate::tensor::reshaped;
 use crate::vision::{Frame, FrontEnd, in_batches, stacked};
@@ -42,7 +42,7 @@ impl Multifactor {
     ///
     /// # Errors
     /// If the probes do not have the shape of the gallery's samples, or one has nothing observed.
-    pub fn predict<T: Real>(&self, probes: &Observed<T>, observer: &mut dyn Observer) -> Result<Vec<Naming>> {
+    pub fn predict<T: Real>(&self, probes: &Observed<T>, observer: &mut dyn Observer) -> Result<Vec<Prediction>> {
         let empty = probes.empty_slices(0);
         ensure!(empty.is_empty(), "nothing is observed in sample {}, so nothing can be predicted for it", empty[0]);
         let prepared = match self.prepared.get() {
@@ -67,12 +67,12 @@ impl Multifactor {
 
     /// For each probe, by how many standard deviations its best score in the first factor is above a stranger's.
     ///
-    /// `naming` is the first that [`Self::predict`] returns. Strangers score about 0 ± 1; reject below about 2.
+    /// `prediction` is the first that [`Self::predict`] returns. Strangers score about 0 ± 1; reject below about 2.
     ///
     /// # Errors
     /// If it does not have one level for each probe, and one score for each level of the first factor.
-    pub fn familiarity(&self, naming: &Naming) -> Result<Array1<f64>> {
-        let Naming { levels, scores } = naming;
+    pub fn familiarity(&self, prediction: &Prediction) -> Result<Array1<f64>> {
+        let Prediction { levels, scores } = prediction;
         ensure_shape("the array of scores", scores.shape(), &[levels.len(), self.factors()[0].levels.len()])?;
         ensure!(
             levels.iter().all(|&level| level < scores.ncols()),
@@ -119,7 +119,7 @@ impl Multifactor {
     }
 
     fn prepare(&self) -> Result<Vec<Prepared>> {
-        let chosen: Vec<Hyperparameters> = self.report().chosen.iter().map(|trial| trial.reader).collect();
+        let chosen: Vec<Hyperparameters> = self.report().chosen.iter().map(|trial| trial.hyperparameters).collect();
         let prepare = |(front_end, factors): (FrontEnd, Vec<usize>)| {
             let encoder = Encoder::new(front_end, self.gallery.view(), self.sample_shape(), self.options())?;
             let encoded = encoder.encode(self.gallery.view());

@@ -75,20 +75,20 @@ impl Multifactor {
         ranks: &[Option<usize>],
         observer: &mut dyn Observer,
     ) -> Result<ArrayD<f64>> {
-        let namings = self.predict(probes, observer)?;
+        let predictions = self.predict(probes, observer)?;
         let synthesizer = self.synthesizer()?;
         let cleaned = self.cleaned(probes, self.report().robust, "cleaning", observer, |cleaned, _| {
             cleaned.mapv_into(fused::or_zero)
         })?;
         let cleaned = stacked(cleaned.iter());
         let explain = |(number, probe): (usize, ArrayView1<f32>)| {
-            self.explain(&synthesizer, probe, namings.iter().map(|naming| naming.levels[number]))
+            self.explain(&synthesizer, probe, predictions.iter().map(|prediction| prediction.levels[number]))
         };
         let each = threads::map(cleaned.outer_iter().enumerate(), explain, &mut || check(observer))?
             .into_iter()
             .collect::<Result<Vec<_>>>()?;
         let mut mixes: Vec<Array2<f64>> =
-            (0..namings.len()).map(|factor| stacked(each.iter().map(|mixes| &mixes[factor]))).collect();
+            (0..predictions.len()).map(|factor| stacked(each.iter().map(|mixes| &mixes[factor]))).collect();
         (0..each.len()).try_for_each(|row| self.set(&mut mixes, row, settings))?;
         self.synthesized(&synthesizer, self.truncated(mixes, ranks)?, observer)
     }

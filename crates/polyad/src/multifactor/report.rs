@@ -9,7 +9,8 @@ use crate::solve::Warning;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trial {
     /// The choice.
-    pub reader: Hyperparameters,
+    #[serde(rename = "reader")]
+    pub hyperparameters: Hyperparameters,
     /// The left-out samples that it was asked to predict; zero if the gallery is too small to spare any.
     pub probes: usize,
     /// The share of them that it predicted correctly.

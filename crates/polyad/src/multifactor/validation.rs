@@ -31,7 +31,12 @@ pub struct Candidate {
 impl Candidate {
     pub fn trial(&self) -> Trial {
         let Self { hyperparameters, card } = self;
-        Trial { reader: *hyperparameters, probes: card.probes(), accuracy: card.accuracy(), margin: card.margin() }
+        Trial {
+            hyperparameters: *hyperparameters,
+            probes: card.probes(),
+            accuracy: card.accuracy(),
+            margin: card.margin(),
+        }
     }
 }
 
