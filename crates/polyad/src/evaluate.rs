@@ -110,6 +110,11 @@ fn judge_factor(
         "a split has a sample with no label"
     );
     ensure_shape("the list of predicted levels", &[prediction.levels.len()], &[split.probes.len()])?;
+    ensure!(
+        prediction.levels.iter().all(|&level| level < factor.levels.len()),
+        "a predicted level is not one of the factor {}",
+        factor.name
+    );
     let enrolled = factor.select(&split.gallery).levels_in_use();
     let truths = split.probes.iter().map(|&probe| factor.samples[probe]).enumerate();
     let known: Vec<(usize, usize)> = truths.filter(|(_, level)| enrolled.binary_search(level).is_ok()).collect();

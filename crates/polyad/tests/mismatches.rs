@@ -167,7 +167,7 @@ fn scores_refuse_arrays_that_do_not_match() {
         let split = Split { gallery: vec![0, 1], probes: vec![probe] };
         Outcome::judge("", &factors(4), &[split], &[Attempt { predictions, fit_time: 0.0, predict_time: 0.0 }])
     };
-    assert!(judge(2, vec![0], 2).is_ok());
+    assert!(judge(2, vec![0], 2).is_ok() && judge(2, vec![2], 2).is_err());
     assert!(judge(4, vec![0], 2).is_err() && judge(2, vec![0, 0], 2).is_err() && judge(2, vec![0], 3).is_err());
 }
 
