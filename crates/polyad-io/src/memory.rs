@@ -1,10 +1,18 @@
 //! How much memory there is.
 
-/// The bytes that this process could still take without swapping.
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+/// The bytes that this process could still take without swapping, within the limits of its cgroup and of those above it.
 pub fn available_memory() -> u64 {
-    let mut system = sysinfo::System::new();
+    let Ok(mut system) = System::new() else { return u64::MAX };
     system.refresh_memory();
-    let allowed = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    let own_limits = sysinfo::get_current_pid().ok().and_then(|id| {
+        let nothing = ProcessRefreshKind::nothing().without_tasks();
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, nothing);
+        system.process(id)?.cgroup_limits()
+    });
+    // A cgroup's free memory leaves out its page cache, which gives way.
+    let allowed = own_limits.map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
     // A system that does not say is taken to have room.
     Some(system.available_memory()).filter(|&bytes| bytes > 0).unwrap_or(u64::MAX).min(allowed)
 }
