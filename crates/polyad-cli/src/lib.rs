@@ -103,8 +103,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     if let Some(usage) = conflict {
         return usage_error(&clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{usage}\n")));
     }
-    // Where no handler can be set, Ctrl-C still ends the process.
-    let _ = ctrlc::set_handler(|| polyad_io::abandon_outputs(130));
+    clean_up_on_signals();
     polyad::threads::set_count(arguments.threads.map_or(0, usize::from));
     let mut console = Console::new(arguments.json, arguments.quiet);
     match dispatch(&arguments.command, arguments.seed.unwrap_or_default(), &mut console) {
@@ -114,6 +113,19 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             console.complain("error", error);
             1
         }
+    }
+}
+
+/// Has Ctrl-C and SIGTERM delete unfinished outputs. Where no handler can be set, they still end the process.
+fn clean_up_on_signals() {
+    /// A shell reports the end by a signal as this plus the signal's number.
+    const SIGNALLED: i32 = 128;
+    let _ = ctrlc::set_handler(|| polyad_io::abandon_outputs(SIGNALLED + 2));
+    #[cfg(unix)]
+    if let Ok(mut signals) = signal_hook::iterator::Signals::new([signal_hook::consts::SIGTERM]) {
+        std::thread::spawn(move || {
+            signals.forever().next().map(|signal| polyad_io::abandon_outputs(SIGNALLED + signal))
+        });
     }
 }
 
