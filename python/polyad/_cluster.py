@@ -1,5 +1,6 @@
 """Running passes on a Dask cluster. Each worker serves the chunks that it holds, so no chunk travels."""
 
+import asyncio
 import itertools
 import os
 import uuid
@@ -13,6 +14,9 @@ from polyad._arguments import floats
 
 BATCH = 1 << 28
 """The bytes of the chunks that one task takes, and so needs in memory at once."""
+
+POLL = 0.5
+"""The seconds after which a pass that is not done checks that its workers are still there."""
 
 _KEPT: dict[tuple[str, int], dict[tuple[int, ...], tuple[int, _core.Kept]]] = {}
 """On a worker: for each state and each chunk's origin, the passes that it has seen and what it keeps."""
@@ -32,7 +36,7 @@ def _serve(job: bytes, state: Any, client: int, origins: list[Any], earlier: byt
     kept = [own.pop(origin, (0, _core.Kept())) for origin in origins]
     if any(seen != step for seen, _ in kept):
         raise StateLostError
-    values = (floats(np.ma.filled(chunk, np.nan)) for chunk in chunks)
+    values = (floats(chunk) for chunk in chunks)
     answer = _core.serve(job, list(zip(origins, values, (state for _, state in kept), strict=True)), earlier)
     own.update({origin: (step + 1, state) for origin, (_, state) in zip(origins, kept, strict=True)})
     return answer
@@ -68,15 +72,33 @@ class Cluster:
         for origin, future in self.chunks.items():
             self.homes.setdefault(min(holders.get(future.key) or [""]), []).append(origin)
 
+    def _has_its_workers(self) -> bool:
+        return bool(self.homes) and self.homes.keys() - {""} <= self.client.nthreads().keys()
+
+    def _gather(self, answers: list[Any]) -> list[bytes]:
+        """The results. A task that is bound to a lost worker would wait for ever, so the workers are watched."""
+        from distributed import wait
+
+        while True:
+            try:
+                wait(answers, timeout=POLL)
+            except asyncio.TimeoutError:
+                if not self._has_its_workers():
+                    self.client.cancel(answers)
+                    raise StateLostError from None
+            else:
+                return list(self.client.gather(answers))
+
     def run(self, job: bytes, state: int | None) -> list[bytes] | None:
         from distributed import KilledWorker
 
-        if not self.homes or not self.homes.keys() <= self.client.nthreads().keys():
+        if "" in self.homes or not self._has_its_workers():
             self._find()
         step = None if state is None else ((self.name, state), self.steps.get(state, 0))
         answers = []
         for worker, origins in self.homes.items():
-            answer, where = None, {"workers": [worker], "allow_other_workers": True} if worker else {}
+            # Only a task that allows no other worker is safe from work stealing, which would part it from its state.
+            answer, where = None, {"workers": [worker]} if worker else {}
             # The job holds the factors, and goes to a worker once however many tasks it has.
             sent = self.client.submit(bytes, job, pure=False, **where) if len(origins) > self.batch else job
             for start in range(0, len(origins), self.batch):
@@ -85,7 +107,7 @@ class Cluster:
                 answer = self.client.submit(_serve, sent, step, os.getpid(), some, answer, *chunks, pure=False, **where)
             answers.append(answer)
         try:
-            found: list[bytes] = self.client.gather(answers)
+            found = self._gather(answers)
         except (StateLostError, KilledWorker, CancelledError):
             self.homes = {}
             return None
