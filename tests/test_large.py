@@ -133,6 +133,24 @@ def test_a_checkpoint_of_another_fit_is_not_used_and_another_file_is_kept(tmp_pa
     assert (tmp_path / "fit").read_text() == "my notes"
 
 
+@pytest.mark.parametrize("change", ["five slices", "two slices swapped"])
+def test_a_checkpoint_is_not_used_once_the_data_has_changed(tmp_path, change):
+    large, x = pa.Large("4M", checkpoint=tmp_path / "fit"), FITS["cp"][0].copy()
+    pa.cp(whole := Counted(x), 3, large=large)
+    with pytest.raises(OSError, match="gone"):
+        pa.cp(Counted(x, sum(whole.read) - 1), 3, large=large)
+    x[5:10] = -3 * x[5:10] if change == "five slices" else x[[6, 5, 7, 8, 9]]
+    assert_array_equal(pa.cp(Counted(x), 3, large=large).to_tensor(), pa.cp(Counted(x), 3, large=large).to_tensor())
+
+
+@pytest.mark.skipif(os.name == "nt", reason="a mapped file cannot be replaced")
+def test_a_memory_map_is_fitted_even_if_its_file_was_replaced(tmp_path):
+    held = mapped(tmp_path, np.asfortranarray(NOISY))
+    np.save(tmp_path / "other.npy", -NOISY)
+    os.replace(tmp_path / "other.npy", tmp_path / "x.npy")
+    assert_alike(pa.tucker(held, (3, 4, 2), large=SMALL), pa.tucker(NOISY, (3, 4, 2)))
+
+
 def test_bad_values_in_a_stream_are_named(tmp_path):
     x = NOISY.copy()
     x[60, 2, 3] = np.nan
@@ -223,6 +241,25 @@ def test_only_factors_travel(client, monkeypatch):
         pa.tucker(da.from_array(x, chunks=(500, 40, 40)), 4)
     # For each index of the long mode, each of two workers: a sketch of 32, a power step as wide, and the factor of 4.
     assert sent[8000] - sent[2000] <= 1.01 * 6000 * 2 * 8 * (32 + 32 + 4)
+
+
+def test_a_busy_worker_keeps_the_tasks_that_hold_its_state(client, monkeypatch):
+    from polyad._cluster import Cluster
+
+    run, answers, naps = Cluster.run, [], []
+
+    def while_busy(self, job, state):
+        if self.steps.get(state, 0) in (2, 3):
+            busy = min(self.homes)
+            naps.extend(client.submit(time.sleep, 0.5, workers=[busy], pure=False, priority=1) for _ in range(3))
+            time.sleep(0.1)
+        answers.append(run(self, job, state))
+        return answers[-1]
+
+    monkeypatch.setattr(Cluster, "run", while_busy)
+    pa.tucker(da.from_array(SPOILED, chunks=(18, 50, 44)), (3, 4, 2), robust=True)
+    assert naps
+    assert None not in answers
 
 
 def test_a_worker_is_killed_in_mid_fit(client):

@@ -76,14 +76,23 @@ def _blocks(x: Any) -> Iterator[Bounds]:
     return itertools.product(*(itertools.pairwise([0, *itertools.accumulate(own)]) for own in _chunks(x)))
 
 
-def _identity(x: Any) -> str:
-    """What tells this data from other, as far as that can be known without reading it all."""
-    if is_dask(x):
-        return str(x.name)
-    file = getattr(x, "filename", None)
-    stamp = (os.fspath(file), Path(file).stat().st_mtime_ns) if file else None
-    sample = np.asarray(x[tuple(slice(0, None, max(1, size // 3)) for size in x.shape)]).tobytes().hex()
-    return repr((x.shape, str(x.dtype), stamp, sample))
+def _mapped_file(x: Any) -> str | None:
+    """The file that a whole memory map shows, if its name is known to stand for that file still.
+
+    Reading it is faster than reading the map. Linux lists the present name of each mapped file, and on Windows such a
+    file cannot be replaced.
+    """
+    if not isinstance(x, np.memmap) or not isinstance(x.base, mmap.mmap) or x.mode == "c" or not x.filename:
+        return None
+    path, maps = os.path.realpath(x.filename), Path("/proc/self/maps")
+    if os.name == "nt":
+        return path if os.path.isfile(path) else None
+    for line in maps.read_bytes().splitlines() if maps.is_file() else []:
+        addresses, *_, name = line.split(maxsplit=5)
+        start, end = (int(address, 16) for address in addresses.split(b"-"))
+        if start <= x.ctypes.data < end and name == os.fsencode(path):
+            return path
+    return None
 
 
 def fit_away(method: str, x: Any, modes: str, large: Large | None, covered: bool) -> _core.Model | None:
@@ -100,20 +109,16 @@ def fit_away(method: str, x: Any, modes: str, large: Large | None, covered: bool
         return None
     if covered:
         raise ValueError("an array that is not in memory takes no mask and no weights; put NaN in its holes")
-    mapped = (
-        isinstance(x, np.memmap)
-        and isinstance(x.base, mmap.mmap)
-        and x.mode != "c"
-        and Path(x.filename or "").is_file()
-    )
+    file = _mapped_file(x)
     about = {
         "shape": x.shape,
         "single": _precision(x) == np.float32,
         "memory": memory,
         "chunks": _chunks(x) if getattr(x, "chunks", None) else None,
-        "file": (os.fspath(x.filename), x.offset, x.dtype.str, not x.flags.c_contiguous) if mapped else None,
+        "fortran": isinstance(x, np.ndarray) and x.flags.fnc,
+        "file": file and (file, x.offset, x.dtype.str),
         "scratch": os.fspath(large.scratch or tempfile.gettempdir()),
-        "checkpoint": large.checkpoint and (os.fspath(large.checkpoint), _identity(x)),
+        "checkpoint": large.checkpoint and os.fspath(large.checkpoint),
     }
     helper: Any = partial(_read, x)
     if is_dask(x):

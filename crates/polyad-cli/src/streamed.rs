@@ -64,15 +64,8 @@ impl Large {
             (options.missing.clone(), self.scratch.clone().or(folder).unwrap_or(file.scratch));
         let beside = output
             .map(|path| [path.as_os_str(), ".checkpoint".as_ref()].into_iter().collect::<std::ffi::OsString>().into());
-        let identity = format!("{} {:?}", Checkpoint::identity(input)?, options.missing);
-        let checkpoint =
-            self.checkpoint.clone().or(beside).map(|path| Checkpoint::open(&path, &identity)).transpose()?;
-        let resuming = if checkpoint.as_ref().is_some_and(Checkpoint::resumes) {
-            ", and resuming from the checkpoint"
-        } else {
-            ""
-        };
-        console.note([format!("streaming {} within {} MB{resuming}", input.display(), memory >> 20)]);
+        let checkpoint = self.checkpoint.clone().or(beside).map(|path| Checkpoint::open(&path)).transpose()?;
+        console.note([format!("streaming {} within {} MB", input.display(), memory >> 20)]);
         Ok(Some(Streamed { path: input.to_owned(), file, memory, checkpoint }))
     }
 }
@@ -100,6 +93,7 @@ impl Streamed {
                 Error::File { .. } | Error::Io { .. } => error,
                 other => in_file(&self.path, other),
             })?;
+        console.note(self.checkpoint.as_ref().filter(|own| own.resumes()).map(|_| "resuming from the checkpoint"));
         let (model, shape, fortran) = (method.fit(&data, console)?, data.shape(), stream.is_fortran());
         if let Some(path) = restored {
             write_blocks(path, shape, fortran, |ranges| Ok(model.fit.model.block(ranges)?.mapv(T::of)), console)?;

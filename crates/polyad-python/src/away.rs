@@ -25,11 +25,11 @@ struct Away {
     /// For a stream; a cluster has none.
     memory: Option<usize>,
     chunks: Option<Vec<Vec<usize>>>,
-    /// A file, where the array starts in it, its type and whether it is in Fortran order.
-    file: Option<(PathBuf, u64, String, bool)>,
+    fortran: bool,
+    /// A file, where the array starts in it, and its type.
+    file: Option<(PathBuf, u64, String)>,
     scratch: PathBuf,
-    /// Its path, and what identifies the data.
-    checkpoint: Option<(PathBuf, String)>,
+    checkpoint: Option<PathBuf>,
 }
 
 /// A Python object that reads blocks or runs jobs, and what it first raised.
@@ -51,6 +51,10 @@ impl Helper<'_> {
 impl<T: Real + Element> Stream<T> for Helper<'_> {
     fn shape(&self) -> Vec<usize> {
         self.about.shape.clone()
+    }
+
+    fn is_fortran(&self) -> bool {
+        self.about.fortran
     }
 
     fn chunks(&self) -> Option<Vec<Vec<usize>>> {
@@ -87,16 +91,16 @@ fn fit<T: Real + Element>(
     helper: &Helper,
     modes: Vec<polyad::label::Mode>,
 ) -> PyResult<Model> {
-    let Away { shape, memory, file, scratch, checkpoint, .. } = helper.about;
+    let Away { shape, memory, fortran, file, scratch, checkpoint, .. } = helper.about;
     detached(py, |observer| {
         let mut file = file
             .as_ref()
-            .map(|(path, start, dtype, fortran)| ArrayFile::bare(path, *start, dtype, shape, *fortran))
+            .map(|(path, start, dtype)| ArrayFile::bare(path, *start, dtype, shape, *fortran))
             .transpose()?;
         file.iter_mut().for_each(|file| file.scratch.clone_from(scratch));
         let stream = file.as_ref().map_or(helper as &dyn Stream<T>, |file| file);
         let source = memory.map_or(Source::Cluster(helper), |memory| Source::Stream(stream, memory));
-        let checkpoint = checkpoint.as_ref().map(|(path, identity)| Checkpoint::open(path, identity)).transpose()?;
+        let checkpoint = checkpoint.as_deref().map(Checkpoint::open).transpose()?;
         let model = method
             .fit(&Tensor::open(source, checkpoint.as_ref().map(|own| own as &dyn Journal), observer)?, observer)?;
         checkpoint.map(Checkpoint::finish).transpose()?;

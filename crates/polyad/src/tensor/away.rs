@@ -1,11 +1,13 @@
 //! Runs passes over a tensor that is not in memory, keeps the journal, and recovers from the loss of state.
 
-use std::hash::{DefaultHasher, Hasher};
 use std::io::SeekFrom;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use polyad_linalg::{Real, threads};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use twox_hash::XxHash3_64;
 
 use super::blocks::{Ranges, grid, pieces, runs};
 use super::part::{Kept, Setting, decode, encode, heading};
@@ -45,9 +47,14 @@ impl<'a, T: Real> Away<'a, T> {
         Self { source, journal, setting, store: None, inner: 0, last: None }
     }
 
-    /// The most bytes of a summary that is worth recording. A larger one is worked out again.
-    fn recorded(shape: &[usize]) -> usize {
-        (shape.iter().product::<usize>() / 64).max(1 << 20)
+    /// Records a summary and returns it. One that is too large to be worth it leaves an empty record, and is worked out again.
+    fn record<S: Serialize + DeserializeOwned>(&self, journal: &dyn Journal, key: u64, summary: S) -> Result<S> {
+        let mut room = vec![0; (self.setting.shape.iter().product::<usize>() / 64).max(1 << 20)];
+        match postcard::to_slice(&summary, &mut room) {
+            // It is read back, because the layout of an array sways the rounding of all that follows.
+            Ok(bytes) => journal.record(key, bytes).and_then(|()| Ok(decode(bytes)?.0)),
+            Err(_) => journal.record(key, &[]).map(|()| summary),
+        }
     }
 
     pub fn run<P: Pass<T>>(&mut self, pass: &P, observer: &mut dyn Observer) -> Result<P::Summary> {
@@ -56,23 +63,23 @@ impl<'a, T: Real> Away<'a, T> {
             self.forget();
             self.last = None;
         }
-        let key = self.journal.map(|journal| {
-            let mut hasher = DefaultHasher::new();
-            hasher.write(&encode(&(heading::<P>(), &self.setting, pass)));
-            (journal, hasher.finish())
-        });
+        // A pass that takes a digest always runs, and its key depends on the digest. Where that key is new, the journal
+        // drops all that follows.
+        let fresh = pass.digest().map(|_| self.recovering(pass, tiled.is_some(), observer)).transpose()?;
+        let digest = pass.digest().zip(fresh.as_ref()).map(|(digest, summary)| digest(summary));
+        let key = self
+            .journal
+            .map(|journal| (journal, XxHash3_64::oneshot(&encode(&(heading::<P>(), &self.setting, pass, digest)))));
         let summary = match key.map(|(journal, key)| journal.recall(key)).transpose()?.flatten() {
-            Some(recalled) => {
+            Some(recalled) if !recalled.is_empty() => {
                 check(observer)?;
                 tiled.iter().for_each(|_| self.forget());
                 decode(&recalled)?.0
             }
-            None => {
-                let summary = self.recovering(pass, tiled.is_some(), observer)?;
-                let mut room = vec![0; if key.is_some() { Self::recorded(&self.setting.shape) } else { 0 }];
-                match key.zip(postcard::to_slice(&summary, &mut room).ok()) {
-                    // It is read back, because the layout of an array sways the rounding of all that follows.
-                    Some(((journal, key), bytes)) => journal.record(key, bytes).and_then(|()| decode(bytes))?.0,
+            recalled => {
+                let summary = fresh.map_or_else(|| self.recovering(pass, tiled.is_some(), observer), Ok)?;
+                match key.filter(|_| recalled.is_none()) {
+                    Some((journal, key)) => self.record(journal, key, summary)?,
                     None => summary,
                 }
             }

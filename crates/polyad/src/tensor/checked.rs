@@ -112,8 +112,9 @@ impl<'a, T: Real> Tensor<'a, T> {
         let sketch = matches!(&data.place, Place::Away(.., hidden) if hidden.is_empty())
             .then(|| Sketch::new(&shape, data.room(), data.long_mode()))
             .flatten();
-        let survey = Survey { sketch };
-        let Surveyed { largest, norm, holes, sketched } = Runner::around(&data, 1.0).run(&survey, observer)?;
+        let digested = matches!(&data.place, Place::Away(_, Some(_), hidden) if hidden.is_empty());
+        let survey = Survey { sketch, digested };
+        let Surveyed { largest, norm, holes, sketched, .. } = Runner::around(&data, 1.0).run(&survey, observer)?;
         (data.largest, data.norm) = (largest, norm);
         if largest.is_infinite() {
             return Err(Error::Infinite { index: data.first(true)? });

@@ -7,6 +7,7 @@ mod away;
 pub(crate) mod blocks;
 mod checked;
 mod cp;
+mod digest;
 mod form;
 pub(crate) mod grid;
 mod kronecker;

@@ -29,6 +29,11 @@ pub trait Pass<T: Real>: Serialize + DeserializeOwned + Sync {
     fn sets_state(&self) -> bool {
         false
     }
+
+    /// If this pass takes a digest of the data, what finds it in the summary. A journal is then tied to that digest.
+    fn digest(&self) -> Option<fn(&Self::Summary) -> u64> {
+        None
+    }
 }
 
 /// What a pass needs or prefers of its blocks.

@@ -59,6 +59,8 @@ pub trait Cluster: Sync {
 }
 
 /// The summaries of a fit's passes, in order. A fit that is run again takes them from here, and so soon is where it was.
+///
+/// The first key depends on every value of the data, so the summaries of other data are never recalled.
 pub trait Journal: Sync {
     /// The next summary, if it was recorded under this key.
     ///

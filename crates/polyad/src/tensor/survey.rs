@@ -4,6 +4,7 @@ use ndarray::{ArrayViewD, Axis};
 use polyad_linalg::{Real, fused};
 use serde::{Deserialize, Serialize};
 
+use super::digest::digest_of;
 use super::part::within;
 use super::pass::{Block, Cut, Merge, Pass, Patch, State};
 use super::sketch::Sketch;
@@ -13,6 +14,8 @@ use super::{in_memory_order, memory_order, unfolded, unravel};
 #[derive(Serialize, Deserialize)]
 pub struct Survey<T> {
     pub sketch: Option<Sketch<T>>,
+    /// Whether to take a digest of the values.
+    pub digested: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -23,11 +26,13 @@ pub struct Surveyed<T> {
     pub holes: Option<Vec<Patch<f64>>>,
     /// The sketch of the blocks that have none.
     pub sketched: Option<Patch<T>>,
+    pub digest: u64,
 }
 
 impl<T: Real> Merge for Surveyed<T> {
     fn merge(&mut self, other: Self) {
         (self.largest, self.norm) = (self.largest.max(other.largest), self.norm.hypot(other.norm));
+        self.digest = self.digest.wrapping_add(other.digest);
         self.holes.merge(other.holes);
         self.sketched.merge(other.sketched);
         self.sketched.take_if(|_| self.holes.is_some());
@@ -53,7 +58,12 @@ impl<T: Real> Pass<T> for Survey<T> {
                 .collect()
         });
         let sketched = self.sketch.as_ref().filter(|_| holes.is_none()).map(|sketch| sketch.map(block, state));
-        Surveyed { largest, norm, holes, sketched }
+        let digest = if self.digested { digest_of(block) } else { 0 };
+        Surveyed { largest, norm, holes, sketched, digest }
+    }
+
+    fn digest(&self) -> Option<fn(&Surveyed<T>) -> u64> {
+        self.digested.then_some(|surveyed| surveyed.digest)
     }
 }
 
