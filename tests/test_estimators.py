@@ -3,6 +3,7 @@
 import pickle
 import warnings
 
+import joblib
 import numpy as np
 import pandas as pd
 import polyad as pa
@@ -15,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
+from threadpoolctl import threadpool_limits
 
 ESTIMATORS = [
     pa.CSMA(),
@@ -150,3 +152,31 @@ def test_odd_little_galleries_never_crash(estimator):
             except ValueError as refusal:
                 if not any(cause in str(refusal) for cause in ("one class", "all the same", "nothing is observed")):
                     raise
+
+
+@over()
+def test_the_samples_may_be_passed_as_scikit_learn_names_them(estimator):
+    model = clone(estimator).fit(X=X, y=Y)
+    assert len(model.transform(X=X) if hasattr(model, "transform") else model.predict(X=X)) == len(X)
+    assert "x" not in model.get_metadata_routing().fit.requests
+
+
+def test_a_random_state_is_drawn_from_as_in_scikit_learn():
+    def atoms(random_state):
+        return pa.KSVD(8, 2, random_state=random_state).fit(X).components_
+
+    shared = np.random.RandomState(3)
+    assert_array_equal(atoms(shared), atoms(np.random.RandomState(3)))
+    assert not np.array_equal(atoms(shared), atoms(np.random.RandomState(3)))
+    assert not np.array_equal(atoms(None), atoms(None))
+    assert pa.cp(X.reshape(-1, 4, 5), 1, random_state=np.random.default_rng(0)).rank == 1
+
+
+def test_threads_follow_joblib_and_threadpoolctl(monkeypatch):
+    monkeypatch.delenv("RAYON_NUM_THREADS", raising=False)
+    before = pa.get_threads()
+    with threadpool_limits(before + 1):
+        assert pa.get_threads() == before + 1
+    assert pa.get_threads() == before
+    with joblib.parallel_config("loky", inner_max_num_threads=3):
+        assert joblib.Parallel(2)([joblib.delayed(pa.get_threads)()]) == [3]

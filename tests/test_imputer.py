@@ -79,4 +79,4 @@ def test_the_command_saves_a_model_and_applies_it(tmp_path):
     assert_allclose(pd.read_csv(tmp_path / "b.csv")["kwh"], new["kwh"], rtol=0.2)
     new[new["meter"] != "M3"].to_csv(tmp_path / "new.csv", index=False)
     refusal = polyad("repair", "new.csv", "-o", "b.csv", "--model", "model", cwd=tmp_path, status=1).stderr
-    assert "it has M3 where the new data has M4" in refusal
+    assert "M3 is not among" in refusal

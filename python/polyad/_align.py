@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyad import _core
-from polyad._arguments import Floats, count, floats, observed, options, to_json
+from polyad._alignment import observed
+from polyad._arguments import Floats, count, floats, options, to_json
 from polyad._report import Report, report_of, warn
 
 Motion: TypeAlias = Literal["rigid", "similarity", "affine"]

@@ -11,17 +11,29 @@ from numpy.typing import ArrayLike, NDArray
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Flags: TypeAlias = NDArray[np.bool_]
 Rank: TypeAlias = int | Sequence[int | None] | None
+Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 
 MOST_MODES = 32
 
 
-def floats(x: ArrayLike, dtype: Any = None) -> Floats:
-    """``x`` as float32 if it is that or less, else as float64. It is copied only to convert it."""
+def in_memory(x: Any) -> NDArray[Any]:
+    """``x`` as a NumPy array. It is a masked one if ``x`` is, or is made of such: a Dask array or a list of them."""
     if hasattr(x, "toarray"):
         raise TypeError("sparse input is not supported; pass x.toarray(), with NaN for what is missing")
     if hasattr(x, "columns") and hasattr(x, "to_numpy") and np.asarray(x).dtype == object:
         x = x.to_numpy(dtype=np.float64, na_value=np.nan)
-    array = np.asarray(x)
+    elif hasattr(x, "__dask_graph__"):
+        x = getattr(x, "data", x)
+        x = x.compute() if hasattr(x, "compute") else x
+    elif isinstance(x, list | tuple) and any(isinstance(part, np.ma.MaskedArray) for part in x):
+        x = np.ma.stack(x)
+    array = np.asanyarray(x)
+    return array if isinstance(array, np.ma.MaskedArray) else np.asarray(array)
+
+
+def floats(x: ArrayLike, dtype: Any = None) -> Floats:
+    """``x`` as float32 if it is that or less, else as float64, with NaN under a mask. Only a change copies it."""
+    array = in_memory(x)
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported: polyad takes real numbers")
     if array.dtype.kind not in "biufO":
@@ -30,36 +42,20 @@ def floats(x: ArrayLike, dtype: Any = None) -> Floats:
         raise ValueError(f"an array may have at most {MOST_MODES} modes, not {array.ndim}")
     if dtype is None:
         dtype = np.float32 if array.dtype.kind == "f" and array.itemsize <= 4 else np.float64
-    result: Floats = array.astype(dtype, copy=False)
+    result: Floats = np.ma.filled(array.astype(dtype, copy=False), np.nan)
     return result if result.flags.aligned else result.copy()
 
 
 def pixels(x: ArrayLike) -> ArrayLike:
     """A picture of 8 or 16 bits as float32, which holds it exactly in half the room."""
-    array = np.asanyarray(x)
+    array = in_memory(x)
     return array.astype(np.float32) if array.dtype.kind in "biu" and array.itemsize <= 2 else array
 
 
 def flags(x: ArrayLike) -> Flags:
     """True where ``x`` is not zero. Pillow's booleans hold 255, which the extension must not see."""
-    array = np.asarray(x)
+    array = np.ma.filled(in_memory(x), 0)
     return np.asarray((array.view(np.uint8) if array.dtype == bool else array) != 0)
-
-
-def observed(x: ArrayLike, mask: ArrayLike | None = None) -> tuple[Floats, Flags | None]:
-    """The values, and the mask that joins ``mask`` with that of a masked array."""
-    values, seen = floats(x), None
-    if mask is not None:
-        seen = np.asarray(mask)
-        if seen.shape != values.shape:
-            raise ValueError(f"the mask has shape {seen.shape}, but the data has shape {values.shape}")
-        if seen.dtype != bool and not ((seen == 0) | (seen == 1)).all():
-            raise ValueError("a mask holds only true (or 1) for observed and false (or 0) for missing")
-        seen = flags(seen)
-    if isinstance(x, np.ma.MaskedArray):
-        own = ~np.ma.getmaskarray(x)
-        seen = own if seen is None else seen & own
-    return values, seen
 
 
 def count(value: SupportsIndex, name: str, least: int = 1) -> int:
@@ -93,9 +89,16 @@ def rank_option(rank: Rank, error: float | None = None) -> Any:
     return {"each": [None if each is None else count(each, "a rank") for each in rank]}  # type: ignore[union-attr]
 
 
-def options(random_state: int | None, tol: float | None = None, max_iter: int | None = None, **given: Any) -> Any:
+def seed_of(random_state: Seed) -> int:
+    """A seed. As in scikit-learn, a generator gives a new one each time, and ``None`` means NumPy's global one."""
+    if random_state is None or isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes((random_state or np.random).bytes(4), "little")
+    return count(random_state, "random_state", 0)
+
+
+def options(seed: int | None, tol: float | None = None, max_iter: int | None = None, **given: Any) -> Any:
     """The options that are set; the library has the defaults of the others."""
-    given["seed"] = None if random_state is None else count(random_state, "random_state", 0)
+    given["seed"] = seed
     for name in ("max_rank", "restarts"):
         if given.get(name) is not None:
             given[name] = count(given[name], name)

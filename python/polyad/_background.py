@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyad import _core
-from polyad._arguments import Flags, Floats, count, observed, options, pixels, to_json
+from polyad._alignment import aligned, observed
+from polyad._arguments import Flags, Floats, Seed, count, in_memory, options, pixels, seed_of, to_json
 
 
 class BackgroundModel:
@@ -21,7 +22,7 @@ class BackgroundModel:
 
     def separate(self, frames: ArrayLike, *, mask: ArrayLike | None = None) -> "Separated":
         """Separate a stack of frames, in the units of those that the model was learned from, without learning more."""
-        background, foreground = self._model.separate(*observed(pixels(frames), mask))
+        background, foreground = self._model.separate(*observed(pixels(frames), aligned(mask, frames, "the mask")))
         return Separated(background, foreground, self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -48,9 +49,9 @@ class Separated:
         return f"Separated(shape={self.background.shape}, foreground={self.foreground.mean():.1%})"
 
 
-def _options(rank: int | None, threshold: float | None, window: int | None, random_state: int | None) -> str:
+def _options(rank: int | None, threshold: float | None, window: int | None, random_state: Seed) -> str:
     sizes = {name: count(size, name) for name, size in (("rank", rank), ("window", window)) if size is not None}
-    return to_json(options(random_state, threshold=threshold, **sizes))
+    return to_json(options(seed_of(random_state), threshold=threshold, **sizes))
 
 
 def background(
@@ -60,7 +61,7 @@ def background(
     rank: int | None = None,
     threshold: float | None = None,
     window: int | None = None,
-    random_state: int | None = 0,
+    random_state: Seed = 0,
 ) -> Separated:
     """Tell what moves in a clip from its background, under changing light, swaying leaves and a shaking camera.
 
@@ -80,7 +81,7 @@ def background(
     if isinstance(frames, str | os.PathLike):
         frames = np.stack(list(read_frames(frames)))
     (behind, front), model = _core.background(
-        _options(rank, threshold, window, random_state), *observed(pixels(frames), mask)
+        _options(rank, threshold, window, random_state), *observed(pixels(frames), aligned(mask, frames, "the mask"))
     )
     return Separated(behind, front, BackgroundModel(model))
 
@@ -91,13 +92,13 @@ def stream_background(
     rank: int | None = None,
     threshold: float | None = None,
     window: int | None = None,
-    random_state: int | None = 0,
+    random_state: Seed = 0,
 ) -> Iterator[Separated]:
     """`background` for a clip of any length, one window at a time, in memory that does not grow."""
     subtractor = _core.Subtractor(_options(rank, threshold, window, random_state))
     rest = iter(read_frames(frames) if isinstance(frames, str | os.PathLike) else frames)
-    for first in map(np.asarray, rest):
-        clip = np.stack([first, *islice(rest, subtractor.window(first.size) - 1)])
+    for first in map(in_memory, rest):
+        clip = [first, *map(in_memory, islice(rest, subtractor.window(first.size) - 1))]
         (behind, front), model = subtractor.push(*observed(pixels(clip)))
         yield Separated(behind, front, BackgroundModel(model))
 

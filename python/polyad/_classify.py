@@ -5,13 +5,13 @@ from typing import Any, ClassVar, Literal
 from numpy.typing import ArrayLike
 
 from polyad import _core
-from polyad._arguments import Floats, count, floats, options
+from polyad._arguments import Floats, Seed, count, floats, options, seed_of
 from polyad._multifactor import FrontEnd
 from polyad._recognizer import Recognizer
 
 
 class Classifier(Recognizer):
-    """``x`` is samples × features or a stack of pictures, with no holes. Each column of ``y`` is learned on its own.
+    """``X`` is samples × features or a stack of pictures, with no holes. Each column of ``y`` is learned on its own.
 
     Samples go through ``front_end``, which by default is chosen by validation, and are scaled to unit length.
     ``recipes_`` says, for each factor, what was chosen.
@@ -21,7 +21,7 @@ class Classifier(Recognizer):
 
     def _method(self, names: list[Any]) -> dict[str, Any]:
         given = self.get_params(deep=False)
-        shared = options(given.pop("random_state"), front_end=given.pop("front_end"))
+        shared = options(seed_of(given.pop("random_state")), front_end=given.pop("front_end"))
         name = "lcksvd1" if given.pop("joint", True) is False else self._kind
         for ours, theirs in (("n_atoms", "atoms"), ("n_nonzero", "nonzeros")):
             if (number := given.pop(ours, None)) is not None:
@@ -75,7 +75,7 @@ class Filters(Classifier):
         penalty: float | None = None,
         weights: ArrayLike | None = None,
         grouped: bool = False,
-        random_state: int | None = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.n_atoms = n_atoms
         self.published = published
@@ -119,16 +119,14 @@ class Correlation(Classifier):
     the sharpest peak. The front end is ``"plain"`` unless one is given.
     """
 
-    def __init__(
-        self, tradeoff: float | None = None, *, front_end: FrontEnd | None = None, random_state: int | None = 0
-    ):
+    def __init__(self, tradeoff: float | None = None, *, front_end: FrontEnd | None = None, random_state: Seed = 0):
         self.tradeoff = tradeoff
         self.front_end = front_end
         self.random_state = random_state
 
-    def correlate(self, x: ArrayLike) -> Floats:
+    def correlate(self, X: ArrayLike) -> Floats:
         """Samples × classes × height × width: the correlation planes, with no shift at (height // 2, width // 2)."""
-        samples = self._samples(x)
+        samples = self._samples(X)
         return self._model.correlate(*samples)
 
     def __sklearn_tags__(self) -> Any:
@@ -164,16 +162,16 @@ class SRC(Classifier):
         *,
         occlusion: bool = False,
         front_end: FrontEnd | None = None,
-        random_state: int | None = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.alpha = alpha
         self.occlusion = occlusion
         self.front_end = front_end
         self.random_state = random_state
 
-    def concentration(self, x: ArrayLike) -> Floats:
+    def concentration(self, X: ArrayLike) -> Floats:
         """The sparsity concentration index: 1 if a sample's code is all in one class, and near 0 for a stranger."""
-        samples = self._samples(x)
+        samples = self._samples(X)
         return self._model.concentration(*samples)
 
 
@@ -186,7 +184,7 @@ class Learning(Classifier):
         n_nonzero: int | None = None,
         *,
         front_end: FrontEnd | None = None,
-        random_state: int | None = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.n_atoms = n_atoms
         self.n_nonzero = n_nonzero
@@ -212,7 +210,7 @@ class DKSVD(Learning):
         *,
         discrimination: float | None = None,
         front_end: FrontEnd | None = None,
-        random_state: int | None = 0,
+        random_state: Seed = 0,
     ) -> None:
         super().__init__(n_atoms, n_nonzero, front_end=front_end, random_state=random_state)
         self.discrimination = discrimination
@@ -236,7 +234,7 @@ class LCKSVD(Learning):
         consistency: float | None = None,
         discrimination: float | None = None,
         front_end: FrontEnd | None = None,
-        random_state: int | None = 0,
+        random_state: Seed = 0,
     ) -> None:
         super().__init__(n_atoms, n_nonzero, front_end=front_end, random_state=random_state)
         self.joint = joint

@@ -5,8 +5,9 @@ from typing import Any, Literal, cast
 from numpy.typing import ArrayLike
 
 from polyad import _core
-from polyad._arguments import Rank, floats, observed, options, rank_option, to_json
-from polyad._labelled import alongside, unlabel
+from polyad._alignment import alongside, modes_json, observed
+from polyad._arguments import Rank, Seed, floats, options, rank_option, seed_of, to_json
+from polyad._labelled import unlabel
 from polyad._large import Large, fit_away
 from polyad._report import warn
 from polyad._results import CpResult, Decomposition, SvdResult, TuckerResult, result_of
@@ -18,12 +19,12 @@ def _decompose(
     if weights is not None and chosen.get("robust") is False:
         raise ValueError("weights need robust=True; to leave entries out, use a mask")
     plain, method = unlabel(x), to_json({"name": name, "options": chosen})
-    modes = to_json([{"name": name, "levels": levels} for name, levels in plain.modes])
+    modes = modes_json(plain.modes)
     if model := fit_away(method, plain.array, modes, large, covered=mask is not None or weights is not None):
         result = result_of(model, plain.like, plain.array)
     else:
-        values, seen = observed(plain.array, alongside(mask, x))
-        sizes = None if weights is None else floats(alongside(weights, x), values.dtype)
+        values, seen = observed(plain.array, alongside(mask, x, "the mask"))
+        sizes = None if weights is None else floats(alongside(weights, x, "the weights"), values.dtype)
         result = result_of(_core.decompose(method, values, seen, sizes, modes), plain.like)
     warn(result._description, stacklevel=3)
     return result
@@ -41,7 +42,7 @@ def tucker(
     tol: float | None = None,
     max_iter: int | None = None,
     large: Large | None = None,
-    random_state: int | None = 0,
+    random_state: Seed = 0,
 ) -> TuckerResult:
     """The tensor of given multilinear rank that is nearest to the observed entries.
 
@@ -67,7 +68,7 @@ def tucker(
     large
         The memory, the checkpoint and the scratch folder for an array that is not in memory; see `Large`.
     random_state
-        Seeds the start and the choice of held-out entries.
+        Seeds the start and the choice of held-out entries. ``None`` or a generator gives another seed each time.
 
     Examples
     --------
@@ -78,7 +79,9 @@ def tucker(
     >>> round(float(result.to_tensor()[1, 2, 3]), 2), np.argwhere(result.outliers).tolist()
     (24.0, [[1, 2, 3]])
     """
-    chosen = options(random_state, tol, max_iter, rank=rank_option(rank, error), robust=bool(robust), max_rank=max_rank)
+    chosen = options(
+        seed_of(random_state), tol, max_iter, rank=rank_option(rank, error), robust=bool(robust), max_rank=max_rank
+    )
     return cast(TuckerResult, _decompose("tucker", x, mask, weights, large, chosen))
 
 
@@ -95,7 +98,7 @@ def cp(
     tol: float | None = None,
     max_iter: int | None = None,
     large: Large | None = None,
-    random_state: int | None = 0,
+    random_state: Seed = 0,
 ) -> CpResult:
     """The sum of ``rank`` outer products that is nearest to the observed entries (PARAFAC).
 
@@ -124,7 +127,7 @@ def cp(
     """
     switches = {"robust": bool(robust), "nonnegative": bool(nonnegative)}
     chosen = options(
-        random_state,
+        seed_of(random_state),
         tol,
         max_iter,
         rank=rank_option(rank),
@@ -144,14 +147,14 @@ def hosvd(
     variant: Literal["sequential", "classical", "randomized"] | None = None,
     max_rank: int | None = None,
     large: Large | None = None,
-    random_state: int | None = 0,
+    random_state: Seed = 0,
 ) -> TuckerResult:
     """The truncated higher-order SVD of complete data. ``report.error_bound`` is the truncation bound.
 
     ``variant`` is ``"sequential"`` (the default: each mode is cut before the next is looked at), ``"classical"`` or
     ``"randomized"`` (fastest on large modes). The other parameters are those of `tucker`.
     """
-    chosen = options(random_state, rank=rank_option(rank, error), variant=variant, max_rank=max_rank)
+    chosen = options(seed_of(random_state), rank=rank_option(rank, error), variant=variant, max_rank=max_rank)
     return cast(TuckerResult, _decompose("hosvd", x, None, None, large, chosen))
 
 
@@ -166,13 +169,13 @@ def svd_l1(
     tol: float | None = None,
     max_iter: int | None = None,
     large: Large | None = None,
-    random_state: int | None = 0,
+    random_state: Seed = 0,
 ) -> SvdResult:
     """Low-rank fit of a matrix that ignores gross errors: minimises ``sum(weights * abs(x - u * s @ vt))``.
 
     ``variant="thesis"`` steers the ADMM as Luu (2013) does. The other parameters are those of `tucker`.
     """
-    chosen = options(random_state, tol, max_iter, rank=rank_option(rank), variant=variant, max_rank=max_rank)
+    chosen = options(seed_of(random_state), tol, max_iter, rank=rank_option(rank), variant=variant, max_rank=max_rank)
     return cast(SvdResult, _decompose("svd_l1", x, mask, weights, large, chosen))
 
 
@@ -187,11 +190,11 @@ def hosvd_l1(
     tol: float | None = None,
     max_iter: int | None = None,
     large: Large | None = None,
-    random_state: int | None = 0,
+    random_state: Seed = 0,
 ) -> TuckerResult:
     """The robust HOSVD of Luu (2013): each factor comes from `svd_l1` on one unfolding.
 
     ``tucker(robust=True)`` fits the modes jointly; it is faster and survives more damage.
     """
-    chosen = options(random_state, tol, max_iter, rank=rank_option(rank), variant=variant, max_rank=max_rank)
+    chosen = options(seed_of(random_state), tol, max_iter, rank=rank_option(rank), variant=variant, max_rank=max_rank)
     return cast(TuckerResult, _decompose("hosvd_l1", x, mask, weights, large, chosen))

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,7 +12,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from polyad import _core
-from polyad._arguments import Flags, Floats, observed
+from polyad._alignment import Alignment, axes_of, feature_modes, observed
+from polyad._arguments import Flags, Floats, to_json
+from polyad._labelled import Mode
+from polyad._labels import Labels
 from polyad._report import warn
 
 AnyEstimator = TypeVar("AnyEstimator", bound="Estimator")
@@ -20,6 +24,19 @@ AnyEstimator = TypeVar("AnyEstimator", bound="Estimator")
 class Estimator(BaseEstimator):  # type: ignore[misc]
     """An estimator whose fitted state is one model of the library."""
 
+    _labels: Labels
+    """The labels of ``y``, if the estimator takes any."""
+    _dtype: Any = np.float64
+    """The precision of the fitted samples."""
+    _modes: Sequence[Mode] = ()
+    """The names of their modes and the labels of their features, if they had any."""
+
+    def _alignment(self, x: Any) -> Alignment:
+        """How new samples are aligned with the fitted ones. The names of columns are scikit-learn's to check."""
+        if not self._modes or (hasattr(x, "columns") and hasattr(self, "feature_names_in_")):
+            return Alignment()
+        return Alignment.of(axes_of(x, rows=False), list(self._modes), "X", samples=0)
+
     def _samples(
         self, x: ArrayLike, mask: ArrayLike | None = None, *, fitting: bool = False
     ) -> tuple[Floats, Flags | None]:
@@ -27,13 +44,17 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if not fitting:
             check_is_fitted(self)
         values, seen = observed(x, mask)
+        if fitting:
+            self._dtype, self._modes = values.dtype, feature_modes(x)
+        elif alignment := self._alignment(x):
+            values, seen = alignment.apply(values), alignment.apply(seen)
         if values.ndim < 2:
             raise ValueError(
-                f"x must be samples × features or samples × height × width, not of shape {values.shape}. "
-                "Reshape your data, with x[None] if it is one sample."
+                f"X must be samples × features or samples × height × width, not of shape {values.shape}. "
+                "Reshape your data, with X[None] if it is one sample."
             )
         if len(values) and not values.size:
-            raise ValueError(f"x has 0 feature(s) (shape={values.shape}) while a minimum of 1 is required.")
+            raise ValueError(f"X has 0 feature(s) (shape={values.shape}) while a minimum of 1 is required.")
         if values.ndim == 2 and (fitting or len(self._description["sample_shape"]) == 1):
             validate_data(self, x if hasattr(x, "columns") else values, reset=fitting, skip_check_array=True)
         elif fitting and hasattr(self, "feature_names_in_"):

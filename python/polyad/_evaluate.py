@@ -13,8 +13,10 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
 from polyad import _core
-from polyad._arguments import Floats, count, observed, to_json
-from polyad._labels import Labels, position, storable
+from polyad._alignment import observed
+from polyad._arguments import Floats, Seed, count, seed_of, to_json
+from polyad._label_types import storable
+from polyad._labels import Labels, position
 from polyad._linear import Linear
 from polyad._nearest import Nearest
 from polyad._recognizer import Recognizer
@@ -123,7 +125,7 @@ def evaluate(
     enrol: Any = None,
     repeats: int | None = None,
     mask: ArrayLike | None = None,
-    random_state: int = 0,
+    random_state: Seed = 0,
 ) -> Evaluation:
     """Fit each method to the same galleries, name the same probes, and judge the results.
 
@@ -150,7 +152,7 @@ def evaluate(
         raise ValueError(f"x has shape {values.shape}, but there are {len(factors[0]['samples'])} labels")
     divisions = _divisions(hold_out, labels.names, enrolled=False) + _divisions(enrol, labels.names, enrolled=True)
     repeats = None if repeats is None else count(repeats, "repeats")
-    protocol = to_json({"divisions": divisions, "repeats": repeats, "seed": count(random_state, "random_state", 0)})
+    protocol = to_json({"divisions": divisions, "repeats": repeats, "seed": seed_of(random_state)})
     splits = _core.splits(protocol, described := to_json(factors))
     if not isinstance(methods, Mapping):
         methods = [methods] if isinstance(methods, str) else methods

@@ -9,11 +9,12 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from polyad import _core
-from polyad._arguments import Floats, to_json
+from polyad._alignment import modes_json
+from polyad._arguments import Floats, Seed, floats, to_json
 from polyad._estimator import Estimator
 from polyad._labelled import is_a, position_of
 from polyad._report import RepairReport, report_of
-from polyad._restore import Repaired, repair_options, repaired_of, with_holes
+from polyad._restore import Repaired, repair_options, repaired_of
 from polyad._times import Gridded, on_time_grid
 
 
@@ -50,7 +51,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignor
         ordered: bool | int | str | Sequence[int | str] | None = None,
         replace: bool = True,
         max_rank: int | None = None,
-        random_state: int | None = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.mode = mode
         self.ordered = ordered
@@ -63,13 +64,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignor
         gridded = on_time_grid(x)
         plain = gridded.labelled
         is_matrix = is_a(x, "pandas", "DataFrame") and [len(levels) for _, levels in plain.modes][1:] == [x.shape[1]]
-        if not plain.modes or (is_matrix and (self.mode == 0 or (not fitting and self._mode == 0))):
-            if fitting or self._mode == 0:
-                self._samples(x, fitting=fitting)
-            modes = []
-        else:
-            modes = [{"name": name, "levels": levels} for name, levels in plain.modes]
-        return gridded, with_holes(plain.array), to_json(modes)
+        mode = self.mode if fitting else self._mode
+        if (is_matrix and mode in (0, plain.modes[0][0])) or (not plain.modes and (fitting or mode == 0)):
+            self._samples(x, fitting=fitting)
+        return gridded, floats(plain.array), modes_json(plain.modes)
 
     def fit(self, X: ArrayLike, y: Any = None) -> "Imputer":
         """Learn from ``X``, which may have holes and errors itself. ``y`` is not used."""

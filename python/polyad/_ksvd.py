@@ -7,7 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from polyad import _core
-from polyad._arguments import Floats, count, floats, options, to_json
+from polyad._arguments import Floats, Seed, count, floats, options, seed_of, to_json
 from polyad._estimator import Estimator
 from polyad._report import Report, report_of
 from polyad._sparse import Dictionary, prepared, warned
@@ -49,7 +49,7 @@ class KSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # typ
         tol: float | None = None,
         update: Literal["approximate", "exact", "mod"] | None = None,
         dictionary: ArrayLike | Dictionary | None = None,
-        random_state: int | None = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.n_components = n_components
         self.n_nonzero = n_nonzero
@@ -60,11 +60,11 @@ class KSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # typ
         self.dictionary = dictionary
         self.random_state = random_state
 
-    def fit(self, x: ArrayLike, y: Any = None, mask: ArrayLike | None = None) -> "KSVD":
-        """Learn the atoms. ``mask`` is true where a value of ``x`` is observed."""
-        samples = self._samples(x, mask, fitting=True)
+    def fit(self, X: ArrayLike, y: Any = None, mask: ArrayLike | None = None) -> "KSVD":
+        """Learn the atoms. ``mask`` is true where a value of ``X`` is observed."""
+        samples = self._samples(X, mask, fitting=True)
         chosen = options(
-            self.random_state,
+            seed_of(self.random_state),
             self.tol,
             self.max_iter,
             components=None if self.n_components is None else count(self.n_components, "n_components"),
@@ -72,22 +72,22 @@ class KSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # typ
             max_residual=self.max_residual,
             update=self.update,
         )
-        start, self._dtype = None if self.dictionary is None else prepared(self.dictionary), samples[0].dtype
+        start = None if self.dictionary is None else prepared(self.dictionary)
         return self._fitted(_core.fit_ksvd(to_json(chosen), start, *samples))
 
     def _adopt(self, model: _core.Model) -> None:
         super()._adopt(model)
-        self.components_ = model.atoms().astype(getattr(self, "_dtype", float), copy=False)
+        self.components_ = model.atoms().astype(self._dtype, copy=False)
         self.report_ = report_of(Report, self._description)
         self.n_iter_, self._n_features_out = self.report_.iterations, len(self.components_)
 
-    def fit_transform(self, x: ArrayLike, y: Any = None, mask: ArrayLike | None = None) -> Floats:
+    def fit_transform(self, X: ArrayLike, y: Any = None, mask: ArrayLike | None = None) -> Floats:
         """`fit`, then `transform`."""
-        return self.fit(x, y, mask).transform(x, mask)
+        return self.fit(X, y, mask).transform(X, mask)
 
-    def transform(self, x: ArrayLike, mask: ArrayLike | None = None) -> Floats:
+    def transform(self, X: ArrayLike, mask: ArrayLike | None = None) -> Floats:
         """The codes, by `omp` with the limits of the fit."""
-        samples = self._samples(x, mask)
+        samples = self._samples(X, mask)
         return warned(self._model.code(*samples), 3)
 
     def inverse_transform(self, codes: ArrayLike) -> Floats:

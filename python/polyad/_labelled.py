@@ -1,6 +1,5 @@
 """Arrays with labels: polyad's own, pandas' and xarray's."""
 
-import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from polyad import _core
 from polyad._arguments import Floats, mode_of
+from polyad._label_types import storable
 
 Mode: TypeAlias = tuple[str, list[Any]]
 Places: TypeAlias = dict[int, NDArray[np.intp]]
@@ -78,13 +78,11 @@ def is_a(x: Any, module: str, kind: str) -> bool:
     return module in sys.modules and isinstance(x, getattr(sys.modules[module], kind))
 
 
-def _mode(name: Any, default: str, labels: Any) -> Mode:
-    plain = (bool, int, str)
-    keep = [
-        own if isinstance(own, plain) or (isinstance(own, float) and math.isfinite(own)) else str(own)
-        for own in labels.tolist()
-    ]
-    return default if name is None else str(name), keep
+def labelled_mode(name: Any, default: str, index: Any) -> Mode:
+    """The mode of a pandas index."""
+    labels = index.tolist()
+    is_plain = isinstance(index.dtype, np.dtype) and index.dtype.kind in "bi"
+    return default if name is None else str(name), labels if is_plain else [storable(label) for label in labels]
 
 
 def _like_data(x: Data, values: NDArray[Any]) -> Data:
@@ -121,7 +119,7 @@ def _like_series(
 def _long(x: Any, framed: bool, codes: list[Any], array: Any, levels: list[Any], places: Places) -> Labelled:
     moved = [places[mode][own] if mode in places else own for mode, own in enumerate(codes)]
     entries = np.ravel_multi_index(moved, [len(own) for own in levels])
-    modes = [_mode(own.name, f"mode {mode}", own) for mode, own in enumerate(levels)]
+    modes = [labelled_mode(own.name, f"mode {mode}", own) for mode, own in enumerate(levels)]
     like = partial(_like_series, levels, entries, list(places), x.name, framed)
     return Labelled(array, modes, like, levels, partial(_long, x, framed, codes, array))
 
@@ -162,21 +160,23 @@ def _of_xarray(x: Any, indexes: list[Any], places: Places) -> Labelled:
         coords = coords.assign_coords(
             {x.dims[mode]: (x.dims[mode], indexes[mode], x[x.dims[mode]].attrs) for mode in places}
         ).coords
-    modes = [_mode(name, "", index) for name, index in zip(x.dims, indexes, strict=True)]
+    modes = [labelled_mode(name, "", index) for name, index in zip(x.dims, indexes, strict=True)]
     return Labelled(
         x.data, modes, partial(_like_xarray, x.dims, coords, x.name, x.attrs), indexes, partial(_of_xarray, x)
     )
 
 
 def _of_frame(x: Any, like: Any, indexes: list[Any], _: Places) -> Labelled:
-    modes = [_mode(own.name, default, own) for own, default in zip(indexes, ("row", "column"), strict=True)]
+    modes = [labelled_mode(own.name, default, own) for own, default in zip(indexes, ("row", "column"), strict=True)]
     return Labelled(x, modes, partial(like, *indexes), indexes, partial(_of_frame, x, like))
 
 
 def _of_single_series(x: Any, indexes: list[Any], _: Places) -> Labelled:
     array = x.to_numpy(np.float32 if x.dtype == np.float32 else float, na_value=np.nan)
     like = partial(_like_single_series, indexes[0], x.name)
-    return Labelled(array, [_mode(indexes[0].name, "row", indexes[0])], like, indexes, partial(_of_single_series, x))
+    return Labelled(
+        array, [labelled_mode(indexes[0].name, "row", indexes[0])], like, indexes, partial(_of_single_series, x)
+    )
 
 
 def _is_log(x: Any, numeric: list[bool]) -> bool:
@@ -216,10 +216,3 @@ def position_of(mode: int | str, modes: list[Mode], order: int) -> int:
     if isinstance(mode, str) and mode not in names:
         raise ValueError(f"there is no mode {mode!r}; " + (f"the modes are {names}" if names else "give its number"))
     return names.index(mode) if isinstance(mode, str) else mode_of(mode, order)
-
-
-def alongside(other: Any, x: Any) -> Any:
-    """A mask or weights for ``x``, with its modes in the same order."""
-    if is_a(other, "xarray", "DataArray") and is_a(x, "xarray", "DataArray"):
-        return sys.modules["xarray"].align(x, other, join="left")[1].broadcast_like(x).transpose(*x.dims).data
-    return np.nan_to_num(unlabel(other).array) if is_a(other, "pandas", "Series") else other

@@ -7,13 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyad._label_types import storable, typed, typed_array, untyped, untyped_array
 
-def storable(label: Any) -> Any:
-    """The label as a model file holds it: a flag, a number or text."""
-    label = label.item() if isinstance(label, np.number | np.bool_) else label
-    if isinstance(label, bytes):
-        return label.decode(errors="backslashreplace")
-    return label if isinstance(label, bool | float) or (isinstance(label, int) and abs(label) < 2**63) else str(label)
+_MISSING_AS_TEXT = ("nan", "<NA>")
+"""What NumPy makes of NaN and of ``pandas.NA`` in an array of text."""
 
 
 def position(factor: Any, names: list[Any]) -> int:
@@ -25,10 +22,58 @@ def position(factor: Any, names: list[Any]) -> int:
     raise ValueError(f"there is no factor {factor!r}; the factors are {', '.join(map(str, names))}")
 
 
-def _levels(column: NDArray[Any], name: str) -> tuple[NDArray[Any], NDArray[np.intp]]:
+def _is_missing(label: Any) -> bool:
+    if isinstance(label, float | np.floating):
+        return not np.isfinite(label)
+    # NaT is unequal to itself, and pandas.NA is neither equal nor unequal.
+    is_itself = label == label
+    return label is None or not isinstance(is_itself, bool | np.bool_) or not is_itself
+
+
+def _ensure_labelled(column: NDArray[Any], name: Any) -> None:
+    is_text = column.dtype.kind == "U"
     for sample, label in enumerate(column.tolist()):
-        if label is None or (isinstance(label, float) and not np.isfinite(label)):
-            raise ValueError(f"the label of the factor {name} is missing or infinite for sample {sample}")
+        if _is_missing(label) or (is_text and label in _MISSING_AS_TEXT):
+            raise ValueError(
+                f"the label of the factor {name} is missing or infinite for sample {sample}, in row {sample} of y"
+            )
+
+
+def _table(y: Any) -> NDArray[Any]:
+    """``y`` as an array. A list stays one of objects where NumPy would turn NaN into text or round a whole number."""
+    table: NDArray[Any] = np.asanyarray(y)
+    if isinstance(y, list | tuple) and table.dtype.kind in "fSU":
+        objects = np.array(y, object)
+        is_rounded = table.dtype.kind == "f" and (objects != table.astype(object)).any()
+        if is_rounded or any(_is_missing(label) or label in _MISSING_AS_TEXT for label in objects.flat):
+            return objects
+    return table
+
+
+def _columns(y: Any) -> tuple[list[Any], list[NDArray[Any]], bool]:
+    """The name and the labels of each factor of ``y``, none of them missing, and whether ``y`` is a vector."""
+    if y is None:
+        raise ValueError("this estimator requires y to be passed, but the target y is None")
+    if _is_frame(y):
+        names, flat = list(y.columns), False
+        columns = [y.iloc[:, k].to_numpy() for k in range(len(names))]
+    else:
+        table = _table(y)
+        if table.ndim not in (1, 2):
+            raise ValueError(f"y should be a 1d array or have one column for each factor, not shape {table.shape}")
+        flat = table.ndim == 1
+        columns = [table] if flat else list(table.T)
+        names = ["class"] if flat else [f"factor{k}" for k in range(len(columns))]
+    for column, name in zip(columns, names, strict=True):
+        _ensure_labelled(column, name)
+    return names, [np.asarray(column) for column in columns], flat
+
+
+def _is_frame(y: Any) -> bool:
+    return hasattr(y, "columns") and hasattr(y, "iloc")
+
+
+def _levels(column: NDArray[Any], name: str) -> tuple[NDArray[Any], NDArray[np.intp]]:
     try:
         return np.unique(column, return_inverse=True)
     except TypeError:
@@ -47,22 +92,7 @@ class Labels:
     @classmethod
     def encode(cls, y: Any) -> tuple["Labels", list[dict[str, Any]]]:
         """The labels of ``y``, and its factors as the extension takes them."""
-        if y is None:
-            raise ValueError("this estimator requires y to be passed, but the target y is None")
-        frame = hasattr(y, "columns") and hasattr(y, "iloc")
-        if frame:
-            names, flat = list(y.columns), False
-            columns = [
-                y.iloc[:, k].to_numpy(na_value=None) if y.iloc[:, k].hasnans else y.iloc[:, k].to_numpy()
-                for k in range(len(names))
-            ]
-        else:
-            table = np.asarray(y)
-            if table.ndim not in (1, 2):
-                raise ValueError(f"y should be a 1d array or have one column for each factor, not shape {table.shape}")
-            flat = table.ndim == 1
-            columns = [table] if flat else list(table.T)
-            names = ["class"] if flat else [f"factor{k}" for k in range(len(columns))]
+        names, columns, flat = _columns(y)
         found = [_levels(column, name) for column, name in zip(columns, names, strict=True)]
         if flat and columns[0].dtype.kind == "f" and (found[0][0] % 1).any():
             raise ValueError("Unknown label type: y is continuous. To use fractions as labels, give them as a column.")
@@ -70,12 +100,28 @@ class Labels:
             {"name": str(name), "levels": [storable(level) for level in levels], "samples": samples}
             for name, (levels, samples) in zip(names, found, strict=True)
         ]
-        return cls(names, [levels for levels, _ in found], flat, frame), factors
+        return cls(names, [levels for levels, _ in found], flat, _is_frame(y)), factors
 
     @classmethod
     def stored(cls, factors: list[dict[str, Any]]) -> "Labels":
         names = [factor["name"] for factor in factors]
         return cls(names, [np.array(factor["levels"]) for factor in factors], flat=names == ["class"])
+
+    @classmethod
+    def annotated(cls, annotation: dict[str, Any]) -> "Labels":
+        """The inverse of `annotation`."""
+        names, levels = map(untyped, annotation["names"]), map(untyped_array, annotation["levels"])
+        return cls(list(names), list(levels), annotation["flat"], annotation["frame"])
+
+    def annotation(self) -> dict[str, Any]:
+        """These labels as JSON, with their types."""
+        names, levels = map(typed, self.names), map(typed_array, self.levels)
+        return {"names": list(names), "levels": list(levels), "flat": self.flat, "frame": self.frame}
+
+    def first_column(self, y: Any) -> NDArray[Any]:
+        """The labels of the first factor in more labels: the column of its name, or else the first."""
+        names, columns, _ = _columns(y)
+        return columns[names.index(self.names[0]) if _is_frame(y) and self.names[0] in names else 0]
 
     def _matched(self, y: Any) -> tuple[list[NDArray[Any]], list[dict[str, Any]]]:
         """The levels and the factors of more labels, whose columns are these factors by name or else by position."""
@@ -91,12 +137,12 @@ class Labels:
         """These labels with the new levels of ``y`` at their ends, and the factors of ``y`` with all those levels."""
         (found, factors), joined = self._matched(y), []
         for own, more, factor in zip(self.levels, found, factors, strict=True):
-            known = {level: place for place, level in enumerate(own.tolist())}
-            new = more[[level not in known for level in more.tolist()]]
+            known = {level: place for place, level in enumerate(own)}
+            new = more[[level not in known for level in more]]
             if len(new) and isinstance(storable(own[0]), str) != isinstance(storable(new[0]), str):
                 raise ValueError(f"the labels of the factor {factor['name']} mix types, such as numbers and text")
             joined.append(np.concatenate([own, new]) if len(new) else own)
-            places = [known.setdefault(level, len(known)) for level in more.tolist()]
+            places = [known.setdefault(level, len(known)) for level in more]
             factor["levels"] = [storable(level) for level in (*own, *new)]
             factor["samples"] = np.array(places, int)[factor["samples"]]
         return replace(self, levels=joined), factors

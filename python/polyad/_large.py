@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyad import _core
-from polyad._arguments import floats, to_json
+from polyad._arguments import floats, in_memory, to_json
 from polyad._labelled import is_a
 
 Bounds: TypeAlias = Sequence[tuple[int, int]]
@@ -53,7 +53,7 @@ def _slices(bounds: Bounds) -> tuple[slice, ...]:
 
 def _read(x: Any, bounds: Bounds) -> NDArray[Any]:
     block = x[_slices(bounds)].compute(scheduler="synchronous") if is_dask(x) else x[_slices(bounds)]
-    return floats(np.ma.filled(block.astype(_precision(x), copy=False), np.nan))
+    return floats(block, _precision(x))
 
 
 def _precision(x: Any) -> Any:
@@ -99,7 +99,7 @@ def fit_away(method: str, x: Any, modes: str, large: Large | None, covered: bool
     """The model, unless ``x`` is better fitted in memory. ``covered`` says that it has a mask or weights."""
     if large is None and not _is_lazy(x):
         return None
-    large, x = large or Large(), x if _is_lazy(x) else np.asanyarray(x)
+    large, x = large or Large(), x if _is_lazy(x) else in_memory(x)
     size, limit = math.prod(x.shape), None if large.memory is None else str(large.memory)
     if math.isnan(size):
         raise ValueError("the sizes of the Dask array's chunks are not known; call x.compute_chunk_sizes()")
@@ -149,6 +149,10 @@ def fill(out: Any, shape: tuple[int, ...], block: Callable[[Bounds], NDArray[Any
     for bounds in _blocks(out):
         out[_slices(bounds)] = block(bounds)
     return out
+
+
+def copy_into(out: Any, array: NDArray[Any]) -> Any:
+    return fill(out, array.shape, lambda bounds: array[_slices(bounds)])
 
 
 def outliers_of(model: _core.Model, x: Any, shape: tuple[int, ...], out: Any) -> Any:

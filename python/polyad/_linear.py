@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
 from polyad import _core
-from polyad._arguments import Floats, count, floats, options, to_json
+from polyad._arguments import Floats, Seed, count, floats, options, seed_of, to_json
 from polyad._estimator import Estimator, two_class_margin
 from polyad._labels import Labels
 from polyad._report import Report, report_of
@@ -21,7 +21,7 @@ AnyLinear = TypeVar("AnyLinear", bound="Linear")
 
 
 class Linear(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
-    """Codes of samples. ``x`` is samples × features or a stack of pictures, with no holes.
+    """Codes of samples. ``X`` is samples × features or a stack of pictures, with no holes.
 
     Attributes
     ----------
@@ -40,7 +40,8 @@ class Linear(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # t
                 given["variance"] = number
             elif number is not None:
                 given[theirs] = count(number, ours)
-        return {"name": self._name(), "options": options(given.pop("random_state", None), **given)}
+        seed = seed_of(given.pop("random_state")) if "random_state" in given else None
+        return {"name": self._name(), "options": options(seed, **given)}
 
     def _name(self) -> str:
         return next(name for name, kind in METHODS.items() if isinstance(self, kind))
@@ -49,23 +50,22 @@ class Linear(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # t
         """The classes that the method takes from ``y``."""
         return None
 
-    def fit(self: AnyLinear, x: ArrayLike, y: Any = None) -> AnyLinear:
+    def fit(self: AnyLinear, X: ArrayLike, y: Any = None) -> AnyLinear:
         """Find the components."""
-        samples = self._samples(x, fitting=True)
-        self._dtype = samples[0].dtype
+        samples = self._samples(X, fitting=True)
         return self._fitted(_core.fit_linear(to_json(self._method()), to_json(self._classes(y)), *samples))
 
     def _adopt(self, model: _core.Model) -> None:
         super()._adopt(model)
         (mean, components, self._strengths, self._shares), self._patterns = model.linear_parts()
-        dtype = getattr(self, "_dtype", np.float64)
-        self.mean_, self.components_ = mean.astype(dtype, copy=False), components.astype(dtype, copy=False)
+        self.mean_ = mean.astype(self._dtype, copy=False)
+        self.components_ = components.astype(self._dtype, copy=False)
         self.n_components_ = self._n_features_out = len(components)
         self.report_ = report_of(Report, self._description)
 
-    def transform(self, x: ArrayLike) -> Floats:
+    def transform(self, X: ArrayLike) -> Floats:
         """Samples × components."""
-        samples = self._samples(x)
+        samples = self._samples(X)
         return self._model.encode(*samples)
 
     def __sklearn_tags__(self) -> Any:
@@ -96,7 +96,7 @@ class PCA(Rebuilding):
     array([[0.6, 0.8]])
     """
 
-    def __init__(self, n_components: float | None = None, *, whiten: bool = False, random_state: int | None = 0):
+    def __init__(self, n_components: float | None = None, *, whiten: bool = False, random_state: Seed = 0):
         self.n_components = n_components
         self.whiten = whiten
         self.random_state = random_state
@@ -126,32 +126,31 @@ class LDA(ClassifierMixin, Linear):  # type: ignore[misc]
         if y is not None and np.shape(np.asarray(y))[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected; it is taken as one."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
-        labels, factors = Labels.encode(y)
-        self.classes_ = labels.levels[0]
+        self._labels, factors = Labels.encode(y)
         return factors[0]
 
     def _adopt(self, model: _core.Model) -> None:
         super()._adopt(model)
         self.explained_variance_ratio_ = self._shares
-        if not hasattr(self, "classes_") and self._description["classes"]:
-            self.classes_ = np.array(self._description["classes"]["levels"])
+        if self._description["classes"]:
+            self.classes_ = getattr(self, "_labels", Labels.stored([self._description["classes"]])).levels[0]
 
-    def _scores(self, x: ArrayLike) -> Floats:
-        samples = self._samples(x)
+    def _scores(self, X: ArrayLike) -> Floats:
+        samples = self._samples(X)
         return self._model.classify(*samples)
 
-    def decision_function(self, x: ArrayLike) -> Floats:
+    def decision_function(self, X: ArrayLike) -> Floats:
         """The log-probability of each class, up to a constant; with two classes, the second's less the first's."""
-        return two_class_margin(self._scores(x))
+        return two_class_margin(self._scores(X))
 
-    def predict(self, x: ArrayLike) -> Any:
+    def predict(self, X: ArrayLike) -> Any:
         """The likeliest class of each sample."""
-        likeliest = self._scores(x).argmax(axis=1)
+        likeliest = self._scores(X).argmax(axis=1)
         return self.classes_[likeliest]
 
-    def predict_proba(self, x: ArrayLike) -> Floats:
+    def predict_proba(self, X: ArrayLike) -> Floats:
         """The probability of each class, if all are normal with one covariance."""
-        scores = self._scores(x)
+        scores = self._scores(X)
         odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
         odds /= odds.sum(axis=1, keepdims=True)
         return odds
@@ -164,9 +163,7 @@ class LPP(Linear):
     default up to 100 components are kept; with classes, one fewer than they are.
     """
 
-    def __init__(
-        self, n_components: int | None = None, *, n_neighbors: int | None = None, random_state: int | None = 0
-    ):
+    def __init__(self, n_components: int | None = None, *, n_neighbors: int | None = None, random_state: Seed = 0):
         self.n_components = n_components
         self.n_neighbors = n_neighbors
         self.random_state = random_state
@@ -191,7 +188,7 @@ class ICA(Rebuilding):
         architecture: Literal["factorial", "basis"] | None = None,
         tol: float | None = None,
         max_iter: int | None = None,
-        random_state: int | None = 0,
+        random_state: Seed = 0,
     ):
         self.n_components = n_components
         self.architecture = architecture
@@ -219,7 +216,7 @@ class NMF(Rebuilding):
         alpha: float | None = None,
         tol: float | None = None,
         max_iter: int | None = None,
-        random_state: int | None = 0,
+        random_state: Seed = 0,
     ):
         self.n_components = n_components
         self.alpha = alpha

@@ -9,8 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from polyad import _core
 from polyad._algebra import multi_mode_product
-from polyad._arguments import Flags, Floats, count, options, to_json
-from polyad._labels import position, storable
+from polyad._arguments import Flags, Floats, Seed, count, options, seed_of, to_json
+from polyad._label_types import storable
+from polyad._labels import position
 from polyad._recognizer import Recognizer
 from polyad._sensing import SketchKind
 
@@ -43,7 +44,7 @@ class Multifactor(Recognizer):
 
     `CSMA`, `TensorFaces`, `MICA` and `SPMA` are this model with different parts; the parameters replace each.
 
-    ``x`` is samples × features, or samples × height × width (× channels) for pictures. It may have NaN and gross
+    ``X`` is samples × features, or samples × height × width (× channels) for pictures. It may have NaN and gross
     errors. ``y`` has one column for each factor, the one to identify first; combinations may be absent or repeated.
     Left as ``None``, the first five parameters are chosen by validation inside the gallery, and the others are the
     method's own.
@@ -106,7 +107,7 @@ class Multifactor(Recognizer):
         sketch: SketchKind | None = None,
         compression: float | None = None,
         distortion: float | None = None,
-        random_state: int | None = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.rule = rule
         self.front_end = front_end
@@ -123,36 +124,37 @@ class Multifactor(Recognizer):
 
     def _method(self, names: list[Any]) -> dict[str, Any]:
         given = self.get_params(deep=False) | {"variant": self._variant, "rank": _ranks(self.rank, names)}
-        return {"multifactor": options(**given)}
+        return {"multifactor": options(seed_of(given.pop("random_state")), **given)}
 
     def _adopt(self, model: _core.Model) -> None:
         super()._adopt(model)
         self.report_: dict[str, Any] = self._description["report"]
         self.mode_matrices_ = model.mode_matrices()
 
-    def enrol(self: AnyMultifactor, x: ArrayLike, y: Any, mask: ArrayLike | None = None) -> AnyMultifactor:
+    def enrol(self: AnyMultifactor, X: ArrayLike, y: Any, mask: ArrayLike | None = None) -> AnyMultifactor:
         """Add samples to the gallery, such as a new person's, without fitting again. New levels come last."""
-        samples = self._samples(x, mask)
+        samples = self._samples(X, mask)
         labels, factors = self._labels.extended(y)
         model = self._model.enrol(to_json(factors), *samples)
         self._labels = labels
         return self._fitted(model)
 
-    def familiarity(self, x: ArrayLike, mask: ArrayLike | None = None) -> Floats:
+    def familiarity(self, X: ArrayLike, mask: ArrayLike | None = None) -> Floats:
         """By how many standard deviations each sample's best score in the first factor is above a stranger's.
 
         Strangers score about 0 ± 1; reject below about 2.
         """
-        samples = self._samples(x, mask)
+        samples = self._samples(X, mask)
         return self._model.familiarity(*samples)
 
-    def restore(self, x: ArrayLike, mask: ArrayLike | None = None) -> tuple[Floats, Flags]:
+    def restore(self, X: ArrayLike, mask: ArrayLike | None = None) -> tuple[Floats, Flags]:
         """The samples with their holes filled and their gross errors replaced, and where those errors were.
 
         Sound values stay exactly as they were.
         """
-        samples = self._samples(x, mask)
-        return self._model.restore(*samples)
+        samples, alignment = self._samples(X, mask), self._alignment(X)
+        restored, outliers = self._model.restore(*samples)
+        return alignment.undo(restored), alignment.undo(outliers)
 
     def _settings(self, labels: Mapping[Any, Any]) -> list[dict[str, Any]]:
         return [
@@ -174,11 +176,13 @@ class Multifactor(Recognizer):
         return made[0] if isinstance(labels, Mapping) else made
 
     def rerender(
-        self, x: ArrayLike, labels: Mapping[Any, Any], mask: ArrayLike | None = None, *, rank: Ranks = None
+        self, X: ArrayLike, labels: Mapping[Any, Any], mask: ArrayLike | None = None, *, rank: Ranks = None
     ) -> Floats:
         """Each sample as the model explains it, with the factors in ``labels`` changed: re-lit, say, or re-posed."""
-        samples = self._samples(x, mask)
-        return self._model.rerender(to_json(self._settings(labels)), _ranks(rank, self.factors_), *samples)
+        samples = self._samples(X, mask)
+        made = self._model.rerender(to_json(self._settings(labels)), _ranks(rank, self.factors_), *samples)
+        as_given: Floats = self._alignment(X).undo(made)
+        return as_given
 
     def bases(self, n_components: int = 8) -> list[Floats]:
         """For each factor, the basis samples of its first components, with every other factor at its first."""

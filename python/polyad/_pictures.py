@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from polyad import _core
-from polyad._algebra import alike
-from polyad._arguments import Flags, flags, observed, options, pixels, to_json
+from polyad._algebra import alike, matching
+from polyad._alignment import aligned, observed
+from polyad._arguments import Flags, Seed, flags, in_memory, options, pixels, seed_of, to_json
 from polyad._report import warn
 from polyad._restore import Method
 
@@ -26,7 +27,7 @@ def inpaint(
     *,
     method: Literal["auto", "smooth", "l1"] | Method | None = None,
     impulses: bool = False,
-    random_state: int | None = 0,
+    random_state: Seed = 0,
 ) -> NDArray[Any]:
     """Fill the holes of a picture. The result has its type and range, and every sound value exactly.
 
@@ -51,6 +52,7 @@ def inpaint(
     >>> bool((pa.inpaint(ramp * ~scratch, scratch) == ramp).all())
     True
     """
+    missing, image = aligned(missing, image, "missing"), in_memory(image)
     given, (values, seen) = np.asarray(image), observed(pixels(image))
     if given.ndim not in (2, 3):
         raise ValueError(f"a picture is height × width or height × width × channels, not of shape {given.shape}")
@@ -58,7 +60,7 @@ def inpaint(
         seen = _seen(missing, given.shape) if seen is None else seen & _seen(missing, given.shape)
     name = None if method is None else str(method).lower().replace("-", "_")
     filled, described = _core.inpaint(
-        to_json(options(random_state, method=name, impulses=bool(impulses))), values, seen
+        to_json(options(seed_of(random_state), method=name, impulses=bool(impulses))), values, seen
     )
     warn(json.loads(described), stacklevel=2)
     if given.dtype.kind not in "biu":
@@ -80,16 +82,17 @@ def _range(truth: NDArray[Any], data_range: float | None) -> float:
 
 def psnr(truth: ArrayLike, estimate: ArrayLike, data_range: float | None = None) -> float:
     """The peak signal-to-noise ratio in dB. ``data_range`` is by default that of the truth's type, or else 1."""
-    a, b = alike([pixels(truth), pixels(estimate)])
+    a, b = alike(map(pixels, matching([truth, estimate])))
     return _core.similarity(False, a, b, _range(np.asarray(truth), data_range))
 
 
 def ssim(truth: ArrayLike, estimate: ArrayLike, data_range: float | None = None) -> float:
     """The structural similarity in 7 × 7 windows, averaged over channels. ``data_range`` is as in `psnr`."""
-    a, b = alike([pixels(truth), pixels(estimate)])
+    a, b = alike(map(pixels, matching([truth, estimate])))
     return _core.similarity(True, a, b, _range(np.asarray(truth), data_range))
 
 
 def f_measure(truth: ArrayLike, found: ArrayLike, *, mask: ArrayLike | None = None) -> float:
     """The harmonic mean of the precision and the recall of a mask, where ``mask`` is true if it is given."""
-    return _core.f_measure(flags(truth), flags(found), None if mask is None else flags(mask))
+    truth, found, *scored = map(flags, matching([truth, found, *([] if mask is None else [mask])]))
+    return _core.f_measure(truth, found, scored[0] if scored else None)

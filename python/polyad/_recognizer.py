@@ -17,15 +17,13 @@ AnyRecognizer = TypeVar("AnyRecognizer", bound="Recognizer")
 class Recognizer(ClassifierMixin, Estimator):  # type: ignore[misc]
     """A classifier whose ``y`` has one column for each factor, the one to identify first."""
 
-    _labels: Labels
-
     def _method(self, names: list[Any]) -> dict[str, Any]:
         """The method and its options as the library takes them, for factors of these names."""
         raise NotImplementedError
 
-    def fit(self: AnyRecognizer, x: ArrayLike, y: Any, mask: ArrayLike | None = None) -> AnyRecognizer:
-        """Learn the factors. ``mask`` is true where a value of ``x`` is observed."""
-        samples = self._samples(x, mask, fitting=True)
+    def fit(self: AnyRecognizer, X: ArrayLike, y: Any, mask: ArrayLike | None = None) -> AnyRecognizer:
+        """Learn the factors. ``mask`` is true where a value of ``X`` is observed."""
+        samples = self._samples(X, mask, fitting=True)
         labels, factors = Labels.encode(y)
         columns = {"columns": getattr(self, "feature_names_in_", [])}
         method = {kind: options | columns for kind, options in self._method(labels.names).items()}
@@ -41,33 +39,32 @@ class Recognizer(ClassifierMixin, Estimator):  # type: ignore[misc]
             self.feature_names_in_ = np.array(columns, object)
         self.factors_, self.levels_, self.classes_ = self._labels.names, self._labels.levels, self._labels.levels[0]
 
-    def _name(self, x: ArrayLike, mask: ArrayLike | None) -> list[tuple[list[int], Floats]]:
-        samples = self._samples(x, mask)
+    def _name(self, X: ArrayLike, mask: ArrayLike | None) -> list[tuple[list[int], Floats]]:
+        samples = self._samples(X, mask)
         return self._model.predict(*samples)
 
-    def predict(self, x: ArrayLike, mask: ArrayLike | None = None) -> Any:
+    def predict(self, X: ArrayLike, mask: ArrayLike | None = None) -> Any:
         """Name every factor of each sample, in the columns that ``y`` had."""
-        named = [levels for levels, _ in self._name(x, mask)]
+        named = [levels for levels, _ in self._name(X, mask)]
         return self._labels.decode(named)
 
-    def factor_scores(self, x: ArrayLike, mask: ArrayLike | None = None) -> list[Floats]:
+    def factor_scores(self, X: ArrayLike, mask: ArrayLike | None = None) -> list[Floats]:
         """For each factor, samples × levels; higher is better."""
-        return [scores for _, scores in self._name(x, mask)]
+        return [scores for _, scores in self._name(X, mask)]
 
-    def decision_function(self, x: ArrayLike) -> Floats:
+    def decision_function(self, X: ArrayLike) -> Floats:
         """The scores of the first factor; with two classes, the second's less the first's.
 
         If there are several factors and each has two levels, it has that difference for each, as for multilabel data.
         """
-        margins = [two_class_margin(scores) for scores in self.factor_scores(x)]
+        margins = [two_class_margin(scores) for scores in self.factor_scores(X)]
         multilabel = len(margins) > 1 and all(margin.ndim == 1 for margin in margins)
         return np.column_stack(margins) if multilabel else margins[0]
 
-    def score(self, x: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The share of the samples whose first factor is named correctly."""
-        named = self._name(x, None)[0][0]
-        truth = np.asarray(y.iloc[:, 0] if hasattr(y, "columns") else y)
-        right = self.classes_[named] == (truth if truth.ndim == 1 else truth[:, 0])
+        named = self._name(X, None)[0][0]
+        right = self.classes_[named] == self._labels.first_column(y)
         return float(np.average(right, weights=None if sample_weight is None else np.asarray(sample_weight, float)))
 
     def __sklearn_tags__(self) -> Any:

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyad import _core
-from polyad._arguments import Flags, Floats, flags, observed, options, to_json
-from polyad._labelled import Labelled, alongside, position_of, unlabel
+from polyad._alignment import alongside, observed
+from polyad._arguments import Flags, Floats, Seed, flags, options, seed_of, to_json
+from polyad._labelled import Labelled, position_of, unlabel
 from polyad._report import RepairReport, Report, report_of, warn
 from polyad._times import Gridded, on_time_grid
 
@@ -83,14 +84,8 @@ def repaired_of(parts: tuple[Any, str], labelled: Labelled) -> Repaired:
     )
 
 
-def with_holes(x: ArrayLike) -> Floats:
-    """The values, with NaN wherever a masked array hides one."""
-    values, seen = observed(x)
-    return values if seen is None else np.where(seen, values, np.nan)
-
-
 def repair_options(
-    gridded: Gridded, order: int, ordered: Ordered, replace: bool, max_rank: int | None, random_state: int | None
+    gridded: Gridded, order: int, ordered: Ordered, replace: bool, max_rank: int | None, random_state: Seed
 ) -> Any:
     if not isinstance(replace, bool | np.bool_):
         raise TypeError(f"replace must be True or False, not {replace!r}")
@@ -102,7 +97,9 @@ def repair_options(
             raise ValueError(f"ordered has {len(modes)} flags, but the data has {order} modes")
         modes = np.flatnonzero(modes)
     positions = None if modes is None else [position_of(own, gridded.labelled.modes, order) for own in modes]
-    return options(random_state, ordered=positions, times=list(gridded.places), replace=replace, max_rank=max_rank)
+    return options(
+        seed_of(random_state), ordered=positions, times=list(gridded.places), replace=replace, max_rank=max_rank
+    )
 
 
 def _region(where: ArrayLike, x: Any, gridded: Gridded, shape: tuple[int, ...]) -> Flags:
@@ -110,14 +107,14 @@ def _region(where: ArrayLike, x: Any, gridded: Gridded, shape: tuple[int, ...]) 
     given = list(shape)
     for mode, places in gridded.places.items():
         given[mode] = len(places)
-    region = flags(np.nan_to_num(np.asarray(alongside(where, x), float)))
+    region = flags(np.nan_to_num(np.asarray(alongside(where, x, "where"), float)))
     try:
         region = np.broadcast_to(region, given)
     except ValueError:
         raise ValueError(f"where has shape {region.shape}, but the data has shape {tuple(given)}") from None
     if not gridded.places:
         return region
-    return gridded.spread(region, True) & region.any(tuple(gridded.places), keepdims=True)
+    return flags(gridded.spread(region, True) & region.any(tuple(gridded.places), keepdims=True))
 
 
 def repair(
@@ -128,7 +125,7 @@ def repair(
     where: ArrayLike | None = None,
     replace: bool = True,
     max_rank: int | None = None,
-    random_state: int | None = 0,
+    random_state: Seed = 0,
 ) -> Repaired:
     """Fill the holes of ``x``, replace what is surely an error, and list what is only unusual.
 
@@ -161,9 +158,10 @@ def repair(
     """
     gridded = on_time_grid(x)
     plain = gridded.labelled
+    mask = alongside(mask, x, "the mask")
     if mask is not None and gridded.places:
-        mask = gridded.spread(observed(gridded.gathered(np.asarray(plain.array)), alongside(mask, x))[1], False)  # type: ignore[arg-type]
-    values, seen = observed(plain.array, alongside(mask, x))
+        mask = gridded.spread(observed(gridded.gathered(np.asarray(plain.array)), mask)[1], False)  # type: ignore[arg-type]
+    values, seen = observed(plain.array, mask)
     region = None if where is None else _region(where, x, gridded, values.shape)
     chosen = repair_options(gridded, values.ndim, ordered, replace, max_rank, random_state)
     result = repaired_of(_core.repair(to_json(chosen), values, seen, region), plain)
@@ -198,7 +196,7 @@ def complete(
     name = None if method is None else str(method).lower().replace("-", "_")
     chosen = options(None, tol, max_iter, method=name, alpha=alpha, relaxation=relaxation)
     plain = unlabel(x)
-    tensor, described = _core.complete(to_json(chosen), *observed(plain.array, alongside(mask, x)))
+    tensor, described = _core.complete(to_json(chosen), *observed(plain.array, alongside(mask, x, "the mask")))
     description = json.loads(described)
     warn(description, stacklevel=2)
     return Completed(plain.like(tensor), report_of(Report, description))

@@ -1,6 +1,7 @@
 """Fitted decompositions."""
 
 import json
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,9 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyad import _core
-from polyad._arguments import Flags, Floats, mode_of, observed
-from polyad._labelled import Mode, as_it_is, unlabel
-from polyad._large import fill, is_dask, lazily, outliers_of
+from polyad._alignment import Alignment, alongside, modes_and_values, observed
+from polyad._arguments import Flags, Floats, mode_of
+from polyad._labelled import Mode, as_it_is
+from polyad._large import copy_into, fill, is_dask, lazily, outliers_of
 from polyad._plot import plot_loadings
 from polyad._report import Report, report_of
 
@@ -86,7 +88,14 @@ class Decomposition:
 
     def flag(self, x: Any, out: Any = None) -> Any:
         """The `outliers` of a robust fit to ``x``, found block by block. ``out`` is as in `to_tensor`."""
-        return outliers_of(self._model, unlabel(x).array, self.shape, out)
+        modes, values = modes_and_values(x)
+        alignment = Alignment.of(modes, self.modes, "x")
+        if not alignment:
+            return outliers_of(self._model, values, self.shape, out)
+        if np.size(values) != math.prod(self.shape):
+            raise ValueError(f"x has shape {np.shape(values)}, but the model has shape {self.shape}")
+        flags = alignment.undo(outliers_of(self._model, alignment.apply(values), self.shape, None))
+        return flags if out is None else copy_into(out, flags)
 
     def to_tensor(self, out: Any = None) -> Any:
         """The model's value at every entry: the data without its noise, holes and outliers, labelled as it was.
@@ -106,6 +115,7 @@ class Decomposition:
 
         The samples may have holes. Their gross errors are left out if ``robust``, which by default is as in the fit.
         One sample may come without its mode. For a mode left whole, the scores are slices of the core, flattened.
+        Labelled samples are aligned with the model by the names and the labels of their modes.
         """
         return self.diagnose(new, mode, mask=mask, robust=robust).scores
 
@@ -114,12 +124,14 @@ class Decomposition:
     ) -> Diagnostics:
         """As `transform`, with each sample's residual, leverage and outliers. ``x`` may be the fitted data itself."""
         mode = self._mode(mode)
-        values, seen = observed(unlabel(x).array, mask)
+        modes, given = modes_and_values(x)
+        alignment = Alignment.of(modes, self.modes, "the samples", samples=mode)
+        values, seen = map(alignment.apply, observed(given, alongside(mask, x, "the mask")))
         if values.ndim == len(self.shape) - 1:
             values, seen = np.expand_dims(values, mode), None if seen is None else np.expand_dims(seen, mode)
         arrays, outliers = self._model.transform(values, seen, mode, None if robust is None else bool(robust))
         scores, residual, relative, leverage = (array.astype(values.dtype, copy=False) for array in arrays)
-        return Diagnostics(scores, residual, relative, leverage, outliers)
+        return Diagnostics(scores, residual, relative, leverage, alignment.undo(outliers))
 
     def residuals(
         self, x: ArrayLike, mode: int | str = 0, *, mask: ArrayLike | None = None, relative: bool = False

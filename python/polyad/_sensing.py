@@ -9,18 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyad import _core
-from polyad._arguments import Flags, Floats, count, observed, to_json
+from polyad._alignment import observed
+from polyad._arguments import Flags, Floats, Seed, count, seed_of, to_json
 
 SketchKind: TypeAlias = Literal["hadamard", "gaussian", "bernoulli", "sparse", "sampling"]
 
 
-def sketch(x: ArrayLike, size: int, kind: SketchKind | None = None, *, random_state: int = 0) -> Floats:
+def sketch(x: ArrayLike, size: int, kind: SketchKind | None = None, *, random_state: Seed = 0) -> Floats:
     """Each sample of ``x`` as ``size`` values with the same expected squared length. One seed is one map.
 
     ``"hadamard"``, the default, and ``"sparse"`` are fast, and ``"gaussian"`` and ``"bernoulli"`` are dense
     products. ``"sampling"`` picks values, and is the only kind that takes holes and leaves an outlier in one place.
     """
-    return _core.sketch(to_json(kind), count(size, "size"), count(random_state, "random_state", 0), *observed(x))
+    return _core.sketch(to_json(kind), count(size, "size"), seed_of(random_state), *observed(x))
 
 
 def johnson_lindenstrauss(n_samples: int, distortion: float = 0.1) -> int:
@@ -37,14 +38,14 @@ def measurement_matrix(
     n_measurements: int,
     kind: Literal["gaussian", "bernoulli", "hadamard", "s_matrix", "toeplitz"] | None = None,
     *,
-    random_state: int = 0,
+    random_state: Seed = 0,
 ) -> Floats:
     """A matrix of ``length`` × ``n_measurements``: the dictionary of the measurements ``signals @ matrix``.
 
     Its rows are of unit length, on average if they are normal, as by default. An S-matrix has only zeros and ones.
     """
     sides = count(length, "length"), count(n_measurements, "n_measurements")
-    return _core.measurement_matrix(to_json(kind), *sides, count(random_state, "random_state", 0))
+    return _core.measurement_matrix(to_json(kind), *sides, seed_of(random_state))
 
 
 def _signals(x: ArrayLike) -> tuple[Floats, Flags | None]:

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyad import _core
-from polyad._arguments import Floats, count, floats, observed, options, to_json
+from polyad._alignment import Alignment, axes_of, feature_modes, observed
+from polyad._arguments import Floats, count, floats, options, to_json
 from polyad._report import warn
 
 
@@ -20,6 +21,7 @@ class Dictionary:
 
     def __init__(self, atoms: ArrayLike) -> None:
         self._prepared = _core.Dictionary(*observed(atoms), True)
+        self._modes = feature_modes(atoms)
 
     @property
     def atoms(self) -> Floats:
@@ -27,7 +29,7 @@ class Dictionary:
         return self._prepared.atoms()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Dictionary, (self.atoms,)
+        return Dictionary, (self.atoms,), {"_modes": self._modes}
 
     def __repr__(self) -> str:
         return "Dictionary({} atoms of {} values)".format(*self.atoms.shape)
@@ -47,7 +49,11 @@ def warned(result: tuple[Floats, str | None], stacklevel: int) -> Floats:
 
 def _code(name: str, x: ArrayLike, dictionary: ArrayLike | Dictionary, mask: ArrayLike | None, **given: Any) -> Floats:
     values, seen = observed(x, mask)
-    if one := values.ndim == 1:
+    one = values.ndim == 1
+    modes = dictionary._modes if isinstance(dictionary, Dictionary) else feature_modes(dictionary)
+    if modes and (alignment := Alignment.of(axes_of(x, rows=False), modes, "x", samples=0)):
+        values, seen = alignment.apply(values), alignment.apply(seen)
+    elif one:
         values, seen = values[None], None if seen is None else seen[None]
     if given.get("nonzeros") is not None:
         given["nonzeros"] = count(given["nonzeros"], "n_nonzero")

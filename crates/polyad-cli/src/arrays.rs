@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ndarray::{ArrayD, ArrayViewD};
+use polyad::label::Alignment;
 use polyad::score::Flagged;
 use polyad::{Error, Observed, Real, Result};
 use polyad_io::{
@@ -102,7 +103,7 @@ impl Input {
     pub fn read(&self, console: &mut Console) -> Result<Data> {
         let mut data = read_data(&self.input, &self.layout.options())?;
         if let Some(path) = &self.mask {
-            let mask = beside::<f64>(path, data.values.shape())?;
+            let mask = beside::<f64>(path, &data)?;
             with_values!(&mut data.values, |values| values.zip_mut_with(&mask, |value, seen| *value =
                 if seen.abs() > 0.0 { *value } else { Real::of(f64::NAN) }));
         }
@@ -125,13 +126,32 @@ pub fn in_file(path: &Path, cause: impl ToString) -> Error {
     Error::File { path: path.to_owned(), cause: cause.to_string() }
 }
 
-/// An array that goes with the data, and so has its shape.
-pub fn beside<T: Real>(path: &Path, shape: &[usize]) -> Result<ArrayD<T>> {
-    let values = read_data(path, &ReadOptions::default())?.values;
-    if values.shape() == shape {
-        return Ok(values.cast());
+/// An array that goes with the data, and so has its shape or its labels.
+pub fn beside<T: Real>(path: &Path, data: &Data) -> Result<ArrayD<T>> {
+    let other = read_data(path, &ReadOptions::default())?;
+    if other.values.shape() != data.values.shape() && (other.modes().is_empty() || data.modes().is_empty()) {
+        return Err(misshapen(path, other.values.shape(), data));
     }
-    Err(in_file(path, format!("has shape {:?}, but the data has shape {shape:?}", values.shape())))
+    aligned(path, other, data)
+}
+
+/// The values of `other`, aligned with the data by name and label if both have any, and broadcast to its shape.
+pub fn aligned<T: Real>(path: &Path, other: Data, data: &Data) -> Result<ArrayD<T>> {
+    let are_labelled = !other.modes().is_empty() && !data.modes().is_empty();
+    let alignment = are_labelled.then(|| Alignment::with_data(data.modes(), other.modes())).transpose();
+    let mut values = other.values.cast::<T>();
+    if let Some(alignment) = alignment.map_err(|cause| in_file(path, cause))? {
+        values = alignment.apply(values.view()).into_owned();
+    }
+    if values.shape() == data.values.shape() {
+        return Ok(values);
+    }
+    let whole = values.broadcast(data.values.shape()).ok_or_else(|| misshapen(path, values.shape(), data))?;
+    Ok(whole.to_owned())
+}
+
+fn misshapen(path: &Path, shape: &[usize], data: &Data) -> Error {
+    in_file(path, format!("has shape {shape:?}, but the data has shape {:?}", data.values.shape()))
 }
 
 pub fn data_path(text: &str) -> Result<PathBuf> {

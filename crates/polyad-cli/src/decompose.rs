@@ -154,7 +154,7 @@ fn in_memory<T: Real + Element>(
     values: &ArrayD<T>,
     console: &mut Console,
 ) -> Result<()> {
-    let weights = arguments.weights.as_ref().map(|path| beside(path, values.shape())).transpose()?;
+    let weights = arguments.weights.as_ref().map(|path| beside(path, data)).transpose()?;
     let model =
         method.fit(&arguments.input.observe(values, weights.as_ref())?, console)?.labelled(data.modes().to_vec())?;
     let (fit, table, names) = (&model.fit, data.table.as_ref(), Names(data.modes()));

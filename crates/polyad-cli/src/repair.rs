@@ -9,7 +9,7 @@ use polyad::{Error, Real, Result};
 use polyad_io::{Data, Element, ReadOptions, is_table, load_model, read_data, save_model, write_data, write_rows};
 use serde_json::json;
 
-use crate::arrays::{Input, data_path, in_file, with_values, write_outliers};
+use crate::arrays::{Input, aligned, data_path, in_file, with_values, write_outliers};
 use crate::console::Console;
 use crate::describe::{Description, by, percent};
 use crate::report::arrays::Names;
@@ -90,12 +90,9 @@ pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()
 }
 
 /// Where values may change.
-fn read_region(path: &Path, shape: &[usize]) -> Result<ArrayD<bool>> {
-    let region = read_data(path, &ReadOptions::default())?.on_time_grid()?.values.cast::<f64>();
-    let whole = region
-        .broadcast(shape)
-        .ok_or_else(|| in_file(path, format!("has shape {:?}, but the data has shape {shape:?}", region.shape())))?;
-    Ok(whole.mapv(|inside| inside.abs() > 0.0))
+fn read_region(path: &Path, data: &Data) -> Result<ArrayD<bool>> {
+    let region = read_data(path, &ReadOptions::default())?.on_time_grid()?;
+    Ok(aligned::<f64>(path, region, data)?.mapv(|inside| inside.abs() > 0.0))
 }
 
 fn load_imputer(path: &Path) -> Result<Imputer> {
@@ -112,14 +109,13 @@ fn fit_or_apply<T: Real>(
     seed: u64,
     console: &mut Console,
 ) -> Result<Repaired<T>> {
-    let region = arguments.region.as_ref().map(|path| read_region(path, values.shape())).transpose()?;
+    let region = arguments.region.as_ref().map(|path| read_region(path, data)).transpose()?;
     let (region, in_input) =
         (region.as_ref().map(|region| region.view()), |cause| in_file(&arguments.input.input, cause));
     if let Some(path) = &arguments.model {
         let imputer = load_imputer(path)?;
-        imputer.ensure_labels(data.modes()).map_err(in_input)?;
         return imputer
-            .apply(values.view(), region, console)
+            .apply_labelled(values.view(), data.modes(), region, console)
             .map_err(|cause| if let Error::Cancelled = cause { cause } else { in_input(cause) });
     }
     let (checked, names) = (arguments.input.observe(values, None)?, Names(data.modes()));

@@ -9,6 +9,7 @@ mod convert;
 mod decompose;
 mod evaluate;
 mod files;
+mod label;
 mod linear;
 mod model;
 mod pictures;
@@ -39,6 +40,8 @@ mod _core {
     use crate::evaluate::{evaluate, judge, method_named, splits};
     #[pymodule_export]
     use crate::files::{Clip, Table, check_grid, load, read, read_folder, write};
+    #[pymodule_export]
+    use crate::label::alignment;
     #[pymodule_export]
     use crate::linear::fit_linear;
     #[pymodule_export]

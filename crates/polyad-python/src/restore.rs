@@ -71,11 +71,11 @@ impl Model {
         let polyad::model::Model::Imputer(imputer) = &self.0 else {
             return Err(PyTypeError::new_err("not an imputer"));
         };
-        imputer.ensure_labels(&parse::<Vec<_>>(modes)?).map_err(raise)?;
+        let modes: Vec<_> = parse(modes)?;
         with_precision!(x, |T| {
             let values = borrow::<T>(&x)?;
             let values = values.as_array();
-            Ok(parts(x.py(), detached(x.py(), |observer| imputer.apply(values, None, observer))?))
+            Ok(parts(x.py(), detached(x.py(), |observer| imputer.apply_labelled(values, &modes, None, observer))?))
         })
     }
 }

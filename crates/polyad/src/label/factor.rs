@@ -200,7 +200,7 @@ impl Factor {
     }
 }
 
-fn some_of(names: impl ExactSizeIterator<Item = impl fmt::Display>) -> String {
+pub(super) fn some_of(names: impl ExactSizeIterator<Item = impl fmt::Display>) -> String {
     let more = if names.len() > 8 { ", …" } else { "" };
     names.take(8).map(|name| name.to_string()).collect::<Vec<_>>().join(", ") + more
 }

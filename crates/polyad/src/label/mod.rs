@@ -1,7 +1,9 @@
 //! Labels, and what a recogniser says about them.
 
+mod alignment;
 mod factor;
 
+pub use alignment::Alignment;
 pub use factor::{Factor, Label, Mode};
 use ndarray::{Array2, ArrayView1};
 use polyad_linalg::Real;

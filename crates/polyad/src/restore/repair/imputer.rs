@@ -15,7 +15,7 @@ use super::situation::Situations;
 use super::units::Units;
 use super::work::{Model, Work};
 use crate::error::{ensure, ensure_shape};
-use crate::label::Mode;
+use crate::label::{Alignment, Mode};
 use crate::solve::Observer;
 use crate::tensor::grid::Grid;
 use crate::{Observed, Result};
@@ -188,24 +188,38 @@ impl Imputer {
         Ok(Self { modes, ..self })
     }
 
-    /// Checks that new data has the labels that the model was fitted to, in every mode but that of the samples.
+    /// As [`Self::apply`], for samples that have these modes. They are aligned with the model's by name and label, if
+    /// both have any, and the result lies as they do.
     ///
     /// # Errors
-    /// If both have labels, and they differ. The message names the first that does.
-    pub fn ensure_labels(&self, modes: &[Mode]) -> Result<()> {
-        for (_, (known, new)) in self.modes.iter().zip(modes).enumerate().filter(|&(mode, _)| mode != self.options.mode)
-        {
-            let label =
-                |mode: &Mode, index: usize| mode.levels.get(index).map_or("nothing".into(), ToString::to_string);
-            let mut indices = 0..known.levels.len().max(new.levels.len());
-            if let Some(index) = indices.find(|&index| label(known, index) != label(new, index)) {
-                let (name, known, new) = (&known.name, label(known, index), label(new, index));
-                return Err(crate::Error::Invalid(format!(
-                    "the labels of {name} differ from the model's: it has {known} where the new data has {new}"
-                )));
-            }
+    /// Those of [`Self::apply`] and of [`Alignment::with_model`].
+    pub fn apply_labelled<T: Real>(
+        &self,
+        values: ArrayViewD<T>,
+        modes: &[Mode],
+        region: Option<ArrayViewD<bool>>,
+        observer: &mut dyn Observer,
+    ) -> Result<Repaired<T>> {
+        if self.modes.is_empty() || modes.is_empty() {
+            return self.apply(values, region, observer);
         }
-        Ok(())
+        let sizes: Vec<usize> = modes.iter().map(|mode| mode.levels.len()).collect();
+        ensure_shape("the labels", &sizes, values.shape())?;
+        region.iter().try_for_each(|region| ensure_shape("the region", region.shape(), values.shape()))?;
+        let alignment = Alignment::with_model(&self.modes, modes, self.options.mode)?;
+        let region = region.map(|region| alignment.apply(region));
+        let mut repaired =
+            self.apply(alignment.apply(values).view(), region.as_ref().map(|region| region.view()), observer)?;
+        for entries in [&mut repaired.flagged, &mut repaired.anomalies] {
+            entries.iter_mut().for_each(|entry| entry.index = alignment.original_index(&entry.index));
+            entries.sort_by(|a, b| a.index.cmp(&b.index));
+        }
+        Ok(Repaired {
+            tensor: alignment.undo(repaired.tensor),
+            outliers: alignment.undo(repaired.outliers),
+            standard_errors: alignment.undo(repaired.standard_errors),
+            ..repaired
+        })
     }
 
     /// The arrays that a model file holds beside the description, by name.
