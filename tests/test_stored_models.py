@@ -5,11 +5,14 @@ from pathlib import Path
 import numpy as np
 import polyad as pa
 import pytest
-from numpy.testing import assert_allclose
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
 
 MODELS = Path(__file__).with_name("models")
 # Of rank 2, in every sense. The models were fitted to it, with 1000 added at [1, 2, 3] for the robust decompositions.
 TENSOR = 2 + np.einsum("i,j,k->ijk", *(np.cos(np.arange(size)) for size in (12, 11, 10)))
+LABELLED = xr.DataArray(TENSOR.astype("f4"), {"a": list("abcdefghijkl"), "b": 400 + np.arange(11), "c": range(10)})
+DAYS = np.datetime64("2024-01-01") + (np.cos(np.arange(12)) > 0).astype(int)
 
 
 @pytest.mark.parametrize(
@@ -17,7 +20,10 @@ TENSOR = 2 + np.einsum("i,j,k->ijk", *(np.cos(np.arange(size)) for size in (12, 
 )
 def test_a_stored_model_opens(path):
     model = pa.load(path)
-    if hasattr(model, "predict"):
+    if path.stem == "labelled_lda":
+        assert_array_equal(model.predict(LABELLED[:, ::-1].T), DAYS, strict=True)
+        assert model.components_.dtype == np.float32
+    elif hasattr(model, "predict"):
         assert model.predict(TENSOR).tolist() == list("abcdefghijkl")
     elif hasattr(model, "separate"):
         assert_allclose(model.separate(TENSOR).background[0, 0, :3], [2.9357, 2.5909, 1.5256], atol=1e-3)

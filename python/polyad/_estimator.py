@@ -74,7 +74,22 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `polyad.load`, the command line and Rust all read."""
         check_is_fitted(self)
-        self._model.save(path)
+        annotation = {
+            "dtype": np.dtype(self._dtype).name,
+            "modes": self._modes,
+            "feature_names": getattr(self, "feature_names_in_", None),
+            "labels": self._labels.annotation() if hasattr(self, "_labels") else None,
+        }
+        self._model.save(path, to_json(annotation))
+
+    def _annotate(self, annotation: dict[str, Any]) -> None:
+        """Takes what `save` keeps beside the model."""
+        self._dtype = np.dtype(annotation["dtype"])
+        self._modes = [(name, levels) for name, levels in annotation["modes"]]
+        if annotation["feature_names"] is not None:
+            self.feature_names_in_ = np.array(annotation["feature_names"], object)
+        if annotation["labels"] is not None:
+            self._labels = Labels.annotated(annotation["labels"])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 def load(path: str | os.PathLike[str]) -> "Decomposition | BackgroundModel | Estimator":
     """Read any model file, whether Python, the command line or Rust wrote it."""
-    model = _core.load(path)
+    model, annotation = _core.load(path)
     description = json.loads(model.describe())
     if description["kind"] == "decomposition":
         return result_of(model)
@@ -32,7 +32,7 @@ def load(path: str | os.PathLike[str]) -> "Decomposition | BackgroundModel | Est
         return BackgroundModel(model)
     from polyad._stored import estimator_of
 
-    return estimator_of(model, description)
+    return estimator_of(model, description, annotation)
 
 
 def read(

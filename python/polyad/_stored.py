@@ -1,5 +1,6 @@
 """The estimator that a stored model belongs to."""
 
+import json
 from typing import Any
 
 from polyad import _core
@@ -18,7 +19,7 @@ def _linear(method: dict[str, Any]) -> Linear:
     return from_options(METHODS[method["name"]], options, n_components=options.get("variance") or options["components"])
 
 
-def estimator_of(model: _core.Model, description: dict[str, Any]) -> Estimator:
+def estimator_of(model: _core.Model, description: dict[str, Any], annotation: str | None) -> Estimator:
     estimator: Estimator
     method = description["method"]
     if description["kind"] == "linear":
@@ -36,5 +37,7 @@ def estimator_of(model: _core.Model, description: dict[str, Any]) -> Estimator:
         estimator = from_options(VARIANTS[options["variant"]], options, rank=options["rank"] or None)
     else:
         estimator = Nearest(_linear(method["nearest"]["method"]), front_end=method["nearest"]["front_end"])
+    if annotation is not None:
+        estimator._annotate(json.loads(annotation))
     estimator._adopt(model)
     return estimator

@@ -25,7 +25,7 @@ pub use checkpoint::Checkpoint;
 pub use data::{Data, ReadOptions, check_data_output, read_data, write_data};
 pub use folder::{Listing, list_pictures};
 pub use memory::{available_memory, bytes_in};
-pub use model::{load_model, model_from_bytes, model_to_bytes, save_model};
+pub use model::{load_annotated_model, load_model, model_from_bytes, model_to_bytes, save_annotated_model, save_model};
 pub use output::{abandon_outputs, check_output, write_file};
 pub use pattern::Pattern;
 pub use picture::{Picture, is_picture, write_picture};

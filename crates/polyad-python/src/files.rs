@@ -2,16 +2,19 @@
 
 use std::path::PathBuf;
 
-use polyad_io::{AnyArray, Conform, Frames, Pattern, list_pictures, load_model, read_data, read_pictures, write_data};
+use polyad_io::{
+    AnyArray, Conform, Frames, Pattern, list_pictures, load_annotated_model, read_data, read_pictures, write_data,
+};
 use pyo3::prelude::*;
 use serde_json::json;
 
 use crate::convert::{Object, borrow, detached, give, parse, raise, with_precision};
 use crate::model::Model;
 
+/// A model and its annotation.
 #[pyfunction]
-pub fn load(py: Python, path: PathBuf) -> PyResult<Model> {
-    detached(py, |_| load_model(&path).map(Model))
+pub fn load(py: Python, path: PathBuf) -> PyResult<(Model, Option<String>)> {
+    detached(py, |_| load_annotated_model(&path).map(|(model, annotation)| (Model(model), annotation)))
 }
 
 /// The table that an array was read from.

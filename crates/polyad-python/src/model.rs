@@ -66,8 +66,9 @@ impl Model {
         (PyBytes::new(py, &polyad_io::model_to_bytes(&self.0)),)
     }
 
-    fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        detached(py, |_| polyad_io::save_model(&path, &self.0))
+    #[pyo3(signature = (path, annotation = None))]
+    fn save(&self, py: Python, path: PathBuf, annotation: Option<&str>) -> PyResult<()> {
+        detached(py, |_| polyad_io::save_annotated_model(&path, &self.0, annotation))
     }
 
     /// All that is not an array, as JSON.

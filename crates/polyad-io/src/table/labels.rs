@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use ndarray::{ArrayD, Axis};
+use ndarray_npy::read_npy;
 use polyad::Result;
 use polyad::label::{Factor, Label};
 
@@ -104,14 +105,32 @@ impl Columns {
     }
 }
 
+/// From here on, doubles no longer tell whole numbers apart.
+const FIRST_INEXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+
+/// The labels of a .npy file of 64-bit integers.
+fn long_integers(path: &Path) -> Option<ArrayD<Label>> {
+    let unsigned = |value: u64| i64::try_from(value).map_or_else(|_| value.to_string().into(), Label::Integer);
+    let signed = read_npy(path).map(|values: ArrayD<i64>| values.mapv(Label::Integer));
+    signed.or_else(|_| read_npy(path).map(|values: ArrayD<u64>| values.mapv(unsigned))).ok()
+}
+
+fn labels_in(path: &Path, key: Option<&str>) -> Result<ArrayD<Label>> {
+    let is_npy = has_extension(path, &["npy"]);
+    if is_npy && let Some(text) = read_text(path)? {
+        return Ok(text.mapv(Label::Text));
+    }
+    let values = read_array(path, key)?.cast::<f64>();
+    if let Some(large) = values.iter().find(|value| value.is_finite() && value.abs() >= FIRST_INEXACT) {
+        let cause =
+            format!("has labels as large as {large:e}; to tell them apart, give them as integers in .npy or .csv");
+        return is_npy.then(|| long_integers(path)).flatten().ok_or_else(|| unreadable(path, cause));
+    }
+    Ok(values.mapv(|value| if value.fract() == 0.0 { Label::Integer(value as i64) } else { Label::Number(value) }))
+}
+
 fn of_array(path: &Path, key: Option<&str>, samples: usize) -> Result<Vec<Factor>> {
-    let whole = |value: f64| {
-        if value.fract() == 0.0 && value.abs() < 1e15 { Label::Integer(value as i64) } else { Label::Number(value) }
-    };
-    let labels: ArrayD<Label> = match has_extension(path, &["npy"]).then(|| read_text(path)).transpose()?.flatten() {
-        Some(text) => text.mapv(Label::Text),
-        None => read_array(path, key)?.cast::<f64>().mapv(whole),
-    };
+    let labels = labels_in(path, key)?;
     let of_column = |(number, column): (usize, ndarray::ArrayViewD<Label>)| {
         Factor::new(&format!("factor {number}"), column.iter().cloned())
     };

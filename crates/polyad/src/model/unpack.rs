@@ -22,7 +22,24 @@ struct Version {
     format_version: u64,
 }
 
+fn broken(cause: serde_json::Error) -> Error {
+    Error::Invalid(format!("the model's description cannot be read: {cause}"))
+}
+
 impl Stored {
+    /// The format version that a model's metadata declares.
+    ///
+    /// # Errors
+    /// If it declares none, or one that is newer than this library reads.
+    pub fn format_version(metadata: &str) -> Result<u64> {
+        let Version { format_version } = serde_json::from_str(metadata).map_err(broken)?;
+        ensure!(
+            format_version <= FORMAT_VERSION,
+            "the model has format version {format_version}, newer than this polyad reads ({FORMAT_VERSION}); upgrade polyad"
+        );
+        Ok(format_version)
+    }
+
     fn take_any<T: Real, D: Dimension>(&mut self, name: &str) -> Result<Option<Array<T, D>>> {
         let array = match self.arrays.remove(name) {
             Some(StoredArray::F32(array)) => cast(&array),
@@ -91,13 +108,7 @@ impl TryFrom<Stored> for Model {
     type Error = Error;
 
     fn try_from(mut stored: Stored) -> Result<Self> {
-        let broken =
-            |cause: serde_json::Error| Error::Invalid(format!("the model's description cannot be read: {cause}"));
-        let Version { format_version } = serde_json::from_str(&stored.metadata).map_err(broken)?;
-        ensure!(
-            format_version <= FORMAT_VERSION,
-            "the model has format version {format_version}, newer than this polyad reads ({FORMAT_VERSION}); upgrade polyad"
-        );
+        Stored::format_version(&stored.metadata)?;
         Ok(match serde_json::from_str::<Metadata>(&stored.metadata).map_err(broken)?.model {
             Described::Decomposition { method, precision, report, modes, limit } => {
                 let model = if let Method::Cp(_) = method {
