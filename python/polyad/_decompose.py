@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyad import _core
-from polyad._arguments import Rank, floats, observed, options, rank_option, to_json
-from polyad._labelled import alongside, unlabel
+from polyad._alignment import alongside, modes_json, observed
+from polyad._arguments import Rank, Seed, floats, options, rank_option, seed_of, to_json
+from polyad._labelled import unlabel
 from polyad._large import Large, fit_away
 from polyad._report import warn
 from polyad._results import CpResult, Decomposition, SvdResult, TuckerResult, result_of
@@ -52,12 +53,12 @@ def _decompose(
     chosen["fixed"] = fixed if isinstance(fixed, Mapping) else dict.fromkeys(fixed)
     by_mode = {name: list(own.items()) for name, own in chosen.items() if isinstance(own, Mapping) and name in BY_MODE}
     request, start, plain = to_json(chosen | by_mode), _start(init), unlabel(x)
-    modes = to_json([{"name": name, "levels": levels} for name, levels in plain.modes])
+    modes = modes_json(plain.modes)
     if model := fit_away(request, start, plain.array, modes, large, covered=mask is not None or weights is not None):
         result = result_of(model, plain.like, plain.array)
     else:
-        values, seen = observed(plain.array, alongside(mask, x))
-        sizes = None if weights is None else floats(alongside(weights, x), values.dtype)
+        values, seen = observed(plain.array, alongside(mask, x, "the mask"))
+        sizes = None if weights is None else floats(alongside(weights, x, "the weights"), values.dtype)
         result = result_of(_core.decompose(request, start, values, seen, sizes, modes), plain.like)
     warn(result._description, stacklevel=3)
     return result
@@ -78,7 +79,7 @@ def tucker(
     tol: float | None = None,
     max_iter: int | None = None,
     large: Large | None = None,
-    random_state: int | None = 0,
+    random_state: Seed = 0,
 ) -> TuckerResult:
     """The tensor of given multilinear rank that is nearest to the observed entries.
 
@@ -111,7 +112,7 @@ def tucker(
     large
         The memory, the checkpoint and the scratch folder for an array that is not in memory; see `Large`.
     random_state
-        Seeds the start and the choice of held-out entries.
+        Seeds the start and the choice of held-out entries. ``None`` or a generator gives another seed each time.
 
     Examples
     --------
@@ -123,7 +124,7 @@ def tucker(
     (24.0, [[1, 2, 3]])
     """
     given = {"rank": rank_option(rank, error), "robust": robust, "nonnegative": nonnegative, "max_rank": max_rank}
-    chosen = options(random_state, tol, max_iter, method="tucker", **given)
+    chosen = options(seed_of(random_state), tol, max_iter, method="tucker", **given)
     return cast(TuckerResult, _decompose(x, mask, weights, large, chosen, init, fixed))
 
 
@@ -149,7 +150,7 @@ def cp(
     tol: float | None = None,
     max_iter: int | None = None,
     large: Large | None = None,
-    random_state: int | None = 0,
+    random_state: Seed = 0,
 ) -> CpResult:
     """The sum of ``rank`` outer products that fits the observed entries best (PARAFAC).
 
@@ -195,7 +196,7 @@ def cp(
     array([1., 1.])
     """
     chosen = options(
-        random_state,
+        seed_of(random_state),
         tol,
         max_iter,
         method="cp",
@@ -223,14 +224,14 @@ def hosvd(
     variant: Literal["sequential", "classical", "randomized"] | None = None,
     max_rank: int | None = None,
     large: Large | None = None,
-    random_state: int | None = 0,
+    random_state: Seed = 0,
 ) -> TuckerResult:
     """The truncated higher-order SVD of complete data. ``report.error_bound`` is the truncation bound.
 
     ``variant`` is ``"sequential"`` (the default: each mode is cut before the next is looked at), ``"classical"`` or
     ``"randomized"`` (fastest on large modes). The other parameters are those of `tucker`.
     """
-    chosen = options(random_state, rank=rank_option(rank, error), variant=variant, max_rank=max_rank, method="hosvd")
+    chosen = options(seed_of(random_state), rank=rank_option(rank, error), variant=variant, max_rank=max_rank, method="hosvd")
     return cast(TuckerResult, _decompose(x, None, None, large, chosen))
 
 
@@ -245,14 +246,14 @@ def svd_l1(
     tol: float | None = None,
     max_iter: int | None = None,
     large: Large | None = None,
-    random_state: int | None = 0,
+    random_state: Seed = 0,
 ) -> SvdResult:
     """Low-rank fit of a matrix that ignores outliers: minimises ``sum(weights * abs(x - u * s @ vt))``.
 
     ``variant="thesis"`` steers the ADMM as Luu (2013) does. The other parameters are those of `tucker`.
     """
     chosen = options(
-        random_state, tol, max_iter, rank=rank_option(rank), variant=variant, max_rank=max_rank, method="svd_l1"
+        seed_of(random_state), tol, max_iter, rank=rank_option(rank), variant=variant, max_rank=max_rank, method="svd_l1"
     )
     return cast(SvdResult, _decompose(x, mask, weights, large, chosen))
 
@@ -268,13 +269,13 @@ def hosvd_l1(
     tol: float | None = None,
     max_iter: int | None = None,
     large: Large | None = None,
-    random_state: int | None = 0,
+    random_state: Seed = 0,
 ) -> TuckerResult:
     """The robust HOSVD of Luu (2013): each factor comes from `svd_l1` on one unfolding.
 
     ``tucker(robust=True)`` fits the modes jointly; it is faster and survives more damage.
     """
     chosen = options(
-        random_state, tol, max_iter, rank=rank_option(rank), variant=variant, max_rank=max_rank, method="hosvd_l1"
+        seed_of(random_state), tol, max_iter, rank=rank_option(rank), variant=variant, max_rank=max_rank, method="hosvd_l1"
     )
     return cast(TuckerResult, _decompose(x, mask, weights, large, chosen))

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyad import _core
-from polyad._arguments import floats, to_json
+from polyad._arguments import floats, in_memory, to_json
 from polyad._labelled import is_a
 
 Bounds: TypeAlias = Sequence[tuple[int, int]]
@@ -53,7 +53,7 @@ def _slices(bounds: Bounds) -> tuple[slice, ...]:
 
 def _read(x: Any, bounds: Bounds) -> NDArray[Any]:
     block = x[_slices(bounds)].compute(scheduler="synchronous") if is_dask(x) else x[_slices(bounds)]
-    return floats(np.ma.filled(block.astype(_precision(x), copy=False), np.nan))
+    return floats(block, _precision(x))
 
 
 def _precision(x: Any) -> Any:
@@ -76,21 +76,30 @@ def _blocks(x: Any) -> Iterator[Bounds]:
     return itertools.product(*(itertools.pairwise([0, *itertools.accumulate(own)]) for own in _chunks(x)))
 
 
-def _identity(x: Any) -> str:
-    """What tells this data from other, as far as that can be known without reading it all."""
-    if is_dask(x):
-        return str(x.name)
-    file = getattr(x, "filename", None)
-    stamp = (os.fspath(file), Path(file).stat().st_mtime_ns) if file else None
-    sample = np.asarray(x[tuple(slice(0, None, max(1, size // 3)) for size in x.shape)]).tobytes().hex()
-    return repr((x.shape, str(x.dtype), stamp, sample))
+def _mapped_file(x: Any) -> str | None:
+    """The file that a whole memory map shows, if its name is known to stand for that file still.
+
+    Reading it is faster than reading the map. Linux lists the present name of each mapped file, and on Windows such a
+    file cannot be replaced.
+    """
+    if not isinstance(x, np.memmap) or not isinstance(x.base, mmap.mmap) or x.mode == "c" or not x.filename:
+        return None
+    path, maps = os.path.realpath(x.filename), Path("/proc/self/maps")
+    if os.name == "nt":
+        return path if os.path.isfile(path) else None
+    for line in maps.read_bytes().splitlines() if maps.is_file() else []:
+        addresses, *_, name = line.split(maxsplit=5)
+        start, end = (int(address, 16) for address in addresses.split(b"-"))
+        if start <= x.ctypes.data < end and name == os.fsencode(path):
+            return path
+    return None
 
 
 def fit_away(request: str, start: Any, x: Any, modes: str, large: Large | None, covered: bool) -> _core.Model | None:
     """The model, unless ``x`` is better fitted in memory. ``covered`` says that it has a mask or weights."""
     if large is None and not _is_lazy(x):
         return None
-    large, x = large or Large(), x if _is_lazy(x) else np.asanyarray(x)
+    large, x = large or Large(), x if _is_lazy(x) else in_memory(x)
     size, limit = math.prod(x.shape), None if large.memory is None else str(large.memory)
     if math.isnan(size):
         raise ValueError("the sizes of the Dask array's chunks are not known; call x.compute_chunk_sizes()")
@@ -100,20 +109,16 @@ def fit_away(request: str, start: Any, x: Any, modes: str, large: Large | None, 
         return None
     if covered:
         raise ValueError("an array that is not in memory takes no mask and no weights; put NaN in its holes")
-    mapped = (
-        isinstance(x, np.memmap)
-        and isinstance(x.base, mmap.mmap)
-        and x.mode != "c"
-        and Path(x.filename or "").is_file()
-    )
+    file = _mapped_file(x)
     about = {
         "shape": x.shape,
         "single": _precision(x) == np.float32,
         "memory": memory,
         "chunks": _chunks(x) if getattr(x, "chunks", None) else None,
-        "file": (os.fspath(x.filename), x.offset, x.dtype.str, not x.flags.c_contiguous) if mapped else None,
+        "fortran": isinstance(x, np.ndarray) and x.flags.fnc,
+        "file": file and (file, x.offset, x.dtype.str),
         "scratch": os.fspath(large.scratch or tempfile.gettempdir()),
-        "checkpoint": large.checkpoint and (os.fspath(large.checkpoint), _identity(x)),
+        "checkpoint": large.checkpoint and os.fspath(large.checkpoint),
     }
     helper: Any = partial(_read, x)
     if is_dask(x):
@@ -144,6 +149,10 @@ def fill(out: Any, shape: tuple[int, ...], block: Callable[[Bounds], NDArray[Any
     for bounds in _blocks(out):
         out[_slices(bounds)] = block(bounds)
     return out
+
+
+def copy_into(out: Any, array: NDArray[Any]) -> Any:
+    return fill(out, array.shape, lambda bounds: array[_slices(bounds)])
 
 
 def outliers_of(model: _core.Model, x: Any, shape: tuple[int, ...], out: Any) -> Any:

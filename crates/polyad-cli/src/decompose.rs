@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use ndarray::ArrayD;
 use polyad::decompose::{Loss, ModeId, OnModes, Rank};
-use polyad::model::{Decomposition, MethodName, Model, Request};
+use polyad::model::{Compiled, Decomposition, MethodName, Model, Request};
 use polyad::score::flagged;
 use polyad::solve::Stopping;
-use polyad::{Error, Real, Result};
+use polyad::{Error, Result};
 use polyad_io::{Data, Element, load_model, save_model, write_data};
 
 use crate::arrays::{Input, beside, data_path, with_values, write_outliers};
@@ -211,14 +211,14 @@ pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()
     with_values!(&data.values, |values| in_memory(arguments, &request, &data, values, console))
 }
 
-fn in_memory<T: Real + Element>(
+fn in_memory<T: Compiled + Element>(
     arguments: &Arguments,
     request: &Request,
     data: &Data,
     values: &ArrayD<T>,
     console: &mut Console,
 ) -> Result<()> {
-    let weights = arguments.weights.as_ref().map(|path| beside(path, values.shape())).transpose()?;
+    let weights = arguments.weights.as_ref().map(|path| beside(path, data)).transpose()?;
     let model = request.fit(&arguments.input.observe(values, weights.as_ref())?, data.modes().to_vec(), console)?;
     let (fit, table, names) = (&model.fit, data.table.as_ref(), Names(data.modes()));
     let listed = arguments.outliers.as_deref().is_some_and(polyad_io::is_table) || arguments.report.path().is_some();

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use polyad::model::{Decomposition, Request};
+use polyad::model::{Compiled, Decomposition, Request};
 use polyad::tensor::{Journal, Source, Stream};
 use polyad::{Error, Real, Result, Tensor};
 use polyad_io::{ArrayFile, Checkpoint, Element, ReadOptions, available_memory, streaming_memory, write_blocks};
@@ -64,15 +64,8 @@ impl Large {
             (options.missing.clone(), self.scratch.clone().or(folder).unwrap_or(file.scratch));
         let beside = output
             .map(|path| [path.as_os_str(), ".checkpoint".as_ref()].into_iter().collect::<std::ffi::OsString>().into());
-        let identity = format!("{} {:?}", Checkpoint::identity(input)?, options.missing);
-        let checkpoint =
-            self.checkpoint.clone().or(beside).map(|path| Checkpoint::open(&path, &identity)).transpose()?;
-        let resuming = if checkpoint.as_ref().is_some_and(Checkpoint::resumes) {
-            ", and resuming from the checkpoint"
-        } else {
-            ""
-        };
-        console.note([format!("streaming {} within {} MB{resuming}", input.display(), memory >> 20)]);
+        let checkpoint = self.checkpoint.clone().or(beside).map(|path| Checkpoint::open(&path)).transpose()?;
+        console.note([format!("streaming {} within {} MB", input.display(), memory >> 20)]);
         Ok(Some(Streamed { path: input.to_owned(), file, memory, checkpoint }))
     }
 }
@@ -92,7 +85,7 @@ impl Streamed {
         }
     }
 
-    fn fit_as<T: Real + Element>(
+    fn fit_as<T: Compiled + Element>(
         &self,
         request: &Request,
         [restored, outliers]: [Option<&PathBuf>; 2],
@@ -105,6 +98,7 @@ impl Streamed {
                 Error::File { .. } | Error::Io { .. } => error,
                 other => in_file(&self.path, other),
             })?;
+        console.note(self.checkpoint.as_ref().filter(|own| own.resumes()).map(|_| "resuming from the checkpoint"));
         let (model, shape, fortran) = (request.fit(&data, Vec::new(), console)?, data.shape(), stream.is_fortran());
         if let Some(path) = restored {
             write_blocks(path, shape, fortran, |ranges| Ok(model.block(ranges)?.mapv(T::of)), console)?;

@@ -9,7 +9,7 @@ mod unpack;
 
 pub use decomposition::{Decomposition, Form, Method, Precision};
 pub use recognizer::{Recognition, Recognizer};
-pub use request::{MethodName, Request};
+pub use request::{Compiled, MethodName, Request};
 pub use stored::{Stored, StoredArray};
 
 use crate::linear::Linear;

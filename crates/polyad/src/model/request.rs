@@ -52,6 +52,25 @@ pub struct Request {
     pub seed: u64,
 }
 
+/// `f32` or `f64`, with the decompositions compiled here so that the crates which call them do not compile them again.
+pub trait Compiled: Real {
+    #[doc(hidden)]
+    fn fit(method: Method, data: &Tensor<Self>, observer: &mut dyn Observer) -> Result<Decomposition>;
+}
+
+macro_rules! compiled {
+    ($type:ty) => {
+        impl Compiled for $type {
+            #[inline(never)]
+            fn fit(method: Method, data: &Tensor<Self>, observer: &mut dyn Observer) -> Result<Decomposition> {
+                method.fit(data, observer)
+            }
+        }
+    };
+}
+compiled!(f32);
+compiled!(f64);
+
 impl Request {
     /// The name of the first option that is set although the method does not have it.
     pub fn foreign_option(&self) -> Option<&'static str> {
@@ -92,7 +111,7 @@ impl Request {
     ///
     /// # Errors
     /// Those of [`Self::check`] and of the method; and if a mode that an option names does not exist.
-    pub fn fit<'a, T: Real>(
+    pub fn fit<'a, T: Compiled>(
         &self,
         data: &impl AsRef<Tensor<'a, T>>,
         modes: Vec<Mode>,
@@ -116,7 +135,7 @@ impl Request {
             Ok(Fixed { mode: mode.resolve(order, &names)?, components: components.clone() })
         };
         let fixed = self.fixed.iter().map(fixed).collect::<Result<_>>()?;
-        self.with_modes(constraints, fixed)?.fit(data, observer)?.labelled(modes)
+        T::fit(self.with_modes(constraints, fixed)?, data.as_ref(), observer)?.labelled(modes)
     }
 
     fn with_modes(&self, constraints: Vec<(usize, Constraint)>, fixed: Vec<Fixed>) -> Result<Method> {

@@ -7,6 +7,7 @@ mod away;
 pub(crate) mod blocks;
 mod checked;
 mod cp;
+mod digest;
 mod domain;
 mod form;
 pub(crate) mod grid;
