@@ -7,7 +7,9 @@ from numpy.typing import ArrayLike
 from polyad import _core
 from polyad._arguments import Floats, Seed, count, floats, options, seed_of
 from polyad._multifactor import FrontEnd
+from polyad._recognition_report import ClassifierHyperparameters
 from polyad._recognizer import Recognizer
+from polyad._report import typed
 
 
 class Classifier(Recognizer):
@@ -32,7 +34,9 @@ class Classifier(Recognizer):
 
     def _adopt(self, model: _core.Model) -> None:
         super()._adopt(model)
-        self.recipes_: list[dict[str, Any]] = self._description["recipes"]
+        self.recipes_: list[ClassifierHyperparameters] = [
+            typed(ClassifierHyperparameters, own) for own in self._description["recipes"]
+        ]
 
 
 class Filters(Classifier):

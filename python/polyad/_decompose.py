@@ -231,7 +231,9 @@ def hosvd(
     ``variant`` is ``"sequential"`` (the default: each mode is cut before the next is looked at), ``"classical"`` or
     ``"randomized"`` (fastest on large modes). The other parameters are those of `tucker`.
     """
-    chosen = options(seed_of(random_state), rank=rank_option(rank, error), variant=variant, max_rank=max_rank, method="hosvd")
+    chosen = options(
+        seed_of(random_state), rank=rank_option(rank, error), variant=variant, max_rank=max_rank, method="hosvd"
+    )
     return cast(TuckerResult, _decompose(x, None, None, large, chosen))
 
 
@@ -253,7 +255,13 @@ def svd_l1(
     ``variant="thesis"`` steers the ADMM as Luu (2013) does. The other parameters are those of `tucker`.
     """
     chosen = options(
-        seed_of(random_state), tol, max_iter, rank=rank_option(rank), variant=variant, max_rank=max_rank, method="svd_l1"
+        seed_of(random_state),
+        tol,
+        max_iter,
+        rank=rank_option(rank),
+        variant=variant,
+        max_rank=max_rank,
+        method="svd_l1",
     )
     return cast(SvdResult, _decompose(x, mask, weights, large, chosen))
 
@@ -276,6 +284,12 @@ def hosvd_l1(
     ``tucker(robust=True)`` fits the modes jointly; it is faster and survives more damage.
     """
     chosen = options(
-        seed_of(random_state), tol, max_iter, rank=rank_option(rank), variant=variant, max_rank=max_rank, method="hosvd_l1"
+        seed_of(random_state),
+        tol,
+        max_iter,
+        rank=rank_option(rank),
+        variant=variant,
+        max_rank=max_rank,
+        method="hosvd_l1",
     )
     return cast(TuckerResult, _decompose(x, mask, weights, large, chosen))

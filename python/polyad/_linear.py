@@ -21,7 +21,7 @@ AnyLinear = TypeVar("AnyLinear", bound="Linear")
 
 
 class Linear(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
-    """Codes of samples. ``X`` is samples × features or a stack of pictures, with no holes.
+    """Codes of samples. ``X`` is samples × features or a stack of pictures. Only `PCA` and `NMF` take holes.
 
     Attributes
     ----------
@@ -70,6 +70,7 @@ class Linear(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # t
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = isinstance(self, PCA | NMF)
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

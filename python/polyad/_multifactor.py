@@ -12,7 +12,9 @@ from polyad._algebra import multi_mode_product
 from polyad._arguments import Flags, Floats, Seed, count, options, seed_of, to_json
 from polyad._label_types import storable
 from polyad._labels import position
+from polyad._recognition_report import MultifactorReport
 from polyad._recognizer import Recognizer
+from polyad._report import typed
 from polyad._sensing import SketchKind
 
 AnyMultifactor = TypeVar("AnyMultifactor", bound="Multifactor")
@@ -86,7 +88,7 @@ class Multifactor(Recognizer):
     factors_, levels_, mode_matrices_
         For each factor, its name, its levels, and a matrix with one row for each level.
     report_
-        ``chosen`` and ``trials`` (the readers of each factor, with their accuracy in validation), ``alignments`` (each
+        ``chosen`` and ``trials`` (the hyperparameters of each factor, with their accuracy in validation), ``alignments`` (each
         one's error, or ``None``), ``compressed``, ``strangers``, ``robust``, and the shares of the gallery that were
         ``missing`` and ``outliers``.
     """
@@ -128,7 +130,7 @@ class Multifactor(Recognizer):
 
     def _adopt(self, model: _core.Model) -> None:
         super()._adopt(model)
-        self.report_: dict[str, Any] = self._description["report"]
+        self.report_: MultifactorReport = typed(MultifactorReport, self._description["report"])
         self.mode_matrices_ = model.mode_matrices()
 
     def enrol(self: AnyMultifactor, X: ArrayLike, y: Any, mask: ArrayLike | None = None) -> AnyMultifactor:

@@ -90,7 +90,7 @@ impl Problem {
         {
             return Err(Error::Invalid(format!(
                 "the {} loss takes {}, but the value at index {:?} is {}",
-                serde_json::json!(options.loss).as_str().unwrap_or_default(),
+                format!("{:?}", options.loss).to_lowercase(),
                 traits.domain.description(),
                 outside.index,
                 outside.value
