@@ -54,7 +54,7 @@ def with_outages(x, count, shortest, longest, seed=1):
 
 
 def gradients(slopes, factors):
-    """For each factor of a CP model of three modes, the gradient of a loss that has these derivatives at the entries."""
+    """For each of three CP factors, the gradient of a loss that has these derivatives at the entries."""
     a, b, c = factors
     return [
         np.einsum("ijk,jr,kr->ir", slopes, b, c),

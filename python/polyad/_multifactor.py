@@ -88,9 +88,9 @@ class Multifactor(Recognizer):
     factors_, levels_, mode_matrices_
         For each factor, its name, its levels, and a matrix with one row for each level.
     report_
-        ``chosen`` and ``trials`` (the hyperparameters of each factor, with their accuracy in validation), ``alignments`` (each
-        one's error, or ``None``), ``compressed``, ``strangers``, ``robust``, and the shares of the gallery that were
-        ``missing`` and ``outliers``.
+        ``chosen`` and ``trials`` (each factor's hyperparameters, with their accuracy in validation), ``alignments``
+        (each one's error, or ``None``), ``compressed``, ``strangers``, ``robust``, and the shares of the gallery that
+        were ``missing`` and ``outliers``.
     """
 
     _variant: ClassVar[str]

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use polyad::model::{Compiled, Decomposition, Request};
 use polyad::tensor::{Journal, Source, Stream};
-use polyad::{Error, Real, Result, Tensor};
+use polyad::{Error, Result, Tensor};
 use polyad_io::{ArrayFile, Checkpoint, Element, ReadOptions, available_memory, streaming_memory, write_blocks};
 
 use crate::arrays::in_file;

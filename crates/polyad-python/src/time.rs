@@ -6,9 +6,12 @@ use pyo3::prelude::*;
 
 use crate::convert::{Object, give, raise};
 
-/// Each label's place, the labels of the grid, and whether its steps are on the wall clock; or none, if they are no times.
+/// Each label's place, the labels of the grid, and whether its steps are on the wall clock.
+type Placed = (Vec<usize>, Vec<String>, bool);
+
+/// The grid of these labels, if they are times.
 #[pyfunction]
-pub fn time_grid(labels: Vec<String>) -> PyResult<Option<(Vec<usize>, Vec<String>, bool)>> {
+pub fn time_grid(labels: Vec<String>) -> PyResult<Option<Placed>> {
     Ok(TimeGrid::of(&labels).map_err(raise)?.map(|grid| (grid.places, grid.labels, grid.by_wall_clock)))
 }
 

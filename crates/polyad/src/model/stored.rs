@@ -40,6 +40,7 @@ pub(super) struct Metadata {
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "model", rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "there is one for a whole file")]
 pub(super) enum Described {
     Decomposition {
         method: Method,

@@ -4,6 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// A message lists at most so many indices.
+const MOST_LISTED: usize = 10;
+
 /// Why a solver stopped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -186,7 +189,7 @@ impl fmt::Display for Warning {
 
 /// The first few indices, and how many more there are.
 fn listed(indices: &[usize]) -> String {
-    let (shown, more) = indices.split_at(indices.len().min(10));
+    let (shown, more) = indices.split_at(indices.len().min(MOST_LISTED));
     let shown = shown.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
     if more.is_empty() { shown } else { format!("{shown} and {} more", more.len()) }
 }

@@ -19,6 +19,15 @@ use crate::{Error, Result};
 
 /// How often in a row workers may be lost before a fit gives up.
 const LOSSES: usize = 5;
+/// A summary is recorded if it has at most one byte for so many entries of the data, or at most so many bytes.
+const ENTRIES_PER_RECORDED_BYTE: usize = 64;
+const SMALL_RECORD: usize = 1 << 20;
+/// A slab takes this share of a thread's memory, which leaves room for its copies and state, within these bounds.
+const SLABS_PER_THREAD: usize = 32;
+const SMALLEST_SLAB: usize = 1 << 10;
+const LARGEST_SLAB: usize = 1 << 21;
+/// A pass over more slabs than this reports its progress.
+const MANY_SLABS: usize = 100;
 
 /// The state of the tiles along one mode.
 enum Store {
@@ -49,7 +58,7 @@ impl<'a, T: Real> Away<'a, T> {
 
     /// Records a summary and returns it. One that is too large to be worth it leaves an empty record, and is worked out again.
     fn record<S: Serialize + DeserializeOwned>(&self, journal: &dyn Journal, key: u64, summary: S) -> Result<S> {
-        let mut room = vec![0; (self.setting.shape.iter().product::<usize>() / 64).max(1 << 20)];
+        let mut room = vec![0; (self.setting.shape.iter().product::<usize>() / ENTRIES_PER_RECORDED_BYTE).max(SMALL_RECORD)];
         match postcard::to_slice(&summary, &mut room) {
             // It is read back, because the layout of an array sways the rounding of all that follows.
             Ok(bytes) => journal.record(key, bytes).and_then(|()| Ok(decode(bytes)?.0)),
@@ -139,7 +148,7 @@ impl<'a, T: Real> Away<'a, T> {
                     &setting.shape,
                     stream.is_fortran(),
                     &cut.long(),
-                    (memory / (32 * size_of::<T>() * threads::count())).clamp(1 << 10, 1 << 21),
+                    (memory / (SLABS_PER_THREAD * size_of::<T>() * threads::count())).clamp(SMALLEST_SLAB, LARGEST_SLAB),
                 ))
             },
             |chunks| pieces(&setting.shape, &chunks).map(|pieces| grid(&pieces)),
@@ -190,7 +199,7 @@ impl<'a, T: Real> Away<'a, T> {
             |job| slab(job).map_err(fail).unwrap_or_default(),
             merge,
             &mut || {
-                if slabs.len() > 100 {
+                if slabs.len() > MANY_SLABS {
                     observer.progress(Progress {
                         stage: "reading",
                         done: done.load(Ordering::Relaxed),

@@ -7,6 +7,10 @@ use ndarray::{ArrayBase, IxDyn, RawData, Slice};
 use crate::Result;
 use crate::error::{ensure, ensure_shape};
 
+/// Products run at full speed on so many indices of a mode. A block may be so many times its size to span long modes.
+const LONG_RUN: usize = 128;
+const LONG_BLOCK: usize = 8;
+
 /// A block's range of indices in each mode.
 pub type Ranges = Vec<Range<usize>>;
 
@@ -48,7 +52,7 @@ pub fn runs(shape: &[usize], fortran: bool, long: &[usize], entries: usize) -> V
             .collect();
     }
     let mut extents = vec![1; shape.len()];
-    long.iter().min().into_iter().for_each(|&mode| extents[mode] = shape[mode].min(128));
+    long.iter().min().into_iter().for_each(|&mode| extents[mode] = shape[mode].min(LONG_RUN));
     for mode in (0..shape.len()).rev() {
         extents[mode] =
             (entries / (extents.iter().product::<usize>() / extents[mode])).clamp(extents[mode], shape[mode]);
@@ -79,7 +83,7 @@ pub fn slabs(shape: &[usize], order: &[usize], whole: &[usize], long: &[usize], 
     let span = |extents: &[usize], modes: &[usize]| modes.iter().map(|&mode| extents[mode]).product::<usize>();
     let long: Vec<usize> = order.iter().copied().filter(|mode| long.contains(mode)).collect();
     for (modes, entries, narrowest) in
-        [(&free, entries, if long.is_empty() { 1 } else { NARROWEST }), (&long, 8 * entries, 1)]
+        [(&free, entries, if long.is_empty() { 1 } else { NARROWEST }), (&long, LONG_BLOCK * entries, 1)]
     {
         for &mode in modes {
             let fitting = entries / (span(&extents, order) / extents[mode]);

@@ -17,6 +17,14 @@ use crate::error::ensure;
 use crate::solve::{Observer, Silent, Warning};
 use crate::{Error, Result};
 
+/// The share of a stream's memory that a summary may take. The rest is for slabs.
+const SUMMARY_SHARE: f64 = 0.4;
+/// A fit holds about so many copies of a mode against a sketch of this width in each other mode.
+const SKETCH_COPIES: usize = 8;
+const SKETCH_WIDTH: usize = 16;
+/// Two to this power, and its reciprocal, are normal numbers.
+const LARGEST_EXPONENT: f64 = 1000.0;
+
 /// `ArrayViewD`, with the element named so that the lifetime can shrink.
 type View<'a, T> = ndarray::ArrayBase<ndarray::ViewRepr<&'a T>, ndarray::IxDyn, T>;
 
@@ -107,7 +115,7 @@ impl<'a, T: Real> Tensor<'a, T> {
             return Err(Error::Empty { shape });
         }
         let entries = shape.iter().fold(1usize, |product, &size| product.saturating_mul(size));
-        ensure!(entries < usize::MAX / 8, "a tensor of shape {shape:?} has too many entries");
+        ensure!(entries < usize::MAX / size_of::<f64>(), "a tensor of shape {shape:?} has too many entries");
         shape.iter().try_for_each(|&size| crate::error::ensure_room::<[f64; 4]>("a factor", &[size]))?;
         let mut data = Self { place, shape: shape.clone(), largest: 0.0, norm: 0.0, counts: Vec::new(), sketch: None };
         let sketch = matches!(&data.place, Place::Away(.., hidden) if hidden.is_empty())
@@ -168,7 +176,7 @@ impl<'a, T: Real> Tensor<'a, T> {
     pub(crate) fn room(&self) -> usize {
         match self.place {
             Place::Memory(_) => usize::MAX,
-            Place::Away(Source::Stream(_, memory), ..) => memory / 5 * 2 / size_of::<T>(),
+            Place::Away(Source::Stream(_, memory), ..) => (SUMMARY_SHARE * memory as f64) as usize / size_of::<T>(),
             Place::Away(Source::Cluster(_), ..) => MESSAGE,
         }
     }
@@ -182,7 +190,7 @@ impl<'a, T: Real> Tensor<'a, T> {
             Place::Away(Source::Cluster(_), ..) => others.max().is_some_and(|next| self.shape[longest] >= 2 * next),
             // A fit holds several copies, in double precision, of the mode against a sketch of all others.
             Place::Away(..) => {
-                others.fold(8 * self.shape[longest], |product, size| product.saturating_mul(size.min(16))) > self.room()
+                others.fold(SKETCH_COPIES * self.shape[longest], |product, size| product.saturating_mul(size.min(SKETCH_WIDTH))) > self.room()
             }
         };
         long.then_some(longest)
@@ -281,7 +289,7 @@ impl<'a, T: Real> Tensor<'a, T> {
 
     /// A power of two near the largest value, whose reciprocal is finite too.
     pub(crate) fn unit(&self) -> f64 {
-        if self.largest > 0.0 { self.largest.log2().floor().clamp(-1000.0, 1000.0).exp2() } else { 1.0 }
+        if self.largest > 0.0 { self.largest.log2().floor().clamp(-LARGEST_EXPONENT, LARGEST_EXPONENT).exp2() } else { 1.0 }
     }
 
     /// For each mode, the observed entries of each slice.

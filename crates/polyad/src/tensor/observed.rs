@@ -14,6 +14,9 @@ use crate::error::{ensure, ensure_shape};
 use crate::solve::Silent;
 use crate::{Error, Result};
 
+/// Values that a thread converts at a time.
+const BAND: usize = 1 << 16;
+
 /// A borrowed tensor in which every observed value is finite, and at least one is observed.
 ///
 /// An entry is a hole if it is NaN, if its mask is false, or if its weight is zero. What lies under a
@@ -173,7 +176,7 @@ impl<'a, T: Real> Observed<'a, T> {
 
     fn converted<U: Real>(&self, samples: Range<usize>, convert: &(impl Fn(&[T], &mut [U]) + Sync)) -> Array2<U> {
         let length = self.entries() / self.shape()[0];
-        in_bands((samples.len(), length), (1usize << 16).div_ceil(length), &|start, rows| {
+        in_bands((samples.len(), length), BAND.div_ceil(length), &|start, rows| {
             let block = self.slices(samples.start + start..samples.start + start + rows.nrows());
             convert(&elements(block.values().view()), rows.into_slice().expect("just made"));
         })

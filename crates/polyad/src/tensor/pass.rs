@@ -15,6 +15,9 @@ use super::tile::Tile;
 
 /// Entries of a block that is read once.
 const SLAB: usize = 1 << 17;
+/// A block that spans modes whole is so many times as deep as it is wide, up to this depth.
+const DEPTH_PER_SIDE: usize = 4;
+const MOST_DEPTH: usize = 2048;
 
 /// One sweep over the data.
 pub trait Pass<T: Real>: Serialize + DeserializeOwned + Sync {
@@ -61,7 +64,7 @@ impl Cut {
             Self::Whole(whole) => {
                 // Such passes give a summary that is square in those modes; a block should outweigh it.
                 let side: usize = whole.iter().map(|&mode| shape[mode]).product();
-                slabs(shape, order, whole, &[], side.saturating_mul(4 * side.min(512)).max(SLAB))
+                slabs(shape, order, whole, &[], side.saturating_mul((DEPTH_PER_SIDE * side).min(MOST_DEPTH)).max(SLAB))
             }
             Self::Tiles(inner) => bricks(shape, *inner, tile),
         }

@@ -10,6 +10,9 @@ use super::{ensure_mode, inverse_order, memory_order, reshaped};
 use crate::Result;
 use crate::error::{ensure, ensure_room, ensure_shape};
 
+/// Entries that a thread multiplies at a time.
+const BAND: usize = 1 << 17;
+
 /// `tensor` ×ₙ `matrix`: every fibre of `mode` is multiplied by the matrix. The result has the layout of `tensor`.
 ///
 /// # Errors
@@ -73,7 +76,7 @@ fn times_slabs<T: Real>(matrix: ArrayView2<T>, slabs: ArrayView3<T>) -> Array2<T
     if before == 1 {
         return multiply(&matrix, &slabs.index_axis(Axis(0), 0));
     }
-    in_bands((before, rows * after), (1usize << 17).div_ceil(size.max(4 * rows) * after), &|start, out| {
+    in_bands((before, rows * after), BAND.div_ceil(size.max(4 * rows) * after), &|start, out| {
         let slabs = slabs.slice(s![start..start + out.nrows(), .., ..]);
         let mut out = out.into_shape_with_order((slabs.len_of(Axis(0)), rows, after)).expect("it is contiguous");
         if after < 4 && before > after {

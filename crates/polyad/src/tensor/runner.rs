@@ -13,6 +13,12 @@ use crate::solve::{Observer, check};
 
 /// Entries of a tile: its values, its state and one scratch copy stay in a core's own cache.
 pub const TILE: usize = 1 << 15;
+/// A tile that lists its observed entries spans at most so many times as many.
+const MOST_WIDENING: f64 = 64.0;
+/// Values of these sizes need no scaling, even where their products are summed in single precision.
+const UNSCALED: std::ops::Range<f64> = 1e-4..1e6;
+/// Two to this power, and its reciprocal, are normal numbers.
+const LARGEST_EXPONENT: f64 = 1020.0;
 
 type Blocks<T> = Vec<(Ranges, State<T>)>;
 
@@ -33,8 +39,8 @@ impl<'a, T: Real> Runner<'a, T> {
 
     /// A runner whose values are scaled to keep those of size `typical` in range.
     pub fn around(data: &'a Tensor<'a, T>, typical: f64) -> Self {
-        let in_range = typical == 0.0 || (1e-4..1e6).contains(&typical);
-        let scale = if in_range { 1.0 } else { (-typical.log2().round()).clamp(-1020.0, 1020.0).exp2() };
+        let in_range = typical == 0.0 || UNSCALED.contains(&typical);
+        let scale = if in_range { 1.0 } else { (-typical.log2().round()).clamp(-LARGEST_EXPONENT, LARGEST_EXPONENT).exp2() };
         Self { data, reading: Reading { scale, filled: None }, tiles: None, away: None }
     }
 
@@ -55,7 +61,7 @@ impl<'a, T: Real> Runner<'a, T> {
     pub fn run<P: Pass<T>>(&mut self, pass: &P, observer: &mut dyn Observer) -> Result<P::Summary> {
         let (data, reading, cut) = (self.data, self.reading, pass.cut());
         let sparse = matches!(cut, Cut::Tiles(_)) && data.is_sparse();
-        let tile = if sparse { (TILE as f64 * data.fraction().recip().min(64.0)) as usize } else { TILE };
+        let tile = if sparse { (TILE as f64 * data.fraction().recip().min(MOST_WIDENING)) as usize } else { TILE };
         let memory = match &data.place {
             Place::Memory(memory) => memory,
             Place::Away(source, journal, hidden) => {

@@ -8,6 +8,9 @@ use super::pass::{Block, Cut, Pass, Patch, State};
 use super::product::times_each;
 use crate::solve::random::{Stream, normal, seeded};
 
+/// The widths that a sketch may have, the widest first.
+const WIDTHS: [usize; 3] = [32, 24, 16];
+
 /// The data times the transpose of each given factor. Modes without one stay as they are.
 #[derive(Serialize, Deserialize)]
 pub struct Project<T> {
@@ -54,7 +57,7 @@ impl<T: Real> Sketch<T> {
                 .map(|(rank, &mode)| if rank < count { shape[mode].min(width) } else { shape[mode] })
                 .product()
         };
-        let choices = (1..shape.len()).flat_map(|count| [32, 24, 16].map(|width| (count, width)));
+        let choices = (1..shape.len()).flat_map(|count| WIDTHS.map(|width| (count, width)));
         let (count, width) =
             choices.filter(|(count, width)| shape[modes[count - 1]] > *width).find(|choice| entries(choice) <= room)?;
         let (mut factors, random) = (vec![None; shape.len()], &mut seeded(0, Stream::Sketch));

@@ -13,6 +13,8 @@ use super::pass::Block;
 
 /// Below this share of observed entries, iterating over a list of them beats dense products.
 pub const SPARSE: f64 = 0.125;
+/// A product with fewer columns than this is quicker as its transpose.
+const THIN: usize = 16;
 
 pub struct Tile<T> {
     /// Fibres, and the length of each.
@@ -89,7 +91,7 @@ impl<T: Real> Tile<T> {
     pub fn transposed_times(&self, entries: &[T], left: &ArrayRef2<T>) -> Array2<T> {
         match &self.pattern {
             Some(pattern) => pattern.transposed_times(entries, left),
-            None if left.ncols() < 16 => multiply(&left.t(), &self.dense(entries)).reversed_axes(),
+            None if left.ncols() < THIN => multiply(&left.t(), &self.dense(entries)).reversed_axes(),
             None => multiply(&self.dense(entries).t(), left),
         }
     }

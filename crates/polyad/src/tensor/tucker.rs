@@ -11,6 +11,9 @@ use super::{Factored, unfolded};
 use crate::Result;
 use crate::error::{ensure, ensure_shape};
 
+/// Sizes within this share are equal to single-precision rounding.
+const EQUAL: f64 = 1e-5;
+
 /// The tensor `core` ×₀ U₀ ×₁ U₁ ….
 ///
 /// In a fitted model each factor has orthonormal columns, in order of importance, and the entry of largest
@@ -169,7 +172,7 @@ pub(crate) fn column_signs(matrix: ArrayView2<f64>) -> Array1<f64> {
     let mut leaders = Array1::<f64>::zeros(matrix.ncols());
     for row in matrix.rows() {
         leaders.zip_mut_with(&row, |leader, &value| {
-            *leader = if value.abs() > leader.abs() * (1.0 + 1e-5) { value } else { *leader }
+            *leader = if value.abs() > leader.abs() * (1.0 + EQUAL) { value } else { *leader }
         });
     }
     leaders.mapv(|leader| if leader < 0.0 { -1.0 } else { 1.0 })

@@ -63,7 +63,7 @@ pub fn classical<T: Real>(
             let (Spectrum { vectors: basis, .. }, lost) =
                 mode_spectrum(runner, mode, keep, Accuracy::Rounding, observer)?;
             *factor = Some(basis);
-            discarded = discarded + lost;
+            discarded += lost;
         }
         observer.progress(Progress { stage: "fitting", done: mode + 1, total: Some(shape.len()) });
     }
@@ -88,7 +88,7 @@ pub fn sequential<T: Real>(
                 mode_spectrum(runner, mode, keep, Accuracy::Rounding, observer)?;
             let smaller = project(runner, |other| (other == mode).then_some(&basis), observer)?;
             *factor = Some(basis);
-            discarded = discarded + lost;
+            discarded += lost;
             Ok(smaller)
         };
         core = Some(match &core {

@@ -15,6 +15,11 @@ const BORROWED: f64 = 300.0;
 const RIDGE: f64 = 0.04;
 /// An estimate is dropped if its mean weight is below this: it would cost time and change nothing.
 const NEGLIGIBLE: f64 = 0.02;
+/// A mean squared error below this is exact, and this much keeps the equations of exact estimates regular.
+const EXACT: f64 = 1e-14;
+const LEAST_DIAGONAL: f64 = 1e-9;
+/// The error, in standard units, that an estimate which is not allowed is given.
+const FORBIDDEN: f64 = 1e3;
 
 /// The part of a hole's situation that its weights depend on.
 #[derive(Clone, Copy)]
@@ -48,7 +53,7 @@ impl Misses {
             return Self { products: Array2::zeros((misses.nrows(), misses.nrows())), count: 0.0 };
         }
         let products = gram(&(misses.select(Axis(1), &kept) * weights.sqrt()));
-        let least = products.diag().fold(f64::MAX, |least, &own| least.min(own)).max(1e-14 * weights.sum());
+        let least = products.diag().fold(f64::MAX, |least, &own| least.min(own)).max(EXACT * weights.sum());
         Self { products: products / least, count: kept.iter().map(|&own| f64::from(samples[own].independence)).sum() }
     }
 
@@ -60,7 +65,7 @@ impl Misses {
     /// The weights w ≥ 0 with Σw = 1 that minimise wᵀQw. They are the minimiser of wᵀQw − 2Σw over w ≥ 0, rescaled.
     fn weights(&self, used: &[usize]) -> Result<Array1<f32>> {
         let mut products = self.products.select(Axis(0), used).select(Axis(1), used);
-        products.diag_mut().mapv_inplace(|own| own * (1.0 + RIDGE + 2.0 / self.count) + 1e-9);
+        products.diag_mut().mapv_inplace(|own| own * (1.0 + RIDGE + 2.0 / self.count) + LEAST_DIAGONAL);
         let mut solution = Array1::ones(used.len());
         let mut weights = Array1::zeros(self.products.nrows());
         nnls(products.view(), Array1::ones(used.len()).view(), solution.view_mut())?;
@@ -75,7 +80,7 @@ impl Blend {
         let truth: Array1<f64> = samples.iter().map(|sample| f64::from(sample.truth)).collect();
         let mut misses = estimates.mapv(f64::from) - &truth;
         // An estimate that is not allowed must not set the scale of the others.
-        (0..misses.nrows()).filter(|own| !allowed.contains(own)).for_each(|own| misses.row_mut(own).fill(1e3));
+        (0..misses.nrows()).filter(|own| !allowed.contains(own)).for_each(|own| misses.row_mut(own).fill(FORBIDDEN));
         let among = |keep: &dyn Fn(&Situation) -> bool| Misses::of(misses.view(), samples, keep);
         let all = among(&|_| true);
         let mut strata: Vec<Misses> = Vec::new();

@@ -20,6 +20,9 @@ const LONGER_GAIN: f64 = 0.1;
 const MOST_MULTIPLES: usize = 12;
 /// Standardised values are clipped to this size, so that outliers cannot hide a period.
 const CLIP: f32 = 4.0;
+/// A dip comes near the deepest within this factor. Its period is refined within this part of itself.
+const NEAR_DEEPEST: f64 = 3.0;
+const NEARBY: usize = 8;
 
 /// A period along one mode.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -100,8 +103,8 @@ impl Cycle {
             .collect();
         // Odd multiples of a period dip as deeply as it does, so the shortest that comes near the deepest is taken.
         let deepest = candidates.iter().map(|&(_, depth)| depth).fold(0.0, f64::max);
-        let (first, _) = *candidates.iter().find(|&&(_, depth)| depth > deepest / 3.0)?;
-        let nearby = candidates.iter().filter(|&&(period, _)| (first..=first + first / 8 + 1).contains(&period));
+        let (first, _) = *candidates.iter().find(|&&(_, depth)| depth > deepest / NEAR_DEEPEST)?;
+        let nearby = candidates.iter().filter(|&&(period, _)| (first..=first + first / NEARBY + 1).contains(&period));
         let (period, depth) = *nearby.max_by(|a, b| a.1.total_cmp(&b.1))?;
         let lags = (3..=MOST_MULTIPLES).map(|multiple| multiple * period).filter(|&lag| lag < variogram.len());
         let longer = lags.into_iter().find(|&lag| {

@@ -25,6 +25,8 @@ use crate::solve::{Observer, Report, Silent, Stopping, check};
 const SMALL: usize = 1 << 19;
 /// A refit starts from a validated model, and only has to take in the entries that were held out.
 const REFIT: Stopping = Stopping { tolerance: Some(1e-2), max_iterations: None };
+/// Holes that a thread classifies at a time.
+const HOLES_AT_A_TIME: usize = 1 << 12;
 
 /// The mean of some low-rank models, plus its residuals kriged into the holes. With no models, it is plain kriging.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -237,7 +239,7 @@ impl Ensemble {
         let classify = |positions: &[usize]| -> Vec<(Class, bool)> {
             positions.iter().map(|&at| hole(at)).map(|own| (Class::of(&own.situation), own.untied)).collect()
         };
-        let classes = threads::collect(positions.chunks(1 << 12), classify).concat();
+        let classes = threads::collect(positions.chunks(HOLES_AT_A_TIME), classify).concat();
         let mut gathered = vec![Gathered::default(); positions.len()];
         let mut add = |number: usize, estimate: &dyn Fn(usize) -> f32| {
             for (own, (gathered, &(class, untied))) in gathered.iter_mut().zip(&classes).enumerate() {

@@ -27,12 +27,14 @@ use crate::solve::{Observer, Staged, Warning};
 /// Fewer values leave none to hold out.
 const FEWEST_VALUES: usize = 6;
 /// Holes from which the shares of the strata are estimated.
-const SURVEYED_HOLES: usize = 20_000;
+const SAMPLED_HOLES: usize = 20_000;
 /// With no order to fall back on, the model is not tied down if untested disagreement is most of the error, and over this share of the data's variance; or
 /// if this share of the holes is untied.
 const LOOSE: f64 = 0.02;
 /// Fewer holes than this are too few to make a pattern.
 const FEW_HOLES: usize = 100;
+/// A gap that is imagined in future data spans at most this part of its mode.
+const GAPS_PER_MODE: f64 = 8.0;
 
 /// What a repair has learned.
 pub struct Learned {
@@ -68,7 +70,7 @@ fn add_outages(frame: &Frame, holes: &mut [bool], random: &mut Random) {
     const LONGEST: f64 = 100.0;
     let Some(mode) = frame.layout.samples else { return };
     let longest =
-        if frame.layout.is_ordered(mode) { LONGEST.min(frame.grid.shape()[mode] as f64 / 8.0).max(1.0) } else { 1.0 };
+        if frame.layout.is_ordered(mode) { LONGEST.min(frame.grid.shape()[mode] as f64 / GAPS_PER_MODE).max(1.0) } else { 1.0 };
     let mut added = 0;
     while (added as f64) < SHARE * holes.len() as f64 {
         let first = random.random_range(0..holes.len() as u64) as usize;
@@ -134,10 +136,10 @@ pub fn fit<T: Real>(
     let hole = |at: usize| Hole { situation: situations.at(at), untied: untied.get(at).is_some_and(|&own| own) };
     let untied_count = positions.iter().filter(|&&at| untied.get(at).is_some_and(|&own| own)).count();
 
-    let surveyed = positions.iter().step_by((positions.len() / SURVEYED_HOLES) | 1);
+    let sampled = positions.iter().step_by((positions.len() / SAMPLED_HOLES) | 1);
     let mut strata = [0.0; STRATA];
-    let share = (surveyed.len() as f32).recip();
-    surveyed.for_each(|&at| strata[situations.at(at).stratum()] += share);
+    let share = (sampled.len() as f32).recip();
+    sampled.for_each(|&at| strata[situations.at(at).stratum()] += share);
     let mut holding_out = seeded(options.seed, Stream::HeldOut);
     add_outages(&frame, &mut wanted, &mut holding_out);
     let strata = (!positions.is_empty() && samples.is_none()).then_some(strata);
@@ -166,12 +168,12 @@ pub fn fit<T: Real>(
     let loose = positions
         .iter()
         .zip(&estimates)
-        .step_by((positions.len() / SURVEYED_HOLES) | 1)
+        .step_by((positions.len() / SAMPLED_HOLES) | 1)
         .map(|(&at, &estimate)| ensemble.tied.uncertainty.variance(&situations.at(at), estimate));
     let (tested, untested) = loose.fold((0.0, 0.0), |sums, own| (sums.0 + own.0, sums.1 + own.1));
     if untied_count as f64 > LOOSE * positions.len() as f64
         || frame.layout.ordered.is_empty()
-            && untested > tested.max(LOOSE * positions.len().clamp(FEW_HOLES, SURVEYED_HOLES) as f64)
+            && untested > tested.max(LOOSE * positions.len().clamp(FEW_HOLES, SAMPLED_HOLES) as f64)
     {
         report.warnings.push(Warning::NotTiedDown);
     }

@@ -14,6 +14,12 @@ const BEYOND_MOST: f64 = 1.5;
 const LISTED: f64 = 3.0;
 /// Periods up to this one are weeks, so that each slice is a day.
 const WEEK: usize = 7;
+/// Days that usually depart by less than this, in standard units, repeat exactly.
+const EXACT: f64 = 1e-4;
+/// The share of the days that counts as most of them.
+const MOST_DAYS: f64 = 0.8;
+/// The mean size of normal noise, in standard deviations.
+const MEAN_SIZE: f32 = 0.8;
 
 /// The mode that the days lie along, the slices in each, and the lag between like days.
 fn days(frame: &Frame) -> Option<(usize, usize, usize)> {
@@ -60,15 +66,14 @@ pub fn find(frame: &Frame, values: &[f32]) -> Vec<Surprise> {
     let departures: Vec<f64> = sums.iter().map(|[sum, count]| sum / count).collect();
     let known: Vec<f64> = departures.iter().copied().filter(|own| !own.is_nan()).collect();
     let typical = median(known.clone());
-    if known.len() < FEWEST_DAYS || typical < 1e-4 {
+    if known.len() < FEWEST_DAYS || typical < EXACT {
         return Vec::new();
     }
-    let least = (BEYOND_MEDIAN * typical).max(BEYOND_MOST * quantile(known, 0.8));
+    let least = (BEYOND_MEDIAN * typical).max(BEYOND_MOST * quantile(known, MOST_DAYS));
     let surprise = |(position, index): (usize, usize)| {
         let predicted = usual(position, index);
         let score = f64::from(values[position] - predicted) / typical;
-        // The mean size of normal noise is 0.8 of its standard deviation.
-        (score.abs() > LISTED).then_some(Surprise { position, predicted, score: 0.8 * score as f32 })
+        (score.abs() > LISTED).then_some(Surprise { position, predicted, score: MEAN_SIZE * score as f32 })
     };
     observed().filter(|(_, index)| departures[index / length] > least).filter_map(surprise).collect()
 }

@@ -28,6 +28,13 @@ const FAINT_SLOPE: f32 = 4e-3;
 const HUBER: f32 = 4.0;
 /// Holes that one thread fills at a time.
 const CHUNK: usize = 64 * LANES;
+/// Beyond so many ranges the correlation is nil, and its square would be subnormal.
+const UNCORRELATED: f32 = 20.0;
+/// Keeps the slope of the exponential kernel finite at zero.
+const LEAST_DISTANCE: f32 = 1e-6;
+/// Few trials get fewer steps, so that the covariance cannot overfit them.
+const FEWEST_STEPS: usize = 8;
+const STEPS_PER_TRIAL: usize = 4;
 
 /// The logarithms of the constant and the nugget; then, for each term, of its weight and of each s².
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,14 +61,14 @@ struct Kernel {
 fn correlation(term: usize, squared: Lanes) -> (Lanes, Lanes) {
     let distance = squared.map(f32::sqrt);
     // Far tails are cut off before they reach the slow subnormal numbers.
-    let decay = distance.map(|distance| exp(-if distance < 20.0 { distance } else { 20.0 }));
+    let decay = distance.map(|distance| exp(-if distance < UNCORRELATED { distance } else { UNCORRELATED }));
     if term == 0 {
         (
-            decay + decay * distance.map(|distance| if distance < 20.0 { distance } else { 20.0 }),
+            decay + decay * distance.map(|distance| if distance < UNCORRELATED { distance } else { UNCORRELATED }),
             decay * Lanes::splat(0.5),
         )
     } else {
-        (decay, decay.zip(distance, |decay, distance| 0.5 * decay / (distance + 1e-6)))
+        (decay, decay.zip(distance, |decay, distance| 0.5 * decay / (distance + LEAST_DISTANCE)))
     }
 }
 
@@ -214,7 +221,7 @@ impl Covariance {
         let mut limit = f32::MAX;
         let mut batches = trials.chunks(trials.len().div_ceil(trials.len().div_ceil(BATCHES))).cycle();
         // Few trials get few steps, so that the first guess is not left for their noise.
-        let steps = STEPS.min(8 + 4 * trials.len());
+        let steps = STEPS.min(FEWEST_STEPS + STEPS_PER_TRIAL * trials.len());
         for step in 1..=steps {
             let kernel = covariance.kernel();
             let batch = batches.next().expect("there is a trial");

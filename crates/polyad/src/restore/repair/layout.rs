@@ -20,6 +20,10 @@ const LEAST_LIKENESS: f64 = 0.04;
 const LEAST_DEVIATION: f64 = 0.25;
 /// The likeness of neighbours in a smooth series. Rows that are sorted by class reach about 0.4.
 const SMOOTH: f64 = 0.55;
+/// Differences within this share of each other are equal to rounding.
+const EQUAL: f32 = 1e-5;
+/// Keeps the roughness of exactly smooth data above zero.
+const LEAST_ROUGHNESS: f64 = 1e-6;
 
 /// What is known of the modes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,7 +80,7 @@ impl Likeness {
             let far = (value - far).abs();
             let (sum, count) = &mut sums[index % PAIRS];
             // Differences that are equal but for rounding are a tie.
-            *sum += if (far - near).abs() > 1e-5 * (far + near) { (far - near).signum() } else { 0.0 };
+            *sum += if (far - near).abs() > EQUAL * (far + near) { (far - near).signum() } else { 0.0 };
             *count += 1.0;
             ratios.extend((far > 0.0 && near > 0.0).then(|| (near / far).powi(2) / steps as f64));
             found += 1;
@@ -89,7 +93,7 @@ impl Likeness {
         let mean = means.iter().sum::<f64>() / slices;
         let deviation = (means.iter().map(|own| (own - mean).powi(2)).sum::<f64>() / slices).sqrt();
         let believed = deviation.max(LEAST_DEVIATION * mean.abs().sqrt());
-        let roughness = if ratios.is_empty() { 1.0 } else { median(ratios).clamp(1e-6, 1.0) };
+        let roughness = if ratios.is_empty() { 1.0 } else { median(ratios).clamp(LEAST_ROUGHNESS, 1.0) };
         Self { mean, standard_error: believed / slices.sqrt(), roughness }
     }
 

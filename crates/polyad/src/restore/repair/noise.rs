@@ -18,6 +18,12 @@ const LEAST_SHARE: f32 = 0.01;
 /// No value is an error within this many scales, however light the tails. A value that is replaced is lost, so this is
 /// further out than the flags of a decomposition.
 pub const LEAST_LIMIT: f32 = 7.0;
+/// In a slice's noise, a residual counts up to so many times this quantile of all.
+const BEYOND_QUANTILE: f64 = 3.0;
+const CAPPING_QUANTILE: f64 = 0.99;
+/// The usual variance is at least this, and no slice's noise is further from it than this factor.
+const LEAST_VARIANCE: f64 = 1e-20;
+const MOST_UNLIKE: f64 = 10.0;
 
 /// What the ties of one slice of the units show.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -121,14 +127,14 @@ impl NoiseLaw {
 /// The root mean square of each slice's residuals, with the largest hundredth of all left out.
 pub fn slice_noise(frame: &Frame, values: &[f32], predicted: &[f32]) -> Vec<f32> {
     let sizes = || values.iter().zip(predicted).map(|(value, predicted)| f64::from(value - predicted).abs());
-    let cap = 3.0 * quantile(sizes().step_by(spread_step(frame, SAMPLE)).filter(|size| !size.is_nan()).collect(), 0.99);
+    let cap = BEYOND_QUANTILE * quantile(sizes().step_by(spread_step(frame, SAMPLE)).filter(|size| !size.is_nan()).collect(), CAPPING_QUANTILE);
     let mut sums = vec![[0.0; 2]; frame.units.scales.len()];
     for (slice, size) in frame.units.slices(&frame.grid).zip(sizes()).filter(|(_, size)| !size.is_nan()) {
         sums[slice] = [sums[slice][0] + size.min(cap).powi(2), sums[slice][1] + 1.0];
     }
     let usual =
-        median(sums.iter().filter(|[_, count]| *count > 0.0).map(|[sum, count]| sum / count).collect()).max(1e-20);
+        median(sums.iter().filter(|[_, count]| *count > 0.0).map(|[sum, count]| sum / count).collect()).max(LEAST_VARIANCE);
     let relative =
         |[sum, count]: &[f64; 2]| ((sum / usual + f64::from(BORROWED)) / (count + f64::from(BORROWED))).sqrt();
-    sums.iter().map(|sums| relative(sums).clamp(0.1, 10.0) as f32).collect()
+    sums.iter().map(|sums| relative(sums).clamp(MOST_UNLIKE.recip(), MOST_UNLIKE) as f32).collect()
 }

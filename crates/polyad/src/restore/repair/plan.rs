@@ -12,6 +12,8 @@ use super::view::View;
 const LEAST_RANK: usize = 8;
 /// The rank of an unfolding's model. If the array is that matrix itself, it is twice the screen's, up to twice this.
 const UNFOLDING_RANK: usize = 16;
+/// No slice is weighted as if its size were further from the usual one than this factor.
+const MOST_UNLIKE: f32 = 100.0;
 
 /// How the series are weighted.
 #[derive(Clone, Copy)]
@@ -59,7 +61,7 @@ impl Plan {
     pub fn new(frame: &Frame, observed: usize, rank: usize, ceiling: usize, noise: &[f32], nonnegative: bool) -> Self {
         let even = vec![1.0; noise.len()];
         let by_noise: Vec<f32> = noise.iter().map(|own| own.recip()).collect();
-        let sizes: Vec<f32> = frame.units.relative_scales().iter().map(|own| own.clamp(0.01, 100.0)).collect();
+        let sizes: Vec<f32> = frame.units.relative_scales().iter().map(|own| own.clamp(MOST_UNLIKE.recip(), MOST_UNLIKE)).collect();
         let by_size: Vec<f32> = sizes.iter().map(|own| if sizes.len() > GROUPS { own.sqrt() } else { 1.0 }).collect();
         let mut settings = Vec::new();
         let mut families = vec![Vec::new(); 2];

@@ -19,6 +19,9 @@ const PROBES: usize = 9;
 const PROBED: usize = 2000;
 /// Zeros that begin and end together in so many series are an event, such as a power cut.
 const SHARED_BY: usize = 3;
+/// The shares of a fibre that a value fills if it holds throughout, and if it comes often.
+const THROUGHOUT: f64 = 0.9;
+const OFTEN: f64 = 0.1;
 
 /// The positions of the entries in such runs.
 #[derive(Default)]
@@ -53,8 +56,8 @@ fn is_habitual<T: Real>(grid: &Grid, values: &[T], at: usize, across: &[usize]) 
         let same: Vec<bool> = fibre.map(|own| values[own] == values[at]).collect();
         let stretches = same.chunk_by(|a, b| a == b).filter(|stretch| stretch[0]).count();
         let share = same.iter().filter(|&&own| own).count() as f64 / same.len() as f64;
-        let throughout = same.len() > 1 && share > 0.9;
-        if stretches >= STRETCHES && share > 0.1 || throughout && values[at] == T::zero() && across.len() > 1 {
+        let throughout = same.len() > 1 && share > THROUGHOUT;
+        if stretches >= STRETCHES && share > OFTEN || throughout && values[at] == T::zero() && across.len() > 1 {
             return true;
         }
         everywhere &= throughout;
@@ -71,8 +74,8 @@ fn improbable<T: Real>(grid: &Grid, values: &[T], mode: usize) -> Vec<Vec<usize>
     for fibre in grid.fibres(mode) {
         let pairs = ties(values, fibre, &mut runs).saturating_sub(1);
         let own_ties: usize = runs.iter().map(|(_, length)| length - 1).sum();
-        all_ties = all_ties + own_ties;
-        all_pairs = all_pairs + pairs;
+        all_ties += own_ties;
+        all_pairs += pairs;
         runs.sort_by_key(|&(_, length)| std::cmp::Reverse(length));
         let usual = runs.get(3).map_or(1, |&(_, length)| length);
         for &(first, length) in runs.iter().take_while(|(_, length)| *length >= SHORTEST.max(STANDS_OUT * usual)) {

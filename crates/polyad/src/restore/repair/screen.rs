@@ -15,7 +15,7 @@ use crate::solve::random::Random;
 use crate::solve::{Observer, RankChoice, RankTrial, Report, Stopping, Warning};
 
 /// A value is kept from the first fit beyond this many standard deviations of its slice.
-const GROSS: f32 = 6.0;
+const FAR_OUT: f32 = 6.0;
 /// A value is kept from later fits beyond this many scales of the noise.
 const SUSPECT: f32 = 4.5;
 /// The squared scale that the robust fit starts from, in standard units.
@@ -46,6 +46,8 @@ const SHARED: f32 = 1.0 / 3.0;
 const NO_COINCIDENCE: [f64; 2] = [5e-3, 1e-5];
 /// Up to this share of the values that are far out may have such neighbours by accident.
 const ACCIDENTS: f64 = 0.05;
+/// Two readings are the same if they differ by this share of their residual.
+const SAME_READING: f64 = 1e-5;
 
 /// A value that is far from its prediction.
 #[derive(Clone, Copy, Debug)]
@@ -86,8 +88,8 @@ pub struct Scored<'a> {
     scores: Vec<f32>,
 }
 
-fn without_gross(values: &[f32]) -> Vec<f32> {
-    values.iter().map(|&value| if value.abs() > GROSS { f32::NAN } else { value }).collect()
+fn without_far_out(values: &[f32]) -> Vec<f32> {
+    values.iter().map(|&value| if value.abs() > FAR_OUT { f32::NAN } else { value }).collect()
 }
 
 impl<'a> Scored<'a> {
@@ -166,7 +168,7 @@ impl<'a> Scored<'a> {
         let reading = |at: usize| self.frame.units.restored(self.frame.unit_of(at), self.values[at]);
         let repeats = |own: usize| {
             (reading(own) - reading(at)).abs()
-                <= 1e-5 * (reading(at) - self.frame.units.restored(self.frame.unit_of(at), self.predicted[at])).abs()
+                <= SAME_READING * (reading(at) - self.frame.units.restored(self.frame.unit_of(at), self.predicted[at])).abs()
         };
         let along = |mode: usize, reach: usize| {
             let index = grid.index(at, mode);
@@ -218,7 +220,7 @@ impl Screen {
     ) -> Result<(Self, Scored<'a>, Report)> {
         const ROUGHLY: Stopping = Stopping { tolerance: Some(1e-2), max_iterations: None };
         let ties = SliceTies::of_slices(frame, values);
-        let mut training = without_gross(values);
+        let mut training = without_far_out(values);
         let score = |predicted: Vec<f32>| {
             let noise = NoiseLaw::fit(frame, values, |at| predicted[at], &ties);
             (Scored::new(frame, values, predicted, &noise), noise)
@@ -284,7 +286,7 @@ impl Screen {
     /// Scores new samples, in rounds as the fit did.
     pub fn apply<'a>(&self, frame: &'a Frame, values: &'a [f32], observer: &mut dyn Observer) -> Result<Scored<'a>> {
         const ROUNDS: usize = 3;
-        let mut training = without_gross(values);
+        let mut training = without_far_out(values);
         let mut round = || -> Result<Scored<'a>> {
             let predicted = self.model.as_ref().map(|model| model.apply(frame, &training, observer)).transpose()?;
             let scored = Scored::new(frame, values, predicted.unwrap_or_else(|| vec![0.0; values.len()]), &self.noise);

@@ -9,6 +9,13 @@ pub const DISTANCES: usize = 8;
 pub const STRATA: usize = 2 * DISTANCES;
 /// Slices of the units are told apart up to this number. More are grouped by their scale.
 pub const GROUPS: usize = 32;
+/// These keep the roughness defined where nothing is observed or nothing varies.
+const FAINT_WEIGHT: f32 = 1e-12;
+const LEAST_ROUGHNESS: f32 = 1e-9;
+/// The distance of a hole from which no observed value has been reached.
+const FAR: f32 = 1e4;
+/// Moves the edges of the groups of scales off the powers of two, where rounding would decide.
+const GROUP_EDGE: f32 = 0.3;
 
 /// The situation of one entry that is not observed.
 #[derive(Clone, Copy, Debug)]
@@ -67,10 +74,10 @@ fn roughness(frame: &Frame, values: &[f32]) -> Vec<f32> {
     let step =
         |(at, index): (usize, usize)| if index > 0 { (values[at] - values[at - stride]).abs() } else { f32::NAN };
     // Each entry starts a little above zero, which keeps the far tails out of the slow subnormal numbers.
-    let weighted = |size: f32| if size.is_nan() { [1e-12; 2] } else { [size + 1e-12, 1.0] };
+    let weighted = |size: f32| if size.is_nan() { [FAINT_WEIGHT; 2] } else { [size + FAINT_WEIGHT, 1.0] };
     let mut sums: Vec<[f32; 2]> = grid.indices(first.mode).enumerate().map(step).map(weighted).collect();
     let [total, count] = sums.iter().fold([0.0; 2], |sums, own| [0, 1].map(|part| sums[part] + f64::from(own[part])));
-    let usual = (total / count) as f32 + 1e-9;
+    let usual = (total / count) as f32 + LEAST_ROUGHNESS;
     for own in frame.layout.main_modes() {
         let stride = grid.stride(own.mode);
         let kept = (-own.step / RANGE).exp();
@@ -89,14 +96,14 @@ impl<'a> Situations<'a> {
         let roughness = roughness(frame, values);
         let mut distances = Vec::new();
         if !layout.ordered.is_empty() {
-            distances.extend(values.iter().map(|value| if value.is_nan() { 1e4 } else { 0.0 }));
+            distances.extend(values.iter().map(|value| if value.is_nan() { FAR } else { 0.0 }));
             layout.main_modes().for_each(|own| spread_distances(grid, &mut distances, own.mode, own.step));
         }
         let empty =
             |mode: usize| (mode, grid.fibres(mode).map(|mut fibre| fibre.all(|at| values[at].is_nan())).collect());
         let group = |(slice, scale): (usize, &f32)| match units.scales.len() {
             ..=GROUPS => slice,
-            _ => ((scale.log2() + 0.3).floor() + (GROUPS / 2) as f32).clamp(0.0, (GROUPS - 1) as f32) as usize,
+            _ => ((scale.log2() + GROUP_EDGE).floor() + (GROUPS / 2) as f32).clamp(0.0, (GROUPS - 1) as f32) as usize,
         };
         Self {
             frame,

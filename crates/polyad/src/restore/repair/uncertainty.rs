@@ -20,6 +20,16 @@ const BORROWED: f64 = 30.0;
 const LEAST_VARIANCE: f64 = 1e-13;
 /// The table of multiples has one for each so many parts of the probability.
 const LEVELS: usize = 1000;
+/// These are added before a logarithm is taken, and to the spread of a feature before it sets a ridge.
+const LEAST_DISAGREEMENT: f64 = 1e-3;
+const LEAST_ROUGHNESS: f32 = 0.01;
+const LEAST_SPREAD: f64 = 0.01;
+/// The share of a Fisher scoring step that is taken.
+const DAMPED_STEP: f64 = 0.7;
+/// A disagreement beyond this quantile of those that were held out has not been tested.
+const TESTED: f64 = 0.995;
+/// Below this mean squared error, in standard units, the levels alone are exact.
+const EXACT: f64 = 1e-6;
 
 /// A blended estimate.
 #[derive(Clone, Copy, Debug, Default)]
@@ -59,11 +69,11 @@ fn features(situation: &Situation, estimate: Estimate, usual: f64) -> [f64; FEAT
     let value = f64::from(estimate.value);
     let distance = f64::from(situation.distance);
     [
-        (f64::from(estimate.disagreement) / usual + 1e-3).ln(),
+        (f64::from(estimate.disagreement) / usual + LEAST_DISAGREEMENT).ln(),
         distance.ln(),
         f64::from(situation.in_empty_fibre),
         f64::from(situation.scarcity).ln(),
-        f64::from(situation.roughness + 0.01).ln(),
+        f64::from(situation.roughness + LEAST_ROUGHNESS).ln(),
         f64::from(situation.scale).ln(),
         value.asinh(),
         value.abs().ln_1p(),
@@ -94,7 +104,7 @@ impl Uncertainty {
             column -= term[2];
         }
         let mut normal = gram(&(&design.t() * &weights.sqrt()));
-        let ridge = normal.diag().mapv(|own| BORROWED * (own / count + 0.01));
+        let ridge = normal.diag().mapv(|own| BORROWED * (own / count + LEAST_SPREAD));
         normal.diag_mut().scaled_add(1.0, &ridge);
         let normal = Cholesky::ridged(&normal, 0.0)?;
 
@@ -106,7 +116,7 @@ impl Uncertainty {
             let mut step = design.t().dot(&((&ratios - 1.0) * &weights)) - &ridge * &coefficients;
             normal.solve_rows(step.view_mut().insert_axis(Axis(0)));
             let length = design.dot(&step).std(0.0);
-            coefficients.scaled_add(0.7 / length.max(1.0), &step);
+            coefficients.scaled_add(DAMPED_STEP / length.max(1.0), &step);
             ratios = &squares / (design.dot(&coefficients).exp() * usual);
             let overall = ratios.dot(&weights) / count;
             let mut sums = vec![[BORROWED * overall, BORROWED]; series_count];
@@ -123,7 +133,7 @@ impl Uncertainty {
         factors.iter_mut().for_each(|factor| *factor *= usual / stated);
         let multiples = weighted_quantiles(&(ratios * stated / usual).sqrt(), &weights);
         let disagreements: Array1<f64> = estimates.iter().map(|estimate| f64::from(estimate.disagreement)).collect();
-        let tested_disagreement = weighted_quantiles(&disagreements, &weights).at(0.995);
+        let tested_disagreement = weighted_quantiles(&disagreements, &weights).at(TESTED);
         let sized = samples
             .iter()
             .zip(&squares * &weights)
@@ -138,7 +148,7 @@ impl Uncertainty {
         let sum =
             |of: fn(&Sample) -> f32| samples.iter().map(|sample| f64::from(sample.weight * of(sample))).sum::<f64>();
         let by_levels = sum(|sample| sample.truth.powi(2)) / sum(|_| 1.0);
-        samples.len() >= ENOUGH && by_levels > 1e-6 && self.usual > (1.0 - NEXT_TO_NOTHING) * by_levels
+        samples.len() >= ENOUGH && by_levels > EXACT && self.usual > (1.0 - NEXT_TO_NOTHING) * by_levels
     }
 
     /// The variance of the miss at a hole, as a part that held-out entries vouch for and an excess.

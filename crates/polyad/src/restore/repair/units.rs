@@ -8,9 +8,9 @@ use crate::score::{median, quantile};
 use crate::tensor::grid::Grid;
 
 /// A value is left out of its slice's level and scale beyond this many upper quartiles of the non-zero deviations.
-const GROSS: f64 = 6.0;
+const FAR_OUT: f64 = 6.0;
 /// Values that are read of each slice, and slices that are read of each mode, when the mode is chosen.
-const SURVEYED: usize = 256;
+const SAMPLED: usize = 256;
 /// Values that are read of each slice of the chosen mode.
 const MEASURED: usize = 1 << 14;
 /// The gain in log-likelihood for each entry that makes standardising a mode's slices worth it.
@@ -23,6 +23,12 @@ const LEAST_GAIN_IF_SMOOTH: f64 = 2.0;
 const FEW_VALUES: usize = 4;
 /// Standardised values are kept within this size, so that their squares fit single precision.
 const LARGEST: f64 = 1e12;
+/// Ties can bring the median deviation to zero, so this quantile is taken.
+const UPPER_QUARTILE: f64 = 0.75;
+/// A slice below this share of the usual scale is in other units, however few its values.
+const OTHER_UNITS: f64 = 0.01;
+/// Relative scales stay within this factor, so that their squares fit single precision.
+const MOST_UNLIKE: f64 = 1e6;
 
 /// The map between the data's units and standard ones.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,7 +39,7 @@ pub struct Units {
     pub scales: Vec<f64>,
 }
 
-/// The mean and the standard deviation of the values that are not gross, and their number.
+/// The mean and the standard deviation of the values that are not far out, and their number.
 #[derive(Clone, Copy)]
 struct Moments {
     level: f64,
@@ -46,9 +52,9 @@ impl Moments {
         let centre = median(values.clone());
         let deviations: Vec<f64> =
             values.iter().map(|value| (value - centre).abs()).filter(|&size| size > 0.0).collect();
-        let unit = quantile(deviations, 0.75).max(f64::MIN_POSITIVE);
+        let unit = quantile(deviations, UPPER_QUARTILE).max(f64::MIN_POSITIVE);
         let kept: Vec<f64> =
-            values.iter().map(|value| (value - centre) / unit).filter(|own| own.abs() <= GROSS).collect();
+            values.iter().map(|value| (value - centre) / unit).filter(|own| own.abs() <= FAR_OUT).collect();
         let count = kept.len().max(1) as f64;
         let mean = kept.iter().sum::<f64>() / count;
         let variance = kept.iter().map(|own| (own - mean).powi(2)).sum::<f64>() / count;
@@ -65,9 +71,9 @@ fn sample<T: Real>(values: &[T], positions: impl Iterator<Item = usize> + Clone,
 
 /// How much more likely an entry is under its slice's own normal law than under one law for all, in nats.
 fn gain<T: Real>(grid: &Grid, values: &[T], mode: usize, with_levels: bool) -> f64 {
-    let indices = (0..grid.shape()[mode]).step_by((grid.shape()[mode] / SURVEYED) | 1);
+    let indices = (0..grid.shape()[mode]).step_by((grid.shape()[mode] / SAMPLED) | 1);
     let slices: Vec<Moments> =
-        indices.map(|index| Moments::of(sample(values, grid.slice(mode, index), SURVEYED))).collect();
+        indices.map(|index| Moments::of(sample(values, grid.slice(mode, index), SAMPLED))).collect();
     let varied: Vec<&Moments> = slices.iter().filter(|own| own.scale > 0.0).collect();
     let mean = |of: &dyn Fn(&Moments) -> f64| varied.iter().map(|own| of(own)).sum::<f64>() / varied.len() as f64;
     let centre = mean(&|own| own.level);
@@ -99,7 +105,7 @@ impl Units {
         let usual_level = median(slices.iter().filter(|own| own.count > 0).map(|own| own.level).collect());
         let usual_scale = median(slices.iter().map(|own| own.scale).filter(|&scale| scale > 0.0).collect());
         let scale = |own: &Moments| {
-            let few = own.count < FEW_VALUES && own.scale > 0.01 * usual_scale;
+            let few = own.count < FEW_VALUES && own.scale > OTHER_UNITS * usual_scale;
             let choices = [if few { own.scale.max(usual_scale) } else { own.scale }, usual_scale, own.level.abs()];
             choices.into_iter().find(|scale| scale.is_normal()).unwrap_or(f64::MIN_POSITIVE)
         };
@@ -145,6 +151,6 @@ impl Units {
     /// Each slice's scale over the usual one.
     pub fn relative_scales(&self) -> Vec<f32> {
         let usual = median(self.scales.clone());
-        self.scales.iter().map(|scale| (scale / usual).clamp(1e-6, 1e6) as f32).collect()
+        self.scales.iter().map(|scale| (scale / usual).clamp(MOST_UNLIKE.recip(), MOST_UNLIKE) as f32).collect()
     }
 }

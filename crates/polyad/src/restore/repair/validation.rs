@@ -33,6 +33,10 @@ const MOST_WEIGHT: f32 = 10.0;
 const MOST_SIZE: f32 = 3.0;
 /// Misses are taken as correlated over the distance to an observed entry, up to so many steps.
 const CORRELATED: f32 = 30.0;
+/// What a listed entry costs a fit beside a dense one.
+const LISTED_COST: usize = 8;
+/// A held-out entry unlike any hole still counts this much.
+const LEAST_WEIGHT: f32 = 0.02;
 
 /// A held-out entry.
 pub struct Sample {
@@ -98,7 +102,7 @@ impl Validation {
         let gaps = Gaps::new(grid, holes, budget, FEWEST_GAPS);
         let cheap = if frame.layout.is_field() { CHEAP_FOR_FIELDS } else { CHEAP };
         let enough = if gaps.are_clumped() { ENOUGH_IN_GAPS } else { ENOUGH_SCATTERED };
-        let folds = enough.div_ceil(budget).min(cheap / grid.len().min(8 * observed)).clamp(1, MOST_FOLDS);
+        let folds = enough.div_ceil(budget).min(cheap / grid.len().min(LISTED_COST * observed)).clamp(1, MOST_FOLDS);
         let unordered: Vec<usize> = (0..grid.order())
             .filter(|&mode| !frame.is_interpolated(mode) && frame.layout.samples != Some(mode))
             .collect();
@@ -168,7 +172,7 @@ impl Validation {
         }
         for sample in &mut self.samples {
             let stratum = sample.situation.stratum();
-            sample.weight = (wanted[stratum] / found[stratum]).clamp(0.02, MOST_WEIGHT) * sample.independence.sqrt();
+            sample.weight = (wanted[stratum] / found[stratum]).clamp(LEAST_WEIGHT, MOST_WEIGHT) * sample.independence.sqrt();
         }
     }
 

@@ -23,6 +23,8 @@ const ERRORS_PER_SUSPECT: usize = 2;
 const ACQUITTED: f64 = 4.0;
 /// Or within this share of its distance from its level, which is as near as a fit that stops in time may come.
 const ROUNDING: f64 = 0.02;
+/// Rounding is reckoned from at least this size, in standard units.
+const LEAST_SIZE: f64 = 0.1;
 
 pub struct Work<T> {
     /// The values, with NaN in each hole and at each value that was taken out.
@@ -165,7 +167,7 @@ impl<T: Real> Work<T> {
             let near = (ACQUITTED * errors[at].wide()).max(
                 ROUNDING
                     * frame.units.scales[unit]
-                    * f64::from(frame.units.standard(unit, value.wide()).abs()).max(0.1),
+                    * f64::from(frame.units.standard(unit, value.wide()).abs()).max(LEAST_SIZE),
             );
             if (value - values[at]).wide().abs() <= near && self.singles.binary_search(&at).is_ok() {
                 values[at] = value;
