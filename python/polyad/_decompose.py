@@ -10,7 +10,7 @@ from polyad import _core
 from polyad._alignment import alongside, modes_json, observed
 from polyad._arguments import Rank, Seed, floats, options, rank_option, seed_of, to_json
 from polyad._labelled import unlabel
-from polyad._large import Large, fit_away
+from polyad._large import Large, fit_out_of_core
 from polyad._report import warn
 from polyad._results import CpResult, Decomposition, SvdResult, TuckerResult, result_of
 
@@ -54,7 +54,9 @@ def _decompose(
     by_mode = {name: list(own.items()) for name, own in chosen.items() if isinstance(own, Mapping) and name in BY_MODE}
     request, start, plain = to_json(chosen | by_mode), _start(init), unlabel(x)
     modes = modes_json(plain.modes)
-    if model := fit_away(request, start, plain.array, modes, large, covered=mask is not None or weights is not None):
+    if model := fit_out_of_core(
+        request, start, plain.array, modes, large, covered=mask is not None or weights is not None
+    ):
         result = result_of(model, plain.like, plain.array)
     else:
         values, seen = observed(plain.array, alongside(mask, x, "the mask"))

@@ -95,7 +95,9 @@ def _mapped_file(x: Any) -> str | None:
     return None
 
 
-def fit_away(request: str, start: Any, x: Any, modes: str, large: Large | None, covered: bool) -> _core.Model | None:
+def fit_out_of_core(
+    request: str, start: Any, x: Any, modes: str, large: Large | None, covered: bool
+) -> _core.Model | None:
     """The model, unless ``x`` is better fitted in memory. ``covered`` says that it has a mask or weights."""
     if large is None and not _is_lazy(x):
         return None
@@ -126,7 +128,7 @@ def fit_away(request: str, start: Any, x: Any, modes: str, large: Large | None, 
 
         if cluster := cluster_of(x.astype(_precision(x))):
             helper, about["memory"] = cluster, None
-    return _core.decompose_away(request, start, to_json(about), helper, modes)
+    return _core.decompose_out_of_core(request, start, to_json(about), helper, modes)
 
 
 def _of_chunk(model: _core.Model, values: Any = None, block_info: Any = None) -> NDArray[Any]:

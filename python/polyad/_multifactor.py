@@ -46,8 +46,8 @@ class Multifactor(Recognizer):
 
     `CSMA`, `TensorFaces`, `MICA` and `SPMA` are this model with different parts; the parameters replace each.
 
-    ``X`` is samples × features, or samples × height × width (× channels) for pictures. It may have NaN and gross
-    errors. ``y`` has one column for each factor, the one to identify first; combinations may be absent or repeated.
+    ``X`` is samples × features, or samples × height × width (× channels) for pictures. It may have NaN and
+    outliers. ``y`` has one column for each factor, the one to identify first; combinations may be absent or repeated.
     Left as ``None``, the first five parameters are chosen by validation inside the gallery, and the others are the
     method's own.
 
@@ -64,7 +64,7 @@ class Multifactor(Recognizer):
     width
         The squared width of the kernel, in variances of the gallery.
     robust
-        Whether gross errors are replaced before matching.
+        Whether outliers are replaced before matching.
     rank
         The columns of the mode matrices: one number, one for each factor, or a mapping from some factors. Probes are
         then matched to the model that is cut so.
@@ -150,9 +150,9 @@ class Multifactor(Recognizer):
         return self._model.familiarity(*samples)
 
     def restore(self, X: ArrayLike, mask: ArrayLike | None = None) -> tuple[Floats, Flags]:
-        """The samples with their holes filled and their gross errors replaced, and where those errors were.
+        """The samples with their holes filled and their outliers replaced, and where those were.
 
-        Sound values stay exactly as they were.
+        Inliers stay exactly as they were.
         """
         samples, alignment = self._samples(X, mask), self._alignment(X)
         restored, outliers = self._model.restore(*samples)

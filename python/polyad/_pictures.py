@@ -29,7 +29,7 @@ def inpaint(
     impulses: bool = False,
     random_state: Seed = 0,
 ) -> NDArray[Any]:
-    """Fill the holes of a picture. The result has its type and range, and every sound value exactly.
+    """Fill the holes of a picture. The result has its type and range, and every undamaged value exactly.
 
     Parameters
     ----------

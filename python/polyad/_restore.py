@@ -35,7 +35,7 @@ class Repaired:
     """The result of `repair`. Its arrays are labelled as the input was, with the times that it lacked."""
 
     tensor: Any = field(repr=False)
-    """Sound observed values exactly as they were; holes and errors replaced by estimates."""
+    """Observed inliers exactly as they were; holes and errors replaced by estimates."""
     outliers: Any = field(repr=False)
     """True at each observed value that was replaced."""
     scores: Floats = field(repr=False)

@@ -40,14 +40,16 @@ class Diagnostics:
     leverage: Floats
     """How unusual each sample's scores are; see `Decomposition.leverage`."""
     outliers: Flags | None
-    """If robust, true at each entry that was left out as a gross error."""
+    """If robust, true at each entry that was left out as an outlier."""
 
 
 class Decomposition:
     """What every fitted decomposition can do. It unpacks like a tuple, and TensorLy accepts ``tuple(result)``."""
 
-    def __init__(self, model: _core.Model, description: dict[str, Any], like: Callable[[Any], Any], away: Any) -> None:
-        self._model, self._description, self._like, self._away = model, description, like, away
+    def __init__(
+        self, model: _core.Model, description: dict[str, Any], like: Callable[[Any], Any], source: Any
+    ) -> None:
+        self._model, self._description, self._like, self._source = model, description, like, source
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -81,8 +83,8 @@ class Decomposition:
     @cached_property
     def outliers(self) -> Any:
         """For a robust fit, true at each observed entry that is far from the model; otherwise ``None``."""
-        if self._away is not None and self._description["robust"]:
-            return self._like(outliers_of(self._model, self._away, self.shape, None))
+        if self._source is not None and self._description["robust"]:
+            return self._like(outliers_of(self._model, self._source, self.shape, None))
         flags = self._model.outliers()
         return None if flags is None else self._like(flags)
 
@@ -104,8 +106,8 @@ class Decomposition:
         """
         if out is not None:
             return fill(out, self.shape, lambda bounds: self._model.block(bounds, None))
-        if is_dask(self._away):
-            return self._like(lazily(self._model, self._away, self._description["precision"]))
+        if is_dask(self._source):
+            return self._like(lazily(self._model, self._source, self._description["precision"]))
         return self._like(self._model.to_tensor())
 
     def transform(
@@ -113,7 +115,7 @@ class Decomposition:
     ) -> Floats:
         """The scores of new samples, which lie along ``mode``: the rows that they would add to that factor.
 
-        The samples may have holes. Their gross errors are left out if ``robust``, which by default is as in the fit.
+        The samples may have holes. Their outliers are left out if ``robust``, which by default is as in the fit.
         One sample may come without its mode. For a mode left whole, the scores are slices of the core, flattened.
         Labelled samples are aligned with the model by the names and the labels of their modes.
         """
@@ -261,7 +263,7 @@ class SvdResult(Decomposition):
         return self.u, self.s, self.vt
 
 
-def result_of(model: _core.Model, like: Callable[[Any], Any] = as_it_is, away: Any = None) -> Decomposition:
+def result_of(model: _core.Model, like: Callable[[Any], Any] = as_it_is, source: Any = None) -> Decomposition:
     description = json.loads(model.describe())
     kinds: dict[str, type[Decomposition]] = {"svd_l1": SvdResult, "cp": CpResult}
-    return kinds.get(description["method"]["name"], TuckerResult)(model, description, like, away)
+    return kinds.get(description["method"]["name"], TuckerResult)(model, description, like, source)

@@ -4,7 +4,6 @@
 
 mod algebra;
 mod align;
-mod away;
 mod convert;
 mod decompose;
 mod evaluate;
@@ -12,6 +11,7 @@ mod files;
 mod label;
 mod linear;
 mod model;
+mod out_of_core;
 mod pictures;
 mod pyramid;
 mod recognize;
@@ -31,8 +31,6 @@ mod _core {
     #[pymodule_export]
     use crate::align::{align_pictures, procrustes};
     #[pymodule_export]
-    use crate::away::{Kept, decompose_away, serve, streaming_memory};
-    #[pymodule_export]
     use crate::convert::watch;
     #[pymodule_export]
     use crate::decompose::decompose;
@@ -46,6 +44,8 @@ mod _core {
     use crate::linear::fit_linear;
     #[pymodule_export]
     use crate::model::Model;
+    #[pymodule_export]
+    use crate::out_of_core::{Kept, decompose_out_of_core, serve, streaming_memory};
     #[pymodule_export]
     use crate::pictures::{Subtractor, background, f_measure, inpaint, similarity};
     #[pymodule_export]

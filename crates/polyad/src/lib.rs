@@ -10,7 +10,7 @@
 //! use polyad::tensor::{Factored, norm};
 //! use polyad::{Observed, Silent};
 //!
-//! // A tensor of rank 3 with 30% of its entries missing and 10% of them wild.
+//! // A tensor of rank 3 with 30% of its entries missing and 10% of them outliers.
 //! let problem = Planted { missing: 0.3, outliers: 0.1, ..Planted::default() }.tucker(&[30, 30, 30], &[3, 3, 3])?;
 //! let options = TuckerOptions { rank: Rank::All(3), robust: true, ..TuckerOptions::default() };
 //! let fit = tucker(&Observed::new(problem.data.view())?, &options, &mut Silent)?;

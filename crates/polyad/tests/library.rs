@@ -78,7 +78,7 @@ fn uneven_blocks_of_every_mode_give_the_same_fit() {
     let glram = || Rank::Each(vec![None, Some(3), Some(3)]);
     let noisy = Planted { noise: 0.1, ..Planted::default() };
     let (holed, sparse) = (Planted { missing: 0.3, ..noisy }, Planted { missing: 0.9, ..noisy });
-    let wild = Planted { missing: 0.2, outliers: 0.05, ..Planted::default() };
+    let with_outliers = Planted { missing: 0.2, outliers: 0.05, ..Planted::default() };
     let cases: Vec<(Method, Planted, &[usize])> = vec![
         (hosvd(HosvdVariant::Classical), noisy, &[90, 8, 9]),
         (hosvd(HosvdVariant::Sequential), noisy, &[20, 21, 22]),
@@ -88,13 +88,13 @@ fn uneven_blocks_of_every_mode_give_the_same_fit() {
         (tucker(glram(), false), noisy, &[20, 21, 22]),
         (tucker(rank(), false), holed, &[20, 21, 22]),
         (tucker(rank(), false), sparse, &[40, 41, 42]),
-        (tucker(rank(), true), wild, &[20, 22, 21]),
-        (tucker(glram(), true), wild, &[20, 21, 22]),
-        (Method::SvdL1(l1()), wild, &[90, 80]),
-        (Method::HosvdL1(l1()), wild, &[40, 41, 42]),
+        (tucker(rank(), true), with_outliers, &[20, 22, 21]),
+        (tucker(glram(), true), with_outliers, &[20, 21, 22]),
+        (Method::SvdL1(l1()), with_outliers, &[90, 80]),
+        (Method::HosvdL1(l1()), with_outliers, &[40, 41, 42]),
         (cp(false), noisy, &[9, 12, 11, 10]),
         (cp(false), holed, &[20, 22, 21]),
-        (cp(true), wild, &[20, 21, 22]),
+        (cp(true), with_outliers, &[20, 21, 22]),
     ];
     for (method, damage, shape) in cases {
         let problem = damage.cp(shape, 3, false).unwrap();

@@ -13,7 +13,7 @@ use crate::vision::filter::{isolation, regions};
 // The values below are empirical.
 /// The deviations from the model at which a value is suspect, and at which it is an outlier with no other evidence.
 const SUSPECT: f32 = 2.5;
-const GROSS: f32 = 6.0;
+const FAR_OUT: f32 = 6.0;
 /// The least residual of a speck and of a patch, as shares of the picture's bright level.
 const SPECK: f32 = 0.12;
 const PATCH: f32 = 0.5;
@@ -53,7 +53,7 @@ impl<'a> Evidence<'a> {
 
     pub fn flag(&self, frame: Option<Frame>, outliers: &mut [bool]) {
         let Some(frame) = frame else {
-            return outliers.iter_mut().zip(&self.scores).for_each(|(outlier, &score)| *outlier = score > GROSS);
+            return outliers.iter_mut().zip(&self.scores).for_each(|(outlier, &score)| *outlier = score > FAR_OUT);
         };
         let suspects: Vec<usize> = (0..self.sample.len()).filter(|&position| self.is_suspect(position)).collect();
         self.flag_specks(frame, &suspects, outliers);
@@ -85,7 +85,7 @@ impl<'a> Evidence<'a> {
         let seeds = suspects
             .iter()
             .copied()
-            .filter(|&position| self.scores[position] > GROSS && self.residual[position].abs() > deep);
+            .filter(|&position| self.scores[position] > FAR_OUT && self.residual[position].abs() > deep);
         for region in regions(frame, seeds, |position| self.is_suspect(position)) {
             let depth = median(region.iter().map(|&position| f64::from(self.residual[position].abs())).collect());
             let outside = |inner: usize| {

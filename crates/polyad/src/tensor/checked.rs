@@ -59,7 +59,7 @@ impl<T> Memory<'_, T> {
 pub(super) enum Place<'a, T> {
     Memory(Memory<'a, T>),
     /// With its journal, and the sorted indices of entries that read as holes.
-    Away(Source<'a, T>, Option<&'a dyn Journal>, Vec<Vec<usize>>),
+    OutOfCore(Source<'a, T>, Option<&'a dyn Journal>, Vec<Vec<usize>>),
 }
 
 /// What a decomposition takes: a tensor in which every observed value is finite, and at least one is observed.
@@ -102,14 +102,14 @@ impl<'a, T: Real> Tensor<'a, T> {
     /// # Errors
     /// If it cannot be read or is empty, a value is infinite, or nothing is observed.
     pub fn open(source: Source<'a, T>, journal: Option<&'a dyn Journal>, observer: &mut dyn Observer) -> Result<Self> {
-        Self::checked(Place::Away(source, journal, Vec::new()), observer)
+        Self::checked(Place::OutOfCore(source, journal, Vec::new()), observer)
     }
 
     pub(super) fn checked(place: Place<'a, T>, observer: &mut dyn Observer) -> Result<Self> {
         let shape = match &place {
             Place::Memory(memory) => memory.values.shape().to_vec(),
-            Place::Away(Source::Stream(stream, _), ..) => stream.shape(),
-            Place::Away(Source::Cluster(cluster), ..) => cluster.shape(),
+            Place::OutOfCore(Source::Stream(stream, _), ..) => stream.shape(),
+            Place::OutOfCore(Source::Cluster(cluster), ..) => cluster.shape(),
         };
         if shape.is_empty() || shape.contains(&0) {
             return Err(Error::Empty { shape });
@@ -118,10 +118,10 @@ impl<'a, T: Real> Tensor<'a, T> {
         ensure!(entries < usize::MAX / size_of::<f64>(), "a tensor of shape {shape:?} has too many entries");
         shape.iter().try_for_each(|&size| crate::error::ensure_room::<[f64; 4]>("a factor", &[size]))?;
         let mut data = Self { place, shape: shape.clone(), largest: 0.0, norm: 0.0, counts: Vec::new(), sketch: None };
-        let sketch = matches!(&data.place, Place::Away(.., hidden) if hidden.is_empty())
+        let sketch = matches!(&data.place, Place::OutOfCore(.., hidden) if hidden.is_empty())
             .then(|| Sketch::new(&shape, data.room(), data.long_mode()))
             .flatten();
-        let digested = matches!(&data.place, Place::Away(_, Some(_), hidden) if hidden.is_empty());
+        let digested = matches!(&data.place, Place::OutOfCore(_, Some(_), hidden) if hidden.is_empty());
         let pass = Summarize { sketch, digested };
         let Statistics { largest, norm, holes, sketched, .. } = Runner::around(&data, 1.0).run(&pass, observer)?;
         (data.largest, data.norm) = (largest, norm);
@@ -176,8 +176,10 @@ impl<'a, T: Real> Tensor<'a, T> {
     pub(crate) fn room(&self) -> usize {
         match self.place {
             Place::Memory(_) => usize::MAX,
-            Place::Away(Source::Stream(_, memory), ..) => (SUMMARY_SHARE * memory as f64) as usize / size_of::<T>(),
-            Place::Away(Source::Cluster(_), ..) => MESSAGE,
+            Place::OutOfCore(Source::Stream(_, memory), ..) => {
+                (SUMMARY_SHARE * memory as f64) as usize / size_of::<T>()
+            }
+            Place::OutOfCore(Source::Cluster(_), ..) => MESSAGE,
         }
     }
 
@@ -187,10 +189,14 @@ impl<'a, T: Real> Tensor<'a, T> {
         let others = self.shape.iter().enumerate().filter(|&(mode, _)| mode != longest).map(|(_, &size)| size);
         let long = match self.place {
             Place::Memory(_) => false,
-            Place::Away(Source::Cluster(_), ..) => others.max().is_some_and(|next| self.shape[longest] >= 2 * next),
+            Place::OutOfCore(Source::Cluster(_), ..) => {
+                others.max().is_some_and(|next| self.shape[longest] >= 2 * next)
+            }
             // A fit holds several copies, in double precision, of the mode against a sketch of all others.
-            Place::Away(..) => {
-                others.fold(SKETCH_COPIES * self.shape[longest], |product, size| product.saturating_mul(size.min(SKETCH_WIDTH))) > self.room()
+            Place::OutOfCore(..) => {
+                others.fold(SKETCH_COPIES * self.shape[longest], |product, size| {
+                    product.saturating_mul(size.min(SKETCH_WIDTH))
+                }) > self.room()
             }
         };
         long.then_some(longest)
@@ -244,7 +250,7 @@ impl<'a, T: Real> Tensor<'a, T> {
         let mut place: Place<'b, T> = self.place.clone();
         match (&mut place, hidden) {
             (Place::Memory(memory), Hidden::Mask(remaining)) => memory.mask = Some(remaining.view()),
-            (Place::Away(.., own), Hidden::Listed(indices)) => own.clone_from(indices),
+            (Place::OutOfCore(.., own), Hidden::Listed(indices)) => own.clone_from(indices),
             _ => unreachable!("they were made for this tensor"),
         }
         Tensor::checked(place, observer)
@@ -278,7 +284,7 @@ impl<'a, T: Real> Tensor<'a, T> {
     pub(crate) fn weight_unit(&self) -> Option<f64> {
         match &self.place {
             Place::Memory(memory) => memory.weights.as_ref().map(|_| memory.weight_unit),
-            Place::Away(..) => None,
+            Place::OutOfCore(..) => None,
         }
     }
 
@@ -289,7 +295,11 @@ impl<'a, T: Real> Tensor<'a, T> {
 
     /// A power of two near the largest value, whose reciprocal is finite too.
     pub(crate) fn unit(&self) -> f64 {
-        if self.largest > 0.0 { self.largest.log2().floor().clamp(-LARGEST_EXPONENT, LARGEST_EXPONENT).exp2() } else { 1.0 }
+        if self.largest > 0.0 {
+            self.largest.log2().floor().clamp(-LARGEST_EXPONENT, LARGEST_EXPONENT).exp2()
+        } else {
+            1.0
+        }
     }
 
     /// For each mode, the observed entries of each slice.

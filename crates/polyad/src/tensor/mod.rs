@@ -3,7 +3,6 @@
 //! Modes count from 0. Unfolding is in C order: the last of the other modes varies fastest.
 
 mod algebra;
-mod away;
 pub(crate) mod blocks;
 mod checked;
 mod cp;
@@ -13,6 +12,7 @@ mod form;
 pub(crate) mod grid;
 mod kronecker;
 mod observed;
+mod out_of_core;
 pub(crate) mod part;
 pub(crate) mod pass;
 pub(crate) mod product;

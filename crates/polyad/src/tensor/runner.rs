@@ -2,9 +2,9 @@
 
 use polyad_linalg::{Real, threads};
 
-use super::away::Away;
 use super::blocks::{Ranges, grid};
 use super::checked::{Memory, Place};
+use super::out_of_core::OutOfCore;
 use super::part::Setting;
 use super::pass::{Cut, Merge, Pass, Reading, State};
 use super::{Tensor, memory_order};
@@ -28,7 +28,7 @@ pub struct Runner<'a, T> {
     pub reading: Reading,
     /// In memory, the mode that the tiles lie along, and each tile's ranges and state.
     tiles: Option<(usize, Blocks<T>)>,
-    away: Option<Away<'a, T>>,
+    out_of_core: Option<OutOfCore<'a, T>>,
 }
 
 impl<'a, T: Real> Runner<'a, T> {
@@ -40,13 +40,19 @@ impl<'a, T: Real> Runner<'a, T> {
     /// A runner whose values are scaled to keep those of size `typical` in range.
     pub fn around(data: &'a Tensor<'a, T>, typical: f64) -> Self {
         let in_range = typical == 0.0 || UNSCALED.contains(&typical);
-        let scale = if in_range { 1.0 } else { (-typical.log2().round()).clamp(-LARGEST_EXPONENT, LARGEST_EXPONENT).exp2() };
-        Self { data, reading: Reading { scale, filled: None }, tiles: None, away: None }
+        let scale =
+            if in_range { 1.0 } else { (-typical.log2().round()).clamp(-LARGEST_EXPONENT, LARGEST_EXPONENT).exp2() };
+        Self { data, reading: Reading { scale, filled: None }, tiles: None, out_of_core: None }
     }
 
     /// A runner over the same data that reads holes as zero and clips the rest to `limit`.
     pub fn filled(&self, limit: f64) -> Self {
-        Self { data: self.data, reading: Reading { filled: Some(limit), ..self.reading }, tiles: None, away: None }
+        Self {
+            data: self.data,
+            reading: Reading { filled: Some(limit), ..self.reading },
+            tiles: None,
+            out_of_core: None,
+        }
     }
 
     pub fn shape(&self) -> &'a [usize] {
@@ -64,13 +70,13 @@ impl<'a, T: Real> Runner<'a, T> {
         let tile = if sparse { (TILE as f64 * data.fraction().recip().min(MOST_WIDENING)) as usize } else { TILE };
         let memory = match &data.place {
             Place::Memory(memory) => memory,
-            Place::Away(source, journal, hidden) => {
+            Place::OutOfCore(source, journal, hidden) => {
                 // The sketch is large, and serves only a first pass.
                 data.take_sketch();
                 let setting = || Setting { shape: data.shape().to_vec(), reading, tile, hidden: hidden.clone() };
-                let away = self.away.get_or_insert_with(|| Away::new(*source, *journal, setting()));
-                away.setting.tile = tile;
-                return away.run(pass, observer);
+                let out_of_core = self.out_of_core.get_or_insert_with(|| OutOfCore::new(*source, *journal, setting()));
+                out_of_core.setting.tile = tile;
+                return out_of_core.run(pass, observer);
             }
         };
         let fresh = || blocks(memory, &cut, tile).into_iter().map(|ranges| (ranges, State::default())).collect();

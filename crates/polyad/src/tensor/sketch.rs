@@ -1,4 +1,4 @@
-//! The data times small matrices, and the random sketch that rides on the survey of a tensor that is not in memory.
+//! The data times small matrices, and the random sketch that is taken with the summary statistics of a tensor that is not in memory.
 
 use ndarray::{Array2, ArrayD, s};
 use polyad_linalg::{Real, cast, orthonormalize};

@@ -47,7 +47,7 @@ const LEAST_ROWS: usize = 64;
 /// An entry's leverage is capped here, since leaving it out divides its residual by one less the leverage.
 const MOST_LEVERAGE: f32 = 0.95;
 /// The variance of a component that has vanished.
-const VANISHED: f64 = 1e-20;
+const LEAST_VARIANCE: f64 = 1e-20;
 /// A thread takes about so many multiplications at a time, of which the setting up of a row is worth the second.
 const BATCH: usize = 1 << 16;
 const OVERHEAD: usize = 256;
@@ -127,7 +127,7 @@ impl Factor {
         for ((a, b), &uncertainty) in triangle(rank).zip(&self.uncertainty) {
             let squares = covariance[[a, b]] + self.prior_mean[a] * self.prior_mean[b];
             let own = squares / size as f64 + noise * f64::from(uncertainty);
-            covariance[[a, b]] = if a == b { own + VANISHED } else { own * size as f64 / (size + rank) as f64 };
+            covariance[[a, b]] = if a == b { own + LEAST_VARIANCE } else { own * size as f64 / (size + rank) as f64 };
             covariance[[b, a]] = covariance[[a, b]];
         }
         self.prior_precision = gram(&Cholesky::ridged(&covariance, 0.0)?.inverse_factor().t());
@@ -240,7 +240,8 @@ impl Posterior {
         for factor in &mut self.factors {
             let new = Factor::random(factor.rows.nrows(), extra, entry, random).rows;
             let rows = concatenate![Axis(1), factor.rows, new].as_standard_layout().into_owned();
-            let sizes = rows.map_axis(Axis(0), |column| f64::from(column.dot(&column)) / column.len() as f64 + VANISHED);
+            let sizes =
+                rows.map_axis(Axis(0), |column| f64::from(column.dot(&column)) / column.len() as f64 + LEAST_VARIANCE);
             *factor = Factor { prior_precision: Array2::from_diag(&sizes.recip()), ..Factor::around(rows, entry) };
         }
         self.noise *= FIRST_NOISE.sqrt();

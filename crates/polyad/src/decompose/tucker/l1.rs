@@ -45,7 +45,7 @@ impl L1Options {
     }
 }
 
-/// Low-rank fit of a matrix that ignores gross errors: minimises ‖W ⊙ (X − U·diag(s)·Vᵀ)‖₁.
+/// Low-rank fit of a matrix that ignores outliers: minimises ‖W ⊙ (X − U·diag(s)·Vᵀ)‖₁.
 ///
 /// Luu (2013), §4.2.2. The weights W and the holes come with the data. One iteration costs
 /// O(observed entries · rank).

@@ -58,9 +58,9 @@ pub fn judge<T: Real>(
     let shared: Vec<Surprise> =
         runs.events.iter().map(|&at| screen.surprise(frame, at, values[at], scored.predicted[at])).collect();
     drop(scored);
-    let mut sound = values.to_vec();
-    work.accept(frame, verdict, runs, shared, &mut sound);
-    sound
+    let mut inliers = values.to_vec();
+    work.accept(frame, verdict, runs, shared, &mut inliers);
+    inliers
 }
 
 /// Adds outages of all lengths along the samples, for a model whose real gaps are still to come.
@@ -69,8 +69,11 @@ fn add_outages(frame: &Frame, holes: &mut [bool], random: &mut Random) {
     const BLACK_OUTS: f64 = 0.015;
     const LONGEST: f64 = 100.0;
     let Some(mode) = frame.layout.samples else { return };
-    let longest =
-        if frame.layout.is_ordered(mode) { LONGEST.min(frame.grid.shape()[mode] as f64 / GAPS_PER_MODE).max(1.0) } else { 1.0 };
+    let longest = if frame.layout.is_ordered(mode) {
+        LONGEST.min(frame.grid.shape()[mode] as f64 / GAPS_PER_MODE).max(1.0)
+    } else {
+        1.0
+    };
     let mut added = 0;
     while (added as f64) < SHARE * holes.len() as f64 {
         let first = random.random_range(0..holes.len() as u64) as usize;
@@ -115,15 +118,15 @@ pub fn fit<T: Real>(
         Screen::fit(&frame, &values, ceiling, &mut random, &mut Staged::new(observer, "looking for errors"))?;
     let mut noise = slice_noise(&frame, &values, &scored.predicted);
     report.relative_error = relative_error(&frame, &values, &scored.predicted);
-    let mut sound = judge(&mut work, &frame, &screen, scored, &runs, &values);
+    let mut inliers = judge(&mut work, &frame, &screen, scored, &runs, &values);
     drop(values);
     let screened = frame;
-    let frame = Frame { units: screened.units.widened(&screened.grid, &mut sound), ..screened.clone() };
+    let frame = Frame { units: screened.units.widened(&screened.grid, &mut inliers), ..screened.clone() };
     let widenings = screened.units.scales.iter().zip(&frame.units.scales);
     noise.iter_mut().zip(widenings).for_each(|(noise, (before, after))| *noise *= (before / after).sqrt() as f32);
 
-    let situations = Situations::new(&frame, &sound);
-    let untied = untied(&frame, &sound);
+    let situations = Situations::new(&frame, &inliers);
+    let untied = untied(&frame, &inliers);
     let mut wanted = work.wanted();
     for mode in (0..frame.grid.order()).filter(|&mode| samples != Some(mode)) {
         let indices = situations.empty_slices(mode);
@@ -143,7 +146,7 @@ pub fn fit<T: Real>(
     let mut holding_out = seeded(options.seed, Stream::HeldOut);
     add_outages(&frame, &mut wanted, &mut holding_out);
     let strata = (!positions.is_empty() && samples.is_none()).then_some(strata);
-    let validation = Validation::new(&frame, &sound, &wanted, strata, &mut holding_out);
+    let validation = Validation::new(&frame, &inliers, &wanted, strata, &mut holding_out);
     drop(wanted);
     ensure!(
         validation.samples.len() > 1,
@@ -155,7 +158,7 @@ pub fn fit<T: Real>(
     let plan = Plan::new(&frame, count, rank, ceiling, &noise, nonnegative);
     let mut ensemble = Ensemble::validate(
         &frame,
-        &sound,
+        &inliers,
         plan,
         untied_count > 0,
         &validation,
@@ -163,7 +166,7 @@ pub fn fit<T: Real>(
         &mut Staged::new(observer, "choosing the model"),
     )?;
     let estimates =
-        ensemble.refit(&frame, &sound, &positions, &hole, &mut Staged::new(observer, "filling the holes"))?;
+        ensemble.refit(&frame, &inliers, &positions, &hole, &mut Staged::new(observer, "filling the holes"))?;
 
     let loose = positions
         .iter()
@@ -180,8 +183,8 @@ pub fn fit<T: Real>(
     if ensemble.tied.uncertainty.is_no_better_than_levels(&validation.samples) {
         report.warnings.push(Warning::NoStructure);
     }
-    let report = describe(&frame, &ensemble, &sound, RepairReport { fit: report, ..RepairReport::default() });
-    drop((sound, validation));
+    let report = describe(&frame, &ensemble, &inliers, RepairReport { fit: report, ..RepairReport::default() });
+    drop((inliers, validation));
     let repaired = work.finish(
         Model { frame: &frame, screened: &screened, screen: &screen, ensemble: &ensemble, nonnegative },
         &positions,

@@ -135,12 +135,12 @@ impl Imputer {
         let screened = Frame { units: self.screen_units.clone(), ..frame.clone() };
         let values = screened.units.standardise(&frame.grid, work.values());
         let scored = self.screen.apply(&screened, &values, observer)?;
-        let mut sound = judge(&mut work, &screened, &self.screen, scored, &runs, &values);
-        for (slice, value) in frame.units.slices(&frame.grid).zip(&mut sound) {
+        let mut inliers = judge(&mut work, &screened, &self.screen, scored, &runs, &values);
+        for (slice, value) in frame.units.slices(&frame.grid).zip(&mut inliers) {
             *value = frame.units.standard(slice, screened.units.restored(slice, *value));
         }
 
-        let situations = Situations::new(&frame, &sound);
+        let situations = Situations::new(&frame, &inliers);
         let mut wanted = work.wanted();
         for warning in &self.report.fit.warnings {
             if let crate::solve::Warning::EmptySlices { mode, indices } = warning {
@@ -149,7 +149,7 @@ impl Imputer {
         }
         let positions: Vec<usize> = (0..wanted.len()).filter(|&at| wanted[at]).collect();
         let hole = |at: usize| Hole { situation: situations.at(at), untied: false };
-        let estimates = self.ensemble.apply(&frame, &sound, &positions, &hole, observer)?;
+        let estimates = self.ensemble.apply(&frame, &inliers, &positions, &hole, observer)?;
         let model = Model {
             frame: &frame,
             screened: &screened,

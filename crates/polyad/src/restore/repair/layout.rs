@@ -21,7 +21,7 @@ const LEAST_DEVIATION: f64 = 0.25;
 /// The likeness of neighbours in a smooth series. Rows that are sorted by class reach about 0.4.
 const SMOOTH: f64 = 0.55;
 /// Differences within this share of each other are equal to rounding.
-const EQUAL: f32 = 1e-5;
+const EQUAL: f64 = 1e-5;
 /// Keeps the roughness of exactly smooth data above zero.
 const LEAST_ROUGHNESS: f64 = 1e-6;
 

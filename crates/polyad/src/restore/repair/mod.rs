@@ -7,7 +7,7 @@
 //! | Hide entries in gaps like the real ones | `validation`, `situation`, `untied` |
 //! | Fit low-rank models and kriging to the rest | `plan`, `low_rank`, `view`, `kriging`, `neighbours` |
 //! | Learn from the hidden entries how to blend them, and what error is left | `ensemble`, `calibrated`, `blend`, `uncertainty` |
-//! | Refit to all sound values, and fill | `ensemble`, `work` |
+//! | Refit to all inliers, and fill | `ensemble`, `work` |
 //!
 //! `fit` runs these steps. All but the first and the last work on standardised values in single precision.
 
@@ -70,7 +70,7 @@ impl Default for RepairOptions {
 /// Fills the holes, replaces what is surely an error, and lists what is only unusual.
 ///
 /// The estimates blend Bayesian low-rank models with kriging along the ordered modes. The blend, the stated error and
-/// the intervals all come from entries that are held out in gaps like the real ones. If no sound value is negative, no
+/// the intervals all come from entries that are held out in gaps like the real ones. If no inlier is negative, no
 /// estimate is.
 ///
 /// ```

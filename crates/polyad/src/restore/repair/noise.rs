@@ -127,13 +127,17 @@ impl NoiseLaw {
 /// The root mean square of each slice's residuals, with the largest hundredth of all left out.
 pub fn slice_noise(frame: &Frame, values: &[f32], predicted: &[f32]) -> Vec<f32> {
     let sizes = || values.iter().zip(predicted).map(|(value, predicted)| f64::from(value - predicted).abs());
-    let cap = BEYOND_QUANTILE * quantile(sizes().step_by(spread_step(frame, SAMPLE)).filter(|size| !size.is_nan()).collect(), CAPPING_QUANTILE);
+    let cap = BEYOND_QUANTILE
+        * quantile(
+            sizes().step_by(spread_step(frame, SAMPLE)).filter(|size| !size.is_nan()).collect(),
+            CAPPING_QUANTILE,
+        );
     let mut sums = vec![[0.0; 2]; frame.units.scales.len()];
     for (slice, size) in frame.units.slices(&frame.grid).zip(sizes()).filter(|(_, size)| !size.is_nan()) {
         sums[slice] = [sums[slice][0] + size.min(cap).powi(2), sums[slice][1] + 1.0];
     }
-    let usual =
-        median(sums.iter().filter(|[_, count]| *count > 0.0).map(|[sum, count]| sum / count).collect()).max(LEAST_VARIANCE);
+    let usual = median(sums.iter().filter(|[_, count]| *count > 0.0).map(|[sum, count]| sum / count).collect())
+        .max(LEAST_VARIANCE);
     let relative =
         |[sum, count]: &[f64; 2]| ((sum / usual + f64::from(BORROWED)) / (count + f64::from(BORROWED))).sqrt();
     sums.iter().map(|sums| relative(sums).clamp(MOST_UNLIKE.recip(), MOST_UNLIKE) as f32).collect()

@@ -57,11 +57,12 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// `observed` counts the sound values, `rank` is the screen's, and `noise` each slice's noise in standard units, over the usual one.
+    /// `observed` counts the inliers, `rank` is the screen's, and `noise` each slice's noise in standard units, over the usual one.
     pub fn new(frame: &Frame, observed: usize, rank: usize, ceiling: usize, noise: &[f32], nonnegative: bool) -> Self {
         let even = vec![1.0; noise.len()];
         let by_noise: Vec<f32> = noise.iter().map(|own| own.recip()).collect();
-        let sizes: Vec<f32> = frame.units.relative_scales().iter().map(|own| own.clamp(MOST_UNLIKE.recip(), MOST_UNLIKE)).collect();
+        let sizes: Vec<f32> =
+            frame.units.relative_scales().iter().map(|own| own.clamp(MOST_UNLIKE.recip(), MOST_UNLIKE)).collect();
         let by_size: Vec<f32> = sizes.iter().map(|own| if sizes.len() > GROUPS { own.sqrt() } else { 1.0 }).collect();
         let mut settings = Vec::new();
         let mut families = vec![Vec::new(); 2];

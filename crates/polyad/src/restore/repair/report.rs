@@ -17,7 +17,7 @@ pub struct RepairReport {
     pub fit: Report,
     /// The root mean square error to expect in the holes that were filled, in the data's units.
     pub held_out_rmse: f64,
-    /// That error over the root mean square of the sound values.
+    /// That error over the root mean square of the inliers.
     pub held_out_error: f64,
     /// The modes that were taken as ordered, smoothest first.
     pub ordered: Vec<usize>,
@@ -44,7 +44,7 @@ pub struct RepairReport {
 /// Data with its holes filled and its errors replaced.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Repaired<T> {
-    /// Sound observed values are exactly as they were.
+    /// Observed inliers are exactly as they were.
     pub tensor: ArrayD<T>,
     /// True at each observed value that was replaced.
     pub outliers: ArrayD<bool>,

@@ -1,4 +1,4 @@
-//! Telling errors from sound values, before anything is fitted to fill the holes.
+//! Telling errors from inliers, before anything is fitted to fill the holes.
 //!
 //! A low-rank model is fitted in rounds, each without the values that the last one found far out. A value is then an
 //! error if it lies beyond the tail of the noise and stands alone. If its neighbours share its surprise, it is an event.
@@ -168,7 +168,8 @@ impl<'a> Scored<'a> {
         let reading = |at: usize| self.frame.units.restored(self.frame.unit_of(at), self.values[at]);
         let repeats = |own: usize| {
             (reading(own) - reading(at)).abs()
-                <= SAME_READING * (reading(at) - self.frame.units.restored(self.frame.unit_of(at), self.predicted[at])).abs()
+                <= SAME_READING
+                    * (reading(at) - self.frame.units.restored(self.frame.unit_of(at), self.predicted[at])).abs()
         };
         let along = |mode: usize, reach: usize| {
             let index = grid.index(at, mode);

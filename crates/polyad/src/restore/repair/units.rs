@@ -113,7 +113,7 @@ impl Units {
         Self { mode, levels: slices.iter().map(level).collect(), scales: slices.iter().map(scale).collect() }
     }
 
-    /// The units in which the sound `values`, now in these units, have a mean square of one at most. Converts them too.
+    /// The units in which the inliers `values`, now in these units, have a mean square of one at most. Converts them too.
     ///
     /// A series with rare but real bursts has a far larger standard deviation than a robust estimate gives.
     pub fn widened(&self, grid: &Grid, values: &mut [f32]) -> Self {

@@ -172,7 +172,8 @@ impl Validation {
         }
         for sample in &mut self.samples {
             let stratum = sample.situation.stratum();
-            sample.weight = (wanted[stratum] / found[stratum]).clamp(LEAST_WEIGHT, MOST_WEIGHT) * sample.independence.sqrt();
+            sample.weight =
+                (wanted[stratum] / found[stratum]).clamp(LEAST_WEIGHT, MOST_WEIGHT) * sample.independence.sqrt();
         }
     }
 

@@ -102,7 +102,7 @@ impl<T: Real> Work<T> {
         self.anomalies.extend(super::holidays::find(frame, standard));
     }
 
-    /// Whether no sound value is negative.
+    /// Whether no inlier is negative.
     pub fn is_nonnegative(&self) -> bool {
         !self.values().iter().any(|&value| value < T::zero())
     }

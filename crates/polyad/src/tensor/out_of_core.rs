@@ -36,9 +36,9 @@ enum Store {
     Workers(u64),
 }
 
-type Again<'a, T> = Box<dyn Fn(&mut Away<'a, T>, &mut dyn Observer) -> Result<bool> + Send + Sync + 'a>;
+type Again<'a, T> = Box<dyn Fn(&mut OutOfCore<'a, T>, &mut dyn Observer) -> Result<bool> + Send + Sync + 'a>;
 
-pub struct Away<'a, T> {
+pub struct OutOfCore<'a, T> {
     source: Source<'a, T>,
     journal: Option<&'a dyn Journal>,
     pub setting: Setting,
@@ -51,14 +51,15 @@ pub struct Away<'a, T> {
     last: Option<Again<'a, T>>,
 }
 
-impl<'a, T: Real> Away<'a, T> {
+impl<'a, T: Real> OutOfCore<'a, T> {
     pub fn new(source: Source<'a, T>, journal: Option<&'a dyn Journal>, setting: Setting) -> Self {
         Self { source, journal, setting, store: None, inner: 0, last: None }
     }
 
     /// Records a summary and returns it. One that is too large to be worth it leaves an empty record, and is worked out again.
     fn record<S: Serialize + DeserializeOwned>(&self, journal: &dyn Journal, key: u64, summary: S) -> Result<S> {
-        let mut room = vec![0; (self.setting.shape.iter().product::<usize>() / ENTRIES_PER_RECORDED_BYTE).max(SMALL_RECORD)];
+        let mut room =
+            vec![0; (self.setting.shape.iter().product::<usize>() / ENTRIES_PER_RECORDED_BYTE).max(SMALL_RECORD)];
         match postcard::to_slice(&summary, &mut room) {
             // It is read back, because the layout of an array sways the rounding of all that follows.
             Ok(bytes) => journal.record(key, bytes).and_then(|()| Ok(decode(bytes)?.0)),
@@ -95,8 +96,9 @@ impl<'a, T: Real> Away<'a, T> {
         };
         if pass.sets_state() {
             let bytes = encode(pass);
-            self.last =
-                Some(Box::new(move |away, observer| Ok(away.once(&decode::<P>(&bytes)?.0, true, observer)?.is_some())));
+            self.last = Some(Box::new(move |out_of_core, observer| {
+                Ok(out_of_core.once(&decode::<P>(&bytes)?.0, true, observer)?.is_some())
+            }));
         }
         Ok(summary)
     }
@@ -148,7 +150,8 @@ impl<'a, T: Real> Away<'a, T> {
                     &setting.shape,
                     stream.is_fortran(),
                     &cut.long(),
-                    (memory / (SLABS_PER_THREAD * size_of::<T>() * threads::count())).clamp(SMALLEST_SLAB, LARGEST_SLAB),
+                    (memory / (SLABS_PER_THREAD * size_of::<T>() * threads::count()))
+                        .clamp(SMALLEST_SLAB, LARGEST_SLAB),
                 ))
             },
             |chunks| pieces(&setting.shape, &chunks).map(|pieces| grid(&pieces)),
@@ -213,7 +216,7 @@ impl<'a, T: Real> Away<'a, T> {
     }
 }
 
-impl<T> Away<'_, T> {
+impl<T> OutOfCore<'_, T> {
     fn forget(&mut self) {
         if let (Some(Store::Workers(state)), Source::Cluster(cluster)) = (self.store.take(), &self.source) {
             cluster.release(state);
@@ -221,7 +224,7 @@ impl<T> Away<'_, T> {
     }
 }
 
-impl<T> Drop for Away<'_, T> {
+impl<T> Drop for OutOfCore<'_, T> {
     fn drop(&mut self) {
         self.forget();
     }

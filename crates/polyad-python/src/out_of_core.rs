@@ -20,7 +20,7 @@ use crate::model::Model;
 
 /// What the package knows of the array.
 #[derive(Deserialize)]
-struct Away {
+struct OutOfCore {
     shape: Vec<usize>,
     single: bool,
     /// For a stream; a cluster has none.
@@ -36,7 +36,7 @@ struct Away {
 /// A Python object that reads blocks or runs jobs, and what it first raised.
 struct Helper<'a> {
     object: Py<PyAny>,
-    about: &'a Away,
+    about: &'a OutOfCore,
     raised: Mutex<Option<PyErr>>,
 }
 
@@ -92,7 +92,7 @@ fn fit<T: Compiled + Element>(
     helper: &Helper,
     modes: Vec<polyad::label::Mode>,
 ) -> PyResult<Model> {
-    let Away { shape, memory, fortran, file, scratch, checkpoint, .. } = helper.about;
+    let OutOfCore { shape, memory, fortran, file, scratch, checkpoint, .. } = helper.about;
     detached(py, |observer| {
         let mut file = file
             .as_ref()
@@ -113,7 +113,7 @@ fn fit<T: Compiled + Element>(
 }
 
 #[pyfunction]
-pub fn decompose_away(
+pub fn decompose_out_of_core(
     py: Python,
     options: &str,
     init: Init,
@@ -121,7 +121,7 @@ pub fn decompose_away(
     object: Py<PyAny>,
     modes: &str,
 ) -> PyResult<Model> {
-    let (request, about, modes): (_, Away, _) = (request(options, init)?, parse(about)?, parse(modes)?);
+    let (request, about, modes): (_, OutOfCore, _) = (request(options, init)?, parse(about)?, parse(modes)?);
     let helper = Helper { object, about: &about, raised: Mutex::new(None) };
     let model =
         if about.single { fit::<f32>(py, &request, &helper, modes) } else { fit::<f64>(py, &request, &helper, modes) };
