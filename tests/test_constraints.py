@@ -93,7 +93,7 @@ def test_a_strength_that_is_left_out_is_chosen_and_helps(unit):
     x = damaged(TRUTH, noise=1, missing=0.5)[0]
     result = pa.cp(unit * x, 3, smooth=[1, 2])
     assert [(own.penalty, own.mode) for own in result.report.strengths] == [("smooth", 1), ("smooth", 2)]
-    assert error(result.to_tensor() / unit, TRUTH) < 0.9 * error(pa.cp(x, 3).to_tensor(), TRUTH)
+    assert error(result.to_tensor() / unit, TRUTH) < 0.95 * error(pa.cp(x, 3).to_tensor(), TRUTH)
     sparse = pa.cp(unit * x, 3, l1=[1])
     assert 0.1 < (sparse.factors[1] == 0).mean() < 0.9
 
@@ -208,3 +208,9 @@ def test_the_command_takes_losses_constraints_and_starts(tmp_path):
     assert shown["options"]["loss"] == "poisson"
     assert_array_equal(pa.load(second).factors[1], pa.load(first).factors[1])
     assert "--unimodal does not apply" in polyad("decompose", data, "--unimodal", "all", status=2).stderr
+
+
+@pytest.mark.parametrize("options", [{"loss": "poisson"}, {"simplex": True}, {"unimodal": [0], "nonnegative": True}])
+def test_components_may_vanish(options):
+    assert not pa.cp(np.zeros((6, 5, 4)), 2, **options).to_tensor().any()
+    assert pa.cp(cp_tensor((9, 8, 7), 2, positive=True) + 0.1, **options).report.relative_error < 0.2

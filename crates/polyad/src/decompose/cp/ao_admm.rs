@@ -22,10 +22,20 @@ const TOLERANCE: f64 = 1e-2;
 const CAP: usize = 50;
 /// No ρ is below this share of its column's mean, so that a slice with few entries still follows the constraint.
 const LEAST_METRIC: f64 = 1e-3;
+/// A component whose other columns are shorter than this has vanished.
+const VANISHED: f64 = 1e-50;
+/// Under convex constraints the residual never rises. If it has risen by this factor at the cap, the iterates are
+/// cycling, which a larger ρ stops. ρ is then doubled, at most so many times.
+const CYCLING: f64 = 1.01;
+const MOST_DOUBLINGS: i32 = 10;
 
-/// The multipliers of one mode, which are kept from sweep to sweep. They are those of columns that carry the weights.
+/// What one mode keeps from sweep to sweep.
 #[derive(Clone, Default)]
-pub struct Multipliers(Vec<Array2<f64>>);
+pub struct Multipliers {
+    /// For each copy, ρU as it would be if the other modes' columns had unit length.
+    scaled: Vec<Array2<f64>>,
+    doublings: i32,
+}
 
 pub struct Solution {
     pub columns: Array2<f64>,
@@ -47,16 +57,16 @@ pub fn solve<T: Real>(
     kept: &mut Multipliers,
 ) -> Result<Solution> {
     let copies = copies(constraints);
-    let lengths = lengths.select(Axis(0), &problem.free).mapv_into(|length| length.max(f64::MIN_POSITIVE));
+    let lengths = lengths.select(Axis(0), &problem.free);
+    let inverse_lengths = lengths.mapv(|length| if length > VANISHED { length.recip() } else { 0.0 });
     let start = problem.free_columns();
     let systems: Vec<_> = problem.systems(0..start.nrows()).collect();
 
     let mut metric = Array2::<f64>::zeros(start.dim());
     systems.iter().for_each(|system| metric.slice_mut(s![system.rows.clone(), ..]).assign(&system.normal.diag()));
-    let least = metric.sum_axis(Axis(0)) * (LEAST_METRIC / start.nrows() as f64) + f64::MIN_POSITIVE.sqrt();
-    Zip::from(&mut metric)
-        .and_broadcast(&least)
-        .for_each(|metric, &least| *metric = metric.max(least) / copies.len() as f64);
+    let least = metric.sum_axis(Axis(0)) * (LEAST_METRIC / start.nrows() as f64) + VANISHED * VANISHED;
+    let share = 2f64.powi(kept.doublings) / copies.len() as f64;
+    Zip::from(&mut metric).and_broadcast(&least).for_each(|metric, &least| *metric = metric.max(least) * share);
     let factorize = |system: &System| {
         let mut normal = system.normal.clone();
         normal.diag_mut().scaled_add(copies.len() as f64, &metric.row(system.rows.start));
@@ -69,14 +79,15 @@ pub fn solve<T: Real>(
         Zip::from(a).and(b).and(&metric).fold(0.0, |sum, a, b, metric| sum + metric * (a - b) * (a - b))
     };
 
-    if kept.0.len() != copies.len() || kept.0[0].dim() != start.dim() {
-        kept.0 = vec![Array2::zeros(start.dim()); copies.len()];
+    if kept.scaled.len() != copies.len() || kept.scaled[0].dim() != start.dim() {
+        kept.scaled = vec![Array2::zeros(start.dim()); copies.len()];
     }
-    let mut multipliers: Vec<Array2<f64>> = kept.0.iter().map(|own| own * &lengths / &metric).collect();
+    let mut multipliers: Vec<Array2<f64>> = kept.scaled.iter().map(|own| own * &lengths / &metric).collect();
     let mut auxiliary = vec![start.clone(); copies.len()];
     let mut primal = start.clone();
     let mut disagreement = 0.0;
-    for _ in 0..CAP {
+    let mut lowest = f64::INFINITY;
+    for iteration in 1..=CAP {
         let pull =
             auxiliary.iter().zip(&multipliers).fold(Array2::<f64>::zeros(start.dim()), |sum, (z, u)| sum + z - u)
                 * &metric;
@@ -105,7 +116,11 @@ pub fn solve<T: Real>(
         if change + disagreement <= TOLERANCE * TOLERANCE * squared(&auxiliary[copies.len() - 1], &start) {
             break;
         }
+        if iteration == CAP && change + disagreement > CYCLING * lowest {
+            kept.doublings = MOST_DOUBLINGS.min(kept.doublings + 1);
+        }
+        lowest = lowest.min(change + disagreement);
     }
-    kept.0 = multipliers.into_iter().map(|own| own * &metric / &lengths).collect();
+    kept.scaled = multipliers.into_iter().map(|own| own * &metric * &inverse_lengths).collect();
     Ok(Solution { columns: auxiliary.pop().expect("there is a constraint"), disagreement })
 }

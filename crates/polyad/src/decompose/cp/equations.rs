@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayViewMut2, Axis, s};
-use polyad_linalg::{Cholesky, Real, multiply, threads};
+use polyad_linalg::{Cholesky, Real, elements, multiply, threads};
 
 use crate::Result;
 use crate::decompose::nnls::nnls;
@@ -28,12 +28,17 @@ impl<T: Real> Normal<T> {
             Self::Shared(normal) => return multiply(factor, normal),
             Self::Packed(packed) => packed,
         };
+        let rank = factor.ncols();
+        let packed = elements(packed.view().into_dyn());
+        let rows = elements(factor.view().into_dyn());
         let mut products = Array2::zeros(factor.dim());
-        for ((mut product, row), packed) in products.outer_iter_mut().zip(factor.outer_iter()).zip(packed.outer_iter())
+        let outs = products.as_slice_mut().expect("just made").chunks_exact_mut(rank);
+        for ((out, row), mut lower) in outs.zip(rows.chunks_exact(rank)).zip(packed.chunks_exact(rank * (rank + 1) / 2))
         {
-            for ((a, b), value) in triangle(row.len()).zip(packed) {
-                product[a] += value.wide() * row[b];
-                product[b] += if a == b { 0.0 } else { value.wide() * row[a] };
+            for a in 0..rank {
+                let own = lower.split_off(..=a).expect("row a of a triangle has a + 1 entries");
+                out[a] = own.iter().zip(row).map(|(value, entry)| value.wide() * entry).sum();
+                out[..a].iter_mut().zip(own).for_each(|(out, value)| *out += value.wide() * row[a]);
             }
         }
         products
