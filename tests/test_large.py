@@ -36,6 +36,15 @@ FITS = {
         lambda x, **more: pa.svd_l1(x, 4, **more),
     ),
     "cp": (damaged(cp_tensor((70, 50, 44), 3), noise=0.1)[0], lambda x, **more: pa.cp(x, 3, **more)),
+    "poisson": (
+        np.random.default_rng(0).poisson(3 * cp_tensor((50, 40, 30), 2, positive=True)).astype(float),
+        lambda x, **more: pa.cp(x, 2, loss="poisson", smooth={0: 1e-3}, **more),
+    ),
+    "huber": (
+        damaged(cp_tensor((50, 40, 30), 2), noise=0.05, outliers=0.05)[0],
+        lambda x, **more: pa.cp(x, 2, loss="huber", **more),
+    ),
+    "non-negative": (NOISY**2, lambda x, **more: pa.tucker(x, 2, nonnegative=True, **more)),
     "robust cp": (
         damaged(cp_tensor((70, 50, 44), 2, positive=True), missing=0.3, outliers=0.05)[0].clip(0),
         lambda x, **more: pa.cp(x, 2, robust=True, nonnegative=True, **more),

@@ -80,7 +80,9 @@ pub fn residual<T: Real>(
 ) -> Result<(f64, Option<ArrayD<bool>>)> {
     let pass = Residual { model: model.clone(), loss, rule: rule.filter(|_| data.is_in_memory()).cloned() };
     let (Norm(norm), flags) = Runner::around(data, 1.0).run(&pass, observer)?;
-    Ok((if norm > 0.0 { norm / data.norm() } else { 0.0 }, flags.map(|flags| flags.into_array().mapv(|flag| flag > 0))))
+    // No model of log-odds is exactly zero, so on data that is, the error is the absolute one.
+    let size = if data.norm() > 0.0 { data.norm() } else { (data.count() as f64).sqrt() };
+    Ok((norm / size, flags.map(|flags| flags.into_array().mapv(|flag| flag > 0))))
 }
 
 /// Counts the non-zero observed values by size, four bins to a factor of two.

@@ -45,7 +45,7 @@ impl ScaleSums {
     /// A usual size of so many residuals, by which fits are compared. Under a plain mean, a block of outliers would be
     /// worth a component.
     pub fn usual_residual(&self, count: f64) -> f64 {
-        (self.roots / count).powi(4)
+        ((self.roots / count).powi(4) - f64::from(NEAR)).max(0.0)
     }
 }
 

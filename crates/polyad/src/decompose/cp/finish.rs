@@ -34,6 +34,9 @@ pub fn finish<T: Real>(
     unfixed().for_each(|mode| data.fill_empty(mode, &mut factors[mode], 0, 0.0));
     let mut model = Cp::normalized(factors);
     model.weights /= solver.units();
+    if data.norm() == 0.0 && problem.loss.models_the_mean() {
+        model.weights.fill(0.0);
+    }
     if !problem.given.fixes_any() {
         model = largest_first(&model);
     }
