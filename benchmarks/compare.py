@@ -36,7 +36,7 @@ def timed(run, problem):
 
 
 def measure(case, contender, path):
-    run, score, _ = CASES[case].contenders[contender]
+    run, score, also, _ = CASES[case].contenders[contender]
     problem = dict(np.load(path))
     warnings.simplefilter("ignore")
     with contextlib.redirect_stdout(io.StringIO()):
@@ -49,7 +49,8 @@ def measure(case, contender, path):
         times = []
         while first < 20 and sum(times) < PATIENCE and len(times) < 15:
             times.append(timed(run, problem)[0])
-        return {"time": statistics.median(times or [first]), "memory": peak, "score": score(result, problem)}
+        scores = {"score": score(result, problem), "also": {name: own(result, problem) for name, own in also.items()}}
+        return {"time": statistics.median(times or [first]), "memory": peak, **scores}
 
 
 def compare(number, options, path):
@@ -62,7 +63,7 @@ def compare(number, options, path):
     # These two slow a current OpenBLAS, which the peers use.
     environment = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
     ours = None
-    for name, (_, _, slow) in case.contenders.items():
+    for name, (*_, slow) in case.contenders.items():
         if slow and options.quick:
             continue
         command = [sys.executable, __file__, "--worker", str(number), name, path]
@@ -76,6 +77,8 @@ def compare(number, options, path):
         print(
             f"  {name:34}{row['time']:>9.4f} s{memory:>22}{row['score']:>14.8g}{row['time'] / ours:>8.1f}×", flush=True
         )
+        for label, value in row["also"].items():
+            print(f"    {label:65}{value:>14.5g}")
 
 
 def main():

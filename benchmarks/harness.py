@@ -17,9 +17,12 @@ class Case:
     needs_data: bool = False
     contenders: dict = field(default_factory=dict)
 
-    def add(self, name, run, score, *, slow=False):
-        """``run(problem)`` is timed. ``score(result, problem)`` is not. ``--quick`` leaves out the slow."""
-        self.contenders[name] = (run, score, slow)
+    def add(self, name, run, score, *, also=None, slow=False):
+        """``run(problem)`` is timed. ``score(result, problem)`` is not, nor are the named scores in ``also``.
+
+        ``--quick`` leaves out the slow.
+        """
+        self.contenders[name] = (run, score, also or {}, slow)
         return self
 
 

@@ -1,6 +1,19 @@
 """Every benchmark. A new area adds a module with its own ``CASES``."""
 
-from . import classification, cp, files, gaps, linear, pictures, recognition, restore, robust, sparse, tucker
+from . import (
+    classification,
+    constrained,
+    cp,
+    files,
+    gaps,
+    linear,
+    pictures,
+    recognition,
+    restore,
+    robust,
+    sparse,
+    tucker,
+)
 
-AREAS = (tucker, robust, recognition, classification, linear, cp, restore, gaps, sparse, pictures, files)
+AREAS = (tucker, robust, recognition, classification, linear, cp, constrained, restore, gaps, sparse, pictures, files)
 CASES = [case for area in AREAS for case in area.CASES]

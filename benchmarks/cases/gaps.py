@@ -34,7 +34,7 @@ def coverage(result, p):
     return float(((low <= p["truth"]) & (p["truth"] <= high))[hidden(p)].mean())
 
 
-def sound_replaced(result, p):
+def inliers_replaced(result, p):
     return float(np.asarray(result.outliers)[p["x"] == p["truth"]].mean())
 
 
@@ -59,14 +59,17 @@ def slice_means(mode):
     return run
 
 
-def trial(name, make, along, across):
+def trial(name, make, along, across, also=()):
     """Interpolation is ``along`` one mode, and the means are taken ``across`` another."""
+    scores = {
+        "true over stated RMSE": true_over_stated,
+        "coverage of 90% intervals": coverage,
+        "share of inliers replaced": inliers_replaced,
+        **dict(also),
+    }
     return (
         Case(f"Gaps: {name}", make, "RMSE", needs_data=True)
-        .add("polyad repair", repair, lambda result, p: rmse(result.tensor, p))
-        .add("  (true over stated RMSE)", repair, true_over_stated)
-        .add("  (coverage of 90% intervals)", repair, coverage)
-        .add("  (share of sound values replaced)", repair, sound_replaced)
+        .add("polyad repair", repair, lambda result, p: rmse(result.tensor, p), also=scores)
         .add("linear interpolation", interpolation(along), rmse)
         .add("means", slice_means(across), rmse)
     )
@@ -172,8 +175,7 @@ CASES = [
     hangzhou("black-outs", 0.3),
     trial("highd", highd, 0, 1),
     trial("alboran under other days' clouds", alboran, 2, 0),
-    trial("meters", meters, 1, 1)
-    .add("  (share of faults found)", repair, faults_found)
+    trial("meters", meters, 1, 1, {"share of faults found": faults_found})
     .add("polyad, as a long table", meters_as_a_table, rmse)
     .add("polyad, folded by hand", lambda p: pa.repair(p["x"].reshape(100, 35, 24)).tensor.reshape(100, 840), rmse)
     .add("hour-of-week median", hour_of_week_median, rmse),
