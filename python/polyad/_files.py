@@ -45,6 +45,10 @@ def read(
     modes: Sequence[str] = (),
     decimal: Literal["point", "comma"] | None = None,
     average: bool = False,
+    header: bool | None = None,
+    skip: int | None = None,
+    empty_rows: Literal["keep", "skip"] | None = None,
+    case: Literal["keep", "ignore"] | None = None,
 ) -> Data:
     """Read an array (.npy, .npz, .mat, .h5, .tif), a table (.csv, .tsv, .xlsx) or a picture, as the command line does.
 
@@ -62,8 +66,15 @@ def read(
         The decimal mark, for a table whose numbers could have either.
     average
         Take the mean of rows that have the same labels.
+    header, skip
+        Whether the first row names the columns, and the lines above it, for a table that does not show them.
+    empty_rows
+        Whether the empty rows of a matrix are missing values or spacing.
+    case
+        Whether labels that differ only in case are different.
     """
     chosen = options(None, key=key, wide=bool(wide), value=value, decimal=decimal, average=bool(average))
+    chosen |= options(None, header=header, skip=skip, empty_rows=empty_rows, case=case)
     chosen |= {"missing": np.array(missing, object).astype(str).ravel(), "modes": np.ravel(modes)}
     values, described, table = _core.read(path, to_json(chosen))
     return Data(values, [(mode["name"], mode["levels"]) for mode in json.loads(described)], table)

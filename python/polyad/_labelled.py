@@ -151,6 +151,42 @@ def _of_series(x: Any, framed: bool) -> Labelled:
     return _long(x, framed, codes, array, levels, {})
 
 
+def _with_carried(like: Callable[[Any], Any], carried: list[tuple[int, Any, Any]], values: Any) -> Any:
+    frame = like(values)
+    for position, mode, labels in carried:
+        frame.insert(position, labels.name, labels.reindex(frame[mode]).array)
+    return frame
+
+
+def _regrid_carrying(
+    reindexed: Any, carried: list[tuple[int, Any, Any]], indexes: list[Any], places: Places
+) -> Labelled:
+    return _carrying(reindexed(indexes, places), carried)
+
+
+def _carrying(plain: Labelled, carried: list[tuple[int, Any, Any]]) -> Labelled:
+    """A long table that gets back the columns that its modes determine: each one's position, mode and labels."""
+    like, reindexed = partial(_with_carried, plain.like, carried), partial(_regrid_carrying, plain.reindexed, carried)
+    return replace(plain, like=like, reindexed=reindexed)
+
+
+def _of_long_frame(x: Any) -> Labelled:
+    """As in a file, a column that another determines is carried along, and a second one of measurements is refused."""
+    names = list(x.columns[:-1])
+    found = [x.iloc[:, position].factorize(use_na_sentinel=False) for position in range(len(names))]
+    coded = [(str(name), len(own), codes.astype(np.uint32)) for name, (codes, own) in zip(names, found, strict=True)]
+    determinants = _core.determinants(coded)
+    modes = [position for position, mode in enumerate(determinants) if mode is None]
+    plain = _of_series(x.set_index([names[position] for position in modes]).iloc[:, -1], framed=True)
+    _core.check_crossing([coded[position] for position in modes])
+    carried = [
+        (position, names[mode], x.drop_duplicates(names[mode]).set_index(names[mode])[names[position]])
+        for position, mode in enumerate(determinants)
+        if mode is not None
+    ]
+    return _carrying(plain, carried)
+
+
 def _of_xarray(x: Any, indexes: list[Any], places: Places) -> Labelled:
     coords = x.coords
     if places:
@@ -205,7 +241,7 @@ def unlabel(x: Any, *, series: bool = False) -> Labelled:
             x = x.set_index(x.columns[0])
             return _of_frame(x, _like_log, [x.index, x.columns], {})
         if not all(numeric[:-1]) and x.iloc[:, :-1].notna().any().all():
-            return _of_series(x.set_index(list(x.columns[:-1])).iloc[:, 0], framed=True)
+            return _of_long_frame(x)
         return _of_frame(x, _like_frame, [x.index, x.columns], {})
     return Labelled(x)
 

@@ -7,7 +7,8 @@ use polyad::label::Alignment;
 use polyad::score::Flagged;
 use polyad::{Error, Observed, Real, Result};
 use polyad_io::{
-    Data, Decimal, ReadOptions, Table, check_data_output, check_output, is_table, read_data, write_data, write_rows,
+    Case, Data, Decimal, EmptyRows, ReadOptions, Samples, Table, check_data_output, check_output, is_table, read_data,
+    write_data, write_rows,
 };
 
 use crate::choice;
@@ -39,6 +40,12 @@ pub struct Reading {
     /// point or comma, for a table whose numbers could have either, such as 1,234
     #[arg(long, value_parser = choice::<Decimal>, help_heading = "Reading")]
     decimal: Option<Decimal>,
+    /// yes or no: whether a table's first row names its columns, where it could be data too
+    #[arg(long, value_name = "YES|NO", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true, help_heading = "Reading")]
+    header: Option<bool>,
+    /// The lines above a table [default: its titles are found]
+    #[arg(long, value_name = "LINES", help_heading = "Reading")]
+    skip: Option<usize>,
 }
 
 impl Reading {
@@ -47,6 +54,8 @@ impl Reading {
             key: self.key.clone(),
             missing: self.missing.clone(),
             decimal: self.decimal,
+            header: self.header,
+            skip: self.skip,
             ..ReadOptions::default()
         }
     }
@@ -63,18 +72,32 @@ pub struct Layout {
     /// The column of values [default: the last]
     #[arg(long, value_name = "COLUMN", conflicts_with = "wide", help_heading = "Reading")]
     value: Option<String>,
-    /// The columns of labels, which become the modes; others are carried along [default: all others]
+    /// The columns of labels, which become the modes; others are carried along. `none` for a matrix without [default: all others]
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',', help_heading = "Reading")]
     modes: Vec<String>,
     /// Take the mean of rows that have the same labels
     #[arg(long, conflicts_with = "wide", help_heading = "Reading")]
     average: bool,
+    /// keep or ignore: whether labels that differ only in case are different
+    #[arg(long, value_parser = choice::<Case>, conflicts_with = "wide", help_heading = "Reading")]
+    case: Option<Case>,
+    /// keep or skip: whether the empty rows of a matrix are missing values or spacing
+    #[arg(long, value_name = "KEEP|SKIP", value_parser = choice::<EmptyRows>, requires = "wide", help_heading = "Reading")]
+    empty_rows: Option<EmptyRows>,
 }
 
 impl Layout {
     pub fn options(&self) -> ReadOptions {
-        let Self { reading, wide, value, modes, average } = self;
-        ReadOptions { wide: *wide, value: value.clone(), modes: modes.clone(), average: *average, ..reading.options() }
+        let Self { reading, wide, value, modes, average, case, empty_rows } = self;
+        ReadOptions {
+            wide: *wide,
+            value: value.clone(),
+            modes: modes.clone(),
+            average: *average,
+            case: *case,
+            empty_rows: *empty_rows,
+            ..reading.options()
+        }
     }
 }
 
@@ -107,8 +130,7 @@ impl Input {
             with_values!(&mut data.values, |values| values.zip_mut_with(&mask, |value, seen| *value =
                 if seen.abs() > 0.0 { *value } else { Real::of(f64::NAN) }));
         }
-        let names: Vec<&str> = data.modes().iter().map(|mode| mode.name.as_str()).collect();
-        console.note((!names.is_empty()).then(|| format!("read {} as {}", names.join(" × "), by(data.values.shape()))));
+        console.note([summary(&data)]);
         Ok(data)
     }
 
@@ -120,6 +142,36 @@ impl Input {
         Observed::with(values.view(), None, weights.map(|weights| weights.view()))
             .map_err(|cause| in_file(&self.input, cause))
     }
+}
+
+/// The share of the cells that is missing, in words.
+fn missing_share<T: Real>(values: ArrayViewD<T>) -> String {
+    let holes = values.fold(0usize, |holes, value| holes + usize::from(value.is_nan()));
+    match 100.0 * holes as f64 / values.len() as f64 {
+        _ if holes == 0 => "no cell is missing".to_owned(),
+        share if share < 0.1 => "under 0.1% of the cells are missing".to_owned(),
+        share => format!("{share:.1}% of the cells are missing"),
+    }
+}
+
+/// What was read as what, in one line.
+fn summary(data: &Data) -> String {
+    let names: Vec<&str> = data.modes().iter().map(|mode| mode.name.as_str()).collect();
+    let read = if names.is_empty() { "an array".to_owned() } else { names.join(" × ") };
+    let decisions: String = data.table.iter().flat_map(Table::decisions).map(|phrase| phrase + "; ").collect();
+    let missing = with_values!(&data.values, |values| missing_share(values.view()));
+    format!("read {read} as {}; {decisions}{missing}", by(data.values.shape()))
+}
+
+/// The same for a table of samples.
+pub fn samples_summary(Samples { features, factors, .. }: &Samples) -> String {
+    let names: Vec<&str> = factors.iter().map(|factor| factor.name.as_str()).collect();
+    let labels = if names.is_empty() { String::new() } else { format!("labels from {}; ", names.join(", ")) };
+    format!(
+        "read samples × features as {}; {labels}{}",
+        by(features.shape()),
+        missing_share(features.view().into_dyn())
+    )
 }
 
 pub fn in_file(path: &Path, cause: impl ToString) -> Error {

@@ -10,7 +10,7 @@ use polyad::{Error, Result};
 use polyad_io::{AnyArray, Conform, Pattern, ReadOptions, check_output, is_table, list_pictures, load_model};
 use polyad_io::{read_data, read_labels, read_pictures, read_samples};
 
-use crate::arrays::{Reading, in_file};
+use crate::arrays::{Reading, in_file, samples_summary};
 use crate::console::Console;
 
 /// Samples, and where their labels are.
@@ -82,6 +82,7 @@ impl Source {
         let (samples, own, columns) = if is_table(input) {
             let modes = if labels.is_none() { names.clone() } else { Vec::new() };
             let mut table = read_samples(input, &ReadOptions { modes, ..reading.options() }, &[])?;
+            console.note([samples_summary(&table)]);
             let factors = std::mem::take(&mut table.factors);
             let columns = table.columns.clone();
             (AnyArray::F64(table.matched(wanted)?.into_dyn()), factors, columns)

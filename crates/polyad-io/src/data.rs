@@ -11,7 +11,9 @@ use serde::Deserialize;
 
 use crate::array::{mat, tiff};
 use crate::table::{number_in, write_long};
-use crate::{AnyArray, Decimal, Element, Picture, Table, has_extension, is_array, is_picture, is_table};
+use crate::{
+    AnyArray, Case, Decimal, Element, EmptyRows, Picture, Table, has_extension, is_array, is_picture, is_table,
+};
 use crate::{read_array, unreadable, write_file};
 
 /// How a file of numbers is read.
@@ -32,6 +34,14 @@ pub struct ReadOptions {
     pub decimal: Option<Decimal>,
     /// Whether rows with the same labels are averaged, rather than refused.
     pub average: bool,
+    /// Whether the first row of a table names its columns, for one that does not show it.
+    pub header: Option<bool>,
+    /// The lines above a table. If unset, its titles are found.
+    pub skip: Option<usize>,
+    /// Whether the empty rows of a matrix without labels are spacing or missing values.
+    pub empty_rows: Option<EmptyRows>,
+    /// Whether labels of a long table that differ only in case are one.
+    pub case: Option<Case>,
 }
 
 /// The numbers of a file, with NaN in each hole.

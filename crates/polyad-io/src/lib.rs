@@ -33,7 +33,8 @@ pub use pictures::{Conform, read_pictures};
 use polyad::Error;
 pub use stream::{ArrayFile, scratch_in, streaming_memory, write_blocks};
 pub use table::{
-    Decimal, Samples, Table, check_grid, csv_text, is_table, read_labels, read_landmarks, read_samples, write_rows,
+    Case, Coded, Decimal, EmptyRows, Samples, Table, check_crossing, check_grid, csv_text, determinants, is_table,
+    read_labels, read_landmarks, read_samples, write_rows,
 };
 pub use time::{TimeGrid, may_repeat, row_order};
 pub use video::Frames;

@@ -39,7 +39,7 @@ mod _core {
     #[pymodule_export]
     use crate::files::{Clip, Table, check_grid, load, read, read_folder, write};
     #[pymodule_export]
-    use crate::label::alignment;
+    use crate::label::{alignment, check_crossing, determinants};
     #[pymodule_export]
     use crate::linear::fit_linear;
     #[pymodule_export]

@@ -8,13 +8,14 @@ use ndarray_npy::read_npy;
 use polyad::Result;
 use polyad::label::{Factor, Label};
 
-use super::sheet::{Row, Sheet};
+use super::column::composed;
+use super::sheet::{Layout, Row, Sheet};
 use crate::array::npy::read_text;
-use crate::{Listing, has_extension, is_array, is_picture, read_array, unreadable};
+use crate::{Listing, ReadOptions, has_extension, is_array, is_picture, read_array, unreadable};
 
 /// A table in which each row names a picture, and the column that does.
 pub fn of_pictures(path: &Path) -> Result<(Sheet, usize)> {
-    let mut sheet = Sheet::open(path, None)?;
+    let mut sheet = Sheet::open(path, &ReadOptions::default(), Layout::Long)?;
     let names_picture = |cells: &Vec<String>| cells.iter().position(|cell| is_picture(Path::new(cell)));
     let column = sheet.top.iter().find_map(names_picture);
     let column =
@@ -77,6 +78,11 @@ impl Listing {
     }
 }
 
+/// Whether a cell stands for a missing label. NA does not, since it is also North America and Namibia.
+pub fn is_no_class(cell: &str) -> bool {
+    ["", "nan", "NaN", "<NA>", "#N/A"].contains(&cell)
+}
+
 /// The columns of labels in a table, and their cells.
 struct Columns(Vec<(usize, String, Vec<String>)>);
 
@@ -95,8 +101,8 @@ impl Columns {
 
     fn push(&mut self, row: &Row) -> std::result::Result<(), String> {
         self.0.iter_mut().try_for_each(|(column, name, cells)| {
-            cells.push(row.cell(*column).to_owned());
-            if row.cell(*column).is_empty() { Err(format!("the column {name} has no label")) } else { Ok(()) }
+            cells.push(composed(row.cell(*column)));
+            if is_no_class(row.cell(*column)) { Err(format!("the column {name} has no label")) } else { Ok(()) }
         })
     }
 
@@ -151,12 +157,12 @@ pub fn read_labels(path: &Path, key: Option<&str>, samples: usize) -> Result<Vec
     if is_array(path) {
         return of_array(path, key, samples);
     }
-    let (mut sheet, mut rows) = (Sheet::open(path, None)?, 0);
+    let (mut sheet, mut rows) = (Sheet::open(path, &ReadOptions::default(), Layout::Long)?, 0);
     sheet.rows(|_| {
         rows += 1;
         Ok(())
     })?;
-    if rows == samples + 1 {
+    if rows == samples + 1 && sheet.header.is_none() {
         sheet.take_header();
     } else if rows != samples {
         return Err(sheet.refuse(format!("has {rows} rows, but there are {samples} samples")));

@@ -26,10 +26,8 @@ pub fn read_landmarks(path: &Path, listing: &mut Listing, options: &ReadOptions)
     let columns = columns.ok_or_else(|| {
         sheet.refuse("each point needs an x and a y after the file name, but the columns are odd in number")
     })?;
-    let mut numbers = Numbers::new(options, sheet.delimiter);
-    listing.follow(&sheet, name, |row| {
-        columns.iter().flatten().try_for_each(|&column| numbers.push(row.cell(column), row.line))
-    })?;
+    let mut numbers = Numbers::new(options, &sheet);
+    listing.follow(&sheet, name, |row| columns.iter().flatten().try_for_each(|&column| numbers.push(row, column)))?;
     let values = numbers.finish().map_err(|cause| sheet.refuse(cause))?.0;
     Ok(Array3::from_shape_vec((listing.paths.len(), columns.len(), 2), values).expect("two values for each point"))
 }

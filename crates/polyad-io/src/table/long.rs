@@ -3,64 +3,26 @@
 use foldhash::{HashMap, HashSet};
 use ndarray::ArrayD;
 use polyad::Result;
-use polyad::label::{Factor, Label, Mode};
+use polyad::label::Mode;
 
 use super::Table;
+use super::column::{Case, Column, Unsorted};
+use super::crossing::{Coded, check_crossing, check_grid, determinants};
 use super::numbers::{Numbers, is_word, number_in};
 use super::sheet::Sheet;
 use crate::ReadOptions;
-use crate::memory::fits;
-use crate::time::{are_times, may_repeat};
+use crate::time::{are_times, is_time, may_repeat};
 
 const MOST_MODES: usize = 16;
-/// A large tensor may have so many entries for each row of its table.
-const SPARSEST: u64 = 1000;
 
-/// The distinct labels of a column, as they come, and which each row has.
-#[derive(Default)]
-struct Column {
-    known: HashMap<String, u32>,
-    rows: Vec<u32>,
+/// Whether a column only numbers or names the rows: it has no name, and its cells are neither times nor few.
+fn numbers_rows(sheet: &Sheet, column: usize) -> bool {
+    let labels: HashSet<&str> = sheet.first_cells(column).collect();
+    sheet.is_unnamed(column) && 2 * labels.len() > sheet.top.len() && !sheet.first_cells(column).take(1).any(is_time)
 }
 
-impl Column {
-    fn push(&mut self, label: &str) {
-        let next = self.known.len() as u32;
-        self.rows.push(match self.known.get(label) {
-            Some(&known) => known,
-            None => *self.known.entry(label.to_owned()).or_insert(next),
-        });
-    }
-
-    /// The labels in order, which is by value if all are numbers, and each row's place among them.
-    fn sorted(self) -> (Vec<Label>, Vec<u32>) {
-        let (labels, codes): (Vec<String>, Vec<u32>) = self.known.into_iter().unzip();
-        let Factor { levels, samples, .. } = Factor::new("", labels);
-        let mut order: Vec<usize> = (0..levels.len()).collect();
-        if let Some(numbers) = levels.iter().map(|level| number_in(&level.to_string())).collect::<Option<Vec<f64>>>() {
-            order.sort_by(|&a, &b| numbers[a].total_cmp(&numbers[b]));
-        }
-        let (mut ranks, mut places) = (vec![0; order.len()], vec![0; order.len()]);
-        order.iter().enumerate().for_each(|(rank, &level)| ranks[level] = rank as u32);
-        codes.iter().zip(samples).for_each(|(&code, level)| places[code as usize] = ranks[level]);
-        (
-            order.iter().map(|&level| levels[level].clone()).collect(),
-            self.rows.iter().map(|&code| places[code as usize]).collect(),
-        )
-    }
-}
-
-/// The columns of the labels, and that of the values.
-fn lay_out(sheet: &mut Sheet, options: &ReadOptions) -> Result<(Vec<usize>, usize)> {
-    let first = &sheet.top[0];
-    let named =
-        options.value.iter().chain(&options.modes).any(|name| first.iter().any(|own| own.eq_ignore_ascii_case(name)));
-    if named || first.last().is_some_and(|last| is_word(last, options)) {
-        sheet.take_header();
-    }
-    if sheet.top.is_empty() {
-        return Err(sheet.refuse("has no row of data"));
-    }
+/// The columns that may hold labels, and that of the values.
+fn lay_out(sheet: &Sheet, options: &ReadOptions) -> Result<(Vec<usize>, usize)> {
     let width = sheet.width() - usize::from(sheet.has_marks());
     let value = options.value.as_ref().map_or(Ok(width - 1), |name| sheet.column(name))?;
     let words = sheet.first_cells(value).filter(|cell| is_word(cell, options)).count();
@@ -73,7 +35,7 @@ fn lay_out(sheet: &mut Sheet, options: &ReadOptions) -> Result<(Vec<usize>, usiz
     let mut labels = options.modes.iter().map(|name| sheet.column(name)).collect::<Result<Vec<_>>>()?;
     if labels.is_empty() {
         let empty = |column: usize| sheet.first_cells(column).all(str::is_empty);
-        labels.extend((0..width).filter(|&column| column != value && !sheet.is_unnamed(column) && !empty(column)));
+        labels.extend((0..width).filter(|&column| column != value && !numbers_rows(sheet, column) && !empty(column)));
     }
     if let Some(twice) = (0..labels.len()).find(|&own| labels[own] == value || labels[..own].contains(&labels[own])) {
         return Err(
@@ -89,52 +51,32 @@ fn lay_out(sheet: &mut Sheet, options: &ReadOptions) -> Result<(Vec<usize>, usiz
     Ok((labels, value))
 }
 
-/// Checks, before the tensor is made, that no column of labels in a long table is one of row numbers or measurements.
-///
-/// # Errors
-/// If the tensor would be too large for memory, or have next to nothing observed. The message names the longest mode.
-pub fn check_grid(names: &[String], shape: &[usize], rows: usize) -> Result<()> {
-    let entries = shape.iter().fold(1u64, |product, &size| product.saturating_mul(size as u64));
-    let Some((name, &longest)) = names.iter().zip(shape).rev().max_by_key(|(_, size)| **size) else { return Ok(()) };
-    let numbered = longest == rows && rows > 4 && entries > rows as u64;
-    if numbered || entries > (1 << 24).max(SPARSEST * rows as u64) || !fits(shape, 8) {
-        return Err(polyad::Error::Invalid(format!(
-            "the column {name} has {longest} labels in {rows} rows, so the tensor would have shape {shape:?}, which is too large or too empty"
-        )));
-    }
-    Ok(())
-}
-
-fn texts(levels: &[Label]) -> Vec<String> {
-    levels.iter().map(Label::to_string).collect()
-}
-
 /// Whether the rows are a logger's: a new time in each, but for a repeated hour, and then several numbers. Those are all values.
-fn is_log(columns: &[(Vec<Label>, Vec<u32>)]) -> bool {
-    let [(times, rows), others @ ..] = columns else { return false };
-    let are_numbers = |(levels, _): &(Vec<Label>, _)| {
-        levels.len() > 1 && texts(levels).iter().all(|cell| !is_word(cell, &ReadOptions::default()))
+fn is_log(columns: &[Column]) -> bool {
+    let [times, others @ ..] = columns else { return false };
+    let are_numbers = |column: &Column| {
+        let words = column.texts().iter().filter(|cell| is_word(cell, &ReadOptions::default())).count();
+        column.levels.len() > 1 && 2 * words < column.levels.len()
     };
     !others.is_empty()
-        && times.len() > 4
-        && 100 * times.len() >= 99 * rows.len()
-        && are_times(&texts(times))
+        && times.levels.len() > 4
+        && 100 * times.levels.len() >= 99 * times.rows.len()
+        && are_times(&times.texts())
         && others.iter().all(are_numbers)
 }
 
 /// Gives a second label to each time of `mode` that a series has twice because the clocks went back.
-fn part_repeated_hours(columns: &mut [(Vec<Label>, Vec<u32>)], mode: usize) {
-    let levels = &columns[mode].0;
-    if !are_times(&texts(&levels[..1])) {
+fn part_repeated_hours(columns: &mut [Column], mode: usize) {
+    if !is_time(&columns[mode].levels[0].to_string()) {
         return;
     }
     let early = |label: &str| [" 0", "T0", " 1:", " 2:", " 3:"].iter().any(|hour| label.contains(hour));
-    let repeatable: Vec<bool> = texts(levels).iter().map(|label| early(label) && may_repeat(label)).collect();
+    let repeatable: Vec<bool> = columns[mode].texts().iter().map(|label| early(label) && may_repeat(label)).collect();
     let (mut seen, mut again) = (HashSet::default(), HashMap::default());
-    for row in 0..columns[mode].1.len() {
-        let level = columns[mode].1[row];
-        if repeatable[level as usize] && !seen.insert(columns.iter().map(|(_, rows)| rows[row]).collect::<Vec<_>>()) {
-            let (levels, rows) = &mut columns[mode];
+    for row in 0..columns[mode].rows.len() {
+        let level = columns[mode].rows[row];
+        if repeatable[level as usize] && !seen.insert(columns.iter().map(|own| own.rows[row]).collect::<Vec<_>>()) {
+            let Column { levels, rows, .. } = &mut columns[mode];
             rows[row] = *again.entry(level).or_insert_with(|| {
                 levels.push(levels[level as usize].clone());
                 levels.len() as u32 - 1
@@ -143,45 +85,79 @@ fn part_repeated_hours(columns: &mut [(Vec<Label>, Vec<u32>)], mode: usize) {
     }
 }
 
-pub fn read(mut sheet: Sheet, options: &ReadOptions) -> Result<(ArrayD<f64>, Table)> {
-    let (labels, value) = lay_out(&mut sheet, options)?;
-    let mut columns: Vec<Column> = labels.iter().map(|_| Column::default()).collect();
-    let (mut numbers, mut lines) = (Numbers::new(options, sheet.delimiter), Vec::new());
-    let mut unlabelled = None;
-    sheet.rows(|row| {
-        for (column, &position) in columns.iter_mut().zip(&labels) {
-            match row.cell(position) {
-                "" => {
-                    unlabelled.get_or_insert((row.line, position));
-                    column.push("");
-                }
-                label => column.push(label),
-            }
+fn coded(columns: &[Column]) -> Vec<Coded<'_>> {
+    columns.iter().map(Column::coded).collect()
+}
+
+/// Checks that every row has a label in each column, and that none is another in the wrong case.
+fn check_labels(columns: &[Column], lines: &[u64], options: &ReadOptions) -> std::result::Result<(), String> {
+    let all = coded(columns);
+    for (mode, column) in columns.iter().enumerate() {
+        let name = &column.name;
+        let empty = column.levels.iter().position(|level| *level == "".into());
+        if let Some(row) = empty.and_then(|empty| column.rows.iter().position(|&level| level as usize == empty)) {
+            let advice = if options.modes.is_empty() { "; if it is no mode, name the others with --modes" } else { "" };
+            return Err(format!("line {}: the column {name} has no label{advice}", lines[row]));
         }
+        let others: Vec<&Coded> = all[..mode].iter().chain(&all[mode + 1..]).collect();
+        if let Some([a, b]) = options.case.is_none().then(|| column.slip_of_case(&others)).flatten() {
+            return Err(format!(
+                "in the column {name}, {a} and {b} differ only in case; give --case ignore if they are one label, or --case keep"
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The columns that are modes. Unless the options name them, those that another determines are only carried along.
+fn modes_among(
+    mut columns: Vec<Column>,
+    lines: &[u64],
+    options: &ReadOptions,
+) -> std::result::Result<Vec<Column>, String> {
+    if options.case == Some(Case::Ignore) {
+        columns.iter_mut().for_each(Column::ignore_case);
+    }
+    if options.modes.is_empty() {
+        let mut determinants = determinants(&coded(&columns)).into_iter();
+        columns.retain(|_| determinants.next().flatten().is_none());
+    }
+    check_labels(&columns, lines, options)?;
+    let (names, shape): (Vec<String>, Vec<usize>) =
+        columns.iter().map(|own| (own.name.clone(), own.levels.len())).unzip();
+    check_grid(&names, &shape, lines.len())
+        .map_err(|cause| format!("{cause}; name the columns of labels with --modes, or give --wide for a matrix"))?;
+    if options.modes.is_empty() {
+        let advice = "give --wide for a matrix, or name the columns of labels, as in --modes";
+        check_crossing(&coded(&columns), advice).map_err(|cause| cause.to_string())?;
+    }
+    Ok(columns)
+}
+
+pub fn read(sheet: Sheet, options: &ReadOptions) -> Result<(ArrayD<f64>, Table)> {
+    let (labels, value) = lay_out(&sheet, options)?;
+    let mut columns: Vec<Unsorted> = labels.iter().map(|_| Unsorted::default()).collect();
+    let (mut numbers, mut lines) = (Numbers::new(options, &sheet), Vec::new());
+    let passed = sheet.rows(|row| {
+        columns.iter_mut().zip(&labels).for_each(|(column, &position)| column.push(row.cell(position)));
         lines.push(row.line);
-        numbers.push(row.cell(value), row.line).map_err(|cause| format!("in the column {}, {cause}", sheet.name(value)))
+        numbers.push(&row, value).map_err(|cause| format!("in the column {}, {cause}", sheet.name(value)))
     })?;
     let (cells, decimal) = numbers.finish().map_err(|cause| sheet.refuse(cause))?;
-    let mut columns: Vec<(Vec<Label>, Vec<u32>)> = columns.into_iter().map(Column::sorted).collect();
+    let sorted = |(column, position): (Unsorted, usize)| column.sorted(position, sheet.name(position));
+    let columns: Vec<Column> = columns.into_iter().zip(labels).map(sorted).collect();
     if options.modes.is_empty() && options.value.is_none() && is_log(&columns) {
-        sheet.put_back_header();
         return super::wide::read(sheet, options);
     }
-    if let Some((line, column)) = unlabelled {
-        return Err(sheet.refuse(format!("line {line}: the column {} has no label", sheet.name(column))));
-    }
-    let shape = |columns: &[(Vec<Label>, _)]| columns.iter().map(|(levels, _)| levels.len()).collect::<Vec<_>>();
-    let names: Vec<String> = labels.iter().map(|&column| sheet.name(column)).collect();
-    check_grid(&names, &shape(&columns), cells.len()).map_err(|cause| {
-        sheet.refuse(format!("{cause}; name the columns of labels with --modes, or give --wide for a matrix"))
-    })?;
+    let mut columns = modes_among(columns, &lines, options).map_err(|cause| sheet.refuse(cause))?;
     if !options.average {
         (0..columns.len()).for_each(|mode| part_repeated_hours(&mut columns, mode));
     }
 
-    let (shape, mut entries, mut modes) = (shape(&columns), vec![0; cells.len()], Vec::new());
-    for ((levels, places), name) in columns.into_iter().zip(names) {
-        entries.iter_mut().zip(places).for_each(|(entry, place)| *entry = *entry * levels.len() + place as usize);
+    let (labels, shape): (Vec<usize>, Vec<usize>) = columns.iter().map(|own| (own.position, own.levels.len())).unzip();
+    let (mut entries, mut modes) = (vec![0; cells.len()], Vec::new());
+    for Column { name, levels, rows, .. } in columns {
+        entries.iter_mut().zip(rows).for_each(|(entry, place)| *entry = *entry * levels.len() + place as usize);
         modes.push(Mode { name, levels });
     }
     let mut tensor = ArrayD::from_elem(shape, f64::NAN);
@@ -207,6 +183,17 @@ pub fn read(mut sheet: Sheet, options: &ReadOptions) -> Result<(ArrayD<f64>, Tab
         entries.iter().zip(cells).map(|(&entry, cell)| if cell.is_nan() { cell } else { values[entry] }).collect();
     Ok((
         tensor,
-        Table { sheet, modes, labels, values: vec![value], wide: false, times: Vec::new(), entries, cells, decimal },
+        Table {
+            sheet,
+            modes,
+            labels,
+            values: vec![value],
+            wide: false,
+            times: Vec::new(),
+            entries,
+            cells,
+            decimal,
+            notes: passed.notes,
+        },
     ))
 }

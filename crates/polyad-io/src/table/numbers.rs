@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::sheet::{Row, Sheet};
 use crate::ReadOptions;
 
 /// The mark before the decimals. The other one may part thousands.
@@ -32,7 +33,7 @@ impl Decimal {
     }
 }
 
-fn is_hole(cell: &str) -> bool {
+pub fn is_hole(cell: &str) -> bool {
     ["", "NA", "N/A", "#N/A", "#NV", "<NA>", "NULL", "None", "NaN", "-", "–", "."]
         .iter()
         .any(|word| cell.eq_ignore_ascii_case(word))
@@ -58,17 +59,28 @@ pub struct Numbers<'a> {
     doubt: Option<(u64, String)>,
     /// Where semicolons part the cells, a point may part thousands.
     semicolons: bool,
+    /// A workbook's numbers have no mark of their own; only those that it stores as text do.
+    is_workbook: bool,
 }
 
 impl<'a> Numbers<'a> {
-    pub fn new(options: &'a ReadOptions, delimiter: u8) -> Self {
-        let (missing, decimal) = (&options.missing[..], options.decimal);
-        Self { missing, decimal, values: Vec::new(), others: Vec::new(), doubt: None, semicolons: delimiter == b';' }
+    pub fn new(options: &'a ReadOptions, sheet: &Sheet) -> Self {
+        Self {
+            missing: &options.missing,
+            decimal: options.decimal,
+            values: Vec::new(),
+            others: Vec::new(),
+            doubt: None,
+            semicolons: sheet.delimiter() == b';',
+            is_workbook: sheet.is_workbook(),
+        }
     }
 
-    pub fn push(&mut self, cell: &str, line: u64) -> Result<(), String> {
+    pub fn push(&mut self, row: &Row, column: usize) -> Result<(), String> {
+        let (cell, line) = (row.cell(column), row.line);
         let value = match self.decimal {
             _ if self.missing.iter().any(|word| word == cell) => Some(f64::NAN),
+            _ if self.is_workbook && !row.is_text(column) => Decimal::Point.parse(cell),
             Some(decimal) => decimal.parse(cell),
             None if !cell.contains(['.', ',']) => Decimal::Point.parse(cell),
             None => match (Decimal::Point.parse(cell), Decimal::Comma.parse(cell)) {
@@ -112,6 +124,7 @@ impl<'a> Numbers<'a> {
         for hole in self.missing.iter().filter_map(|text| number_in(text)) {
             self.values.iter_mut().filter(|value| **value == hole).for_each(|value| *value = f64::NAN);
         }
-        Ok((self.values, self.decimal.unwrap_or(if self.semicolons { Decimal::Comma } else { Decimal::Point })))
+        let usual = if self.semicolons { Decimal::Comma } else { Decimal::Point };
+        Ok((self.values, self.decimal.filter(|_| !self.is_workbook).unwrap_or(usual)))
     }
 }

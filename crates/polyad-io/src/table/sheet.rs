@@ -1,167 +1,256 @@
-//! The text of a table, and where in it the header and the rows are.
+//! The rows of a table, and where among them the header and the data are.
 
 use std::path::{Path, PathBuf};
 
-use calamine::{Data, Reader};
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use csv::StringRecord;
 use polyad::{Error, Result};
+use serde::Deserialize;
 
+use super::column::composed;
+use super::header::{Body, Verdict, cell};
+use super::numbers::{is_hole, number_in};
+use super::text::{SAMPLE, Text, decoded, reader};
+use super::titles::{Place, Remarks, Start, find_start};
+use super::workbook::{self, TEXT_MARK, is_workbook};
 use super::write::is_formula;
-use crate::{has_extension, refused, some_of, unreadable};
+use crate::{ReadOptions, has_extension, refused, some_of, unreadable};
 
-/// The rows from which the layout is judged.
-const SAMPLE: usize = 200;
+/// How a table holds its values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// One in each row.
+    Long,
+    /// As a matrix.
+    Wide,
+}
 
-pub fn is_workbook(path: &Path) -> bool {
-    has_extension(path, &["xlsx", "xlsm", "xls", "ods"])
+/// What to do with the rows of a matrix that have only empty cells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EmptyRows {
+    /// They are spacing.
+    Skip,
+    /// They are rows in which every value is missing.
+    Keep,
 }
 
 #[derive(Clone, Debug)]
 pub struct Sheet {
     path: PathBuf,
-    text: String,
-    pub delimiter: u8,
-    /// The first rows that are not empty, from the first that is no title, and the line of that one.
+    text: Text,
+    is_workbook: bool,
+    layout: Layout,
+    pub keeps_empty_rows: bool,
+    /// The first rows of the table that are not empty, and their lines.
     pub top: Vec<Vec<String>>,
+    lines: Vec<u64>,
+    /// The line from which the rows are data.
     start: u64,
+    /// The rows above the table that were taken for titles.
+    pub titles: usize,
     /// The name of each column; none if the first row is data.
     pub header: Option<Vec<String>>,
+    pub is_named_by_comment: bool,
 }
 
-/// A row that is not empty.
+/// A row of a table.
 pub struct Row<'a> {
     pub line: u64,
     record: &'a StringRecord,
+    is_quoted: bool,
+}
+
+/// What was passed over among the rows of data and below them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Passed {
+    pub notes: usize,
+    /// The first line that has only empty cells and lies between two rows, or between the header and a row.
+    pub empty_row: Option<u64>,
 }
 
 impl<'a> Row<'a> {
     /// A cell, without the spaces round it or the apostrophe that keeps it from being a formula.
     pub fn cell(&self, column: usize) -> &'a str {
         let cell = self.record.get(column).unwrap_or_default().trim();
-        cell.strip_prefix('\'').filter(|rest| is_formula(rest)).unwrap_or(cell)
+        match cell.strip_prefix(['\'', TEXT_MARK]) {
+            Some(rest) if cell.starts_with(TEXT_MARK) || is_formula(rest) => rest,
+            _ => cell,
+        }
     }
 
-    /// The columns up to the last that holds anything.
+    /// Whether a workbook stores the number in a cell as text.
+    pub fn is_text(&self, column: usize) -> bool {
+        self.record.get(column).is_some_and(|cell| cell.starts_with(TEXT_MARK))
+    }
+
+    /// The columns up to the last that holds anything. None in a rule: a row of dashes with an empty first cell.
     fn width(&self) -> usize {
+        let is_blank = |cell: &str| cell.trim().is_empty();
+        if self.record.get(0).is_some_and(is_blank) && self.record.iter().all(|cell| is_blank(cell) || cell == "-") {
+            return 0;
+        }
         (0..self.record.len()).rfind(|&column| !self.cell(column).is_empty()).map_or(0, |last| last + 1)
     }
 }
 
-fn decoded(bytes: &[u8]) -> String {
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    let enough = bytes.len().min(encoding_rs::Encoding::ascii_valid_up_to(bytes) + (1 << 20));
-    detector.feed(&bytes[..enough], enough == bytes.len());
-    detector.guess(None, Utf8Detection::Allow).decode(bytes).0.into_owned()
-}
-
-fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
-    csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes())
-}
-
-/// The first delimiter that cuts about as many rows alike as any does. Commas may be decimal, so they come late.
-///
-/// The sniffing libraries take over a hundred columns for a wrong guess, and tables of features have more.
-fn delimiter(text: &str, spaces: bool) -> u8 {
-    let alike = |&delimiter: &u8| {
-        let mut widths: Vec<usize> = reader(text, delimiter)
-            .byte_records()
-            .take(SAMPLE)
-            .flatten()
-            .map(|row| row.len())
-            .filter(|&cells| cells > 1)
-            .collect();
-        widths.sort_unstable();
-        (delimiter, widths.chunk_by(|a, b| a == b).map(<[usize]>::len).max().unwrap_or(0))
-    };
-    let tried: Vec<(u8, usize)> = b"\t;|, "[..4 + usize::from(spaces)].iter().map(alike).collect();
-    let most = tried.iter().map(|&(_, rows)| rows).max().unwrap_or(0);
-    tried.iter().find(|&&(_, rows)| rows > 0 && 4 * rows >= 3 * most).map_or(b',', |&(delimiter, _)| delimiter)
-}
-
-/// One sheet of a workbook as CSV, with a line for each of its rows.
-fn workbook(path: &Path, name: Option<&str>) -> std::result::Result<String, Box<dyn std::error::Error>> {
-    let mut book = calamine::open_workbook_auto(path).map_err(|cause| format!("is not a whole workbook ({cause})"))?;
-    let (names, mut filled) = (book.sheet_names(), Vec::new());
-    for own in names.iter().filter(|own| name.is_none_or(|name| name == *own)) {
-        filled.extend(Some(book.worksheet_range(own)?).filter(|range| !range.is_empty()));
-    }
-    let [range] = &filled[..] else {
-        return Err(format!("has the sheets {}; pick one that holds a table with --key", some_of(names)).into());
-    };
-    let text = |cell: &Data| match cell {
-        Data::DateTime(time) => match time.to_ymd_hms_milli() {
-            _ if time.is_duration() || time.as_f64() < 1.0 => {
-                let seconds = (time.as_f64() * 86400.0).round() as u64;
-                format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
-            }
-            (year, month, day, 0, 0, 0, 0) => format!("{year}-{month:02}-{day:02}"),
-            (year, month, day, hour, minute, second, _) => {
-                format!("{year}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}")
-            }
-        },
-        other => other.to_string().replace('\n', " "),
-    };
-    let mut writer = csv::Writer::from_writer(vec![b'\n'; range.start().map_or(0, |(row, _)| row as usize)]);
-    range.rows().try_for_each(|row| writer.write_record(row.iter().map(text)))?;
-    Ok(String::from_utf8(writer.into_inner()?)?)
+/// Whether a header has words, so that a row which is equal to it is a copy. One of numbers may be equal to a row of data.
+fn has_words(names: &[String]) -> bool {
+    names.iter().any(|name| !is_hole(name) && number_in(name).is_none())
 }
 
 impl Sheet {
-    /// The table starts at its first row that is as wide as those below it.
-    pub fn open(path: &Path, name: Option<&str>) -> Result<Self> {
-        let (text, delimiter) = if is_workbook(path) {
+    /// Opens a table and passes over its titles. It has a header only if that lies apart from the rows or is short.
+    pub fn open(path: &Path, options: &ReadOptions, layout: Layout) -> Result<Self> {
+        let skip = options.skip.unwrap_or(0);
+        let mut text = if is_workbook(path) {
             path.metadata().map_err(refused(path))?;
-            (workbook(path, name).map_err(|cause| unreadable(path, cause))?, b',')
+            workbook::read(path, options.key.as_deref(), skip).map_err(|cause| unreadable(path, cause))?
         } else {
-            let text = decoded(&std::fs::read(path).map_err(refused(path))?);
-            let delimiter = delimiter(&text, has_extension(path, &["txt"]));
-            (text, delimiter)
+            Text::new(decoded(&std::fs::read(path).map_err(refused(path))?), skip, has_extension(path, &["txt", "dat"]))
         };
         // A space that does not break looks like any other, and would make a second label of one.
-        let text = if text.contains('\u{a0}') { text.replace('\u{a0}', " ") } else { text };
-        let mut sheet = Self { path: path.to_owned(), text, delimiter, top: Vec::new(), start: 0, header: None };
-        let mut top: Vec<(u64, Vec<String>)> = Vec::new();
-        sheet.scan(|row| {
-            top.push((row.line, (0..row.width()).map(|column| row.cell(column).to_owned()).collect()));
-            Ok(top.len() < SAMPLE)
-        })?;
-        let mut widths: Vec<usize> = top.iter().map(|(_, cells)| cells.len()).collect();
-        widths.sort_unstable_by(|a, b| b.cmp(a));
-        let usual = widths.get(1 + widths.len() / 20).or(widths.first()).ok_or_else(|| sheet.refuse("is empty"))?;
-        top.drain(..top.iter().position(|(_, cells)| cells.len() >= *usual).unwrap_or(0));
-        (sheet.start, sheet.top) = (top[0].0, top.into_iter().map(|(_, cells)| cells).collect());
+        if text.body.contains('\u{a0}') {
+            text.body = text.body.replace('\u{a0}', " ");
+        }
+        let mut sheet = Self {
+            path: path.to_owned(),
+            text,
+            is_workbook: is_workbook(path),
+            layout,
+            keeps_empty_rows: false,
+            top: Vec::new(),
+            lines: Vec::new(),
+            start: 0,
+            titles: 0,
+            header: None,
+            is_named_by_comment: false,
+        };
+        sheet.pass_titles(options)?;
         Ok(sheet)
     }
 
-    /// Takes the first row for the names of the columns.
-    pub fn take_header(&mut self) {
-        (self.header, self.start) = (Some(self.top.remove(0)), self.start + 1);
+    fn pass_titles(&mut self, options: &ReadOptions) -> Result<()> {
+        let (mut top, mut places) = (Vec::<Vec<String>>::new(), Vec::new());
+        self.scan(|row| {
+            if row.width() > 0 {
+                top.push((0..row.width()).map(|column| row.cell(column).to_owned()).collect());
+                places.push(Place { line: row.line, fields: row.record.len(), is_quoted: row.is_quoted });
+            }
+            Ok(top.len() < SAMPLE)
+        })?;
+        if top.is_empty() {
+            return Err(self.refuse("is empty"));
+        }
+        let found = find_start(&top, &places, self.layout, options);
+        let start = match found {
+            Ok(start @ (Start::ShortHeader(0) | Start::ShiftedHeader(0))) => start,
+            _ if options.skip.is_some() => Start::Row(0),
+            found => found.map_err(|question| self.refuse(question))?,
+        };
+        let (Start::Row(first) | Start::ShortHeader(first) | Start::ShiftedHeader(first)) = start;
+        self.titles = first;
+        self.start = if first == 0 { 0 } else { places[first].line };
+        self.top = top.split_off(first);
+        self.lines = places[first..].iter().map(|place| place.line).collect();
+        let width = self.width();
+        let remarks = self.remarks();
+        while self.top.len() > 1 {
+            let last = first + self.top.len() - 1;
+            let is_apart = places[last].line > places[last - 1].line + 1;
+            let is_note =
+                |row: &mut Vec<String>| row.len() == 1 && remarks.include(&row[0], places[last].fields, is_apart);
+            if self.top.pop_if(is_note).is_none() {
+                break;
+            }
+        }
+        match start {
+            Start::Row(_) => return Ok(()),
+            Start::ShortHeader(_) => self.top[0].resize(width, String::new()),
+            Start::ShiftedHeader(_) => self.top[0].insert(0, String::new()),
+        }
+        self.take_header();
+        Ok(())
     }
 
-    /// Undoes [`Self::take_header`].
-    pub fn put_back_header(&mut self) {
-        if let Some(header) = self.header.take() {
-            self.top.insert(0, header);
-            self.start -= 1;
+    fn remarks(&self) -> Remarks {
+        let first_column = Body::new(&self.top, 1, &ReadOptions::default()).kinds[0];
+        Remarks { layout: self.layout, width: self.width(), first_column }
+    }
+
+    /// Takes the first row for the names of the columns, unless they have names already.
+    pub fn take_header(&mut self) {
+        if self.header.is_none() {
+            let names = self.top.remove(0);
+            self.start = self.lines.remove(0) + 1;
+            self.top.retain(|row| *row != names || !has_words(&names));
+            self.header = Some(names);
         }
+    }
+
+    /// Finds the names of the columns, if there are any: in the first row, or in the comment above it.
+    ///
+    /// # Errors
+    /// If the first row could be a header or data, or no data follows the header.
+    pub fn find_header(&mut self, options: &ReadOptions) -> Result<()> {
+        if self.header.is_some() || options.header == Some(false) {
+            return Ok(());
+        }
+        let first = &self.top[0];
+        let width = self.width();
+        let is_named = |name: &String| first.iter().any(|own| own.eq_ignore_ascii_case(name));
+        let body = Body::new(&self.top[1..], width, options);
+        let commented =
+            self.text.names_in_comment(width).filter(|_| self.titles == 0 && body.named_by(first).is_empty());
+        let verdict = if options.value.iter().chain(&options.modes).any(is_named) {
+            Verdict::Header
+        } else if commented.is_some() {
+            self.header = commented;
+            self.is_named_by_comment = true;
+            return Ok(());
+        } else if options.header == Some(true) {
+            Verdict::Header
+        } else {
+            body.judge(first, self.layout)
+        };
+        match verdict {
+            Verdict::Data => {}
+            Verdict::Header => self.take_header(),
+            Verdict::Unclear => {
+                let (line, cells) = (self.lines[0], some_of(first.iter().take(4)));
+                let question =
+                    format!("line {line} ({cells}) may be a header or data; give --header yes or --header no");
+                return Err(self.refuse(question));
+            }
+        }
+        if self.top.is_empty() { Err(self.refuse("has no row of data")) } else { Ok(()) }
+    }
+
+    /// The line of the first row of data.
+    pub fn first_line(&self) -> u64 {
+        self.lines.first().copied().unwrap_or(self.start)
     }
 
     /// Whether the last column is the one that marks the rows that a repair has filled. It holds neither labels nor values.
     pub fn has_marks(&self) -> bool {
         let is_mark = |cell: &str| ["true", "false"].iter().any(|mark| cell.eq_ignore_ascii_case(mark));
-        let (names, last) = (self.header.as_ref().unwrap_or_else(|| &self.top[0]), self.width() - 1);
-        last > 1
-            && names.get(last).is_some_and(|name| name == super::timed::FILLED)
-            && self.first_cells(last).skip(1).all(is_mark)
+        let last = self.width() - 1;
+        last > 1 && self.name(last) == super::timed::FILLED && self.first_cells(last).all(is_mark)
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
 
+    pub fn delimiter(&self) -> u8 {
+        self.text.delimiter
+    }
+
+    pub fn is_workbook(&self) -> bool {
+        self.is_workbook
+    }
+
     pub fn is_ascii(&self) -> bool {
-        self.text.is_ascii()
+        self.text.body.is_ascii()
     }
 
     pub fn width(&self) -> usize {
@@ -170,23 +259,26 @@ impl Sheet {
 
     pub fn name(&self, column: usize) -> String {
         let name = self.header.as_ref().and_then(|header| header.get(column)).filter(|name| !name.is_empty());
-        name.cloned().unwrap_or_else(|| format!("column {}", column + 1))
+        name.map_or_else(|| format!("column {}", column + 1), |name| composed(name))
     }
 
     /// Whether the header leaves the column without a name, as pandas and R do their row numbers.
+    ///
+    /// pandas calls such a column `Unnamed: 0` once it has read it.
     pub fn is_unnamed(&self, column: usize) -> bool {
-        self.header.as_ref().is_some_and(|header| header[column].is_empty())
+        self.header.as_ref().is_some_and(|header| header[column].is_empty() || header[column].starts_with("Unnamed: "))
     }
 
     /// The cells of a column in the first rows.
     pub fn first_cells(&self, column: usize) -> impl Iterator<Item = &str> + Clone {
-        self.top.iter().map(move |cells| cells.get(column).map_or("", String::as_str))
+        self.top.iter().map(move |cells| cell(cells, column))
     }
 
     /// The column of this name, in any case.
     pub fn column(&self, name: &str) -> Result<usize> {
-        let names: Vec<String> = (0..self.width()).map(|column| self.name(column)).collect();
-        let position = names.iter().position(|own| own == name);
+        let (name, names): (_, Vec<String>) =
+            (composed(name), (0..self.width()).map(|column| self.name(column)).collect());
+        let position = names.iter().position(|own| *own == name);
         let position =
             position.or_else(|| names.iter().position(|own| own.to_lowercase() == name.trim().to_lowercase()));
         position.ok_or_else(|| self.refuse(format!("has no column {name}; its columns are {}", some_of(names))))
@@ -196,18 +288,19 @@ impl Sheet {
         unreadable(&self.path, cause)
     }
 
-    /// Hands `take` each row that is not empty, until it answers false.
+    /// Hands `take` each row, until it answers false.
     fn scan(&self, mut take: impl FnMut(Row) -> std::result::Result<bool, String>) -> Result<()> {
-        let mut reader = reader(&self.text, self.delimiter);
-        let (mut record, bytes, mut counted, mut line) = (StringRecord::new(), self.text.as_bytes(), 0, 1);
+        let Text { body, delimiter, first_line, .. } = &self.text;
+        let mut reader = reader(body, *delimiter);
+        let (mut record, bytes, mut counted, mut line) = (StringRecord::new(), body.as_bytes(), 0, *first_line);
         while reader.read_record(&mut record).map_err(|cause| self.refuse(cause))? {
             // The reader's own count is of where it began to look, which is before any empty lines.
             let looked = record.position().map_or(0, |position| position.byte() as usize);
             let begins = looked + bytes[looked..].iter().take_while(|byte| matches!(byte, b'\n' | b'\r')).count();
             let ends_line = |&at: &usize| bytes[at] == b'\n' || bytes[at] == b'\r' && bytes.get(at + 1) != Some(&b'\n');
             (line, counted) = (line + (counted..begins).filter(ends_line).count() as u64, begins);
-            let row = Row { line, record: &record };
-            if row.width() > 0 && !take(row).map_err(|cause| self.refuse(format!("line {line}: {cause}")))? {
+            let row = Row { line, record: &record, is_quoted: bytes.get(begins) == Some(&b'"') };
+            if !take(row).map_err(|cause| self.refuse(format!("line {line}: {cause}")))? {
                 break;
             }
         }
@@ -215,28 +308,39 @@ impl Sheet {
     }
 
     /// Hands `take` each row of data. A repeated header is none, nor is a note of one cell below the table.
-    pub fn rows(&self, mut take: impl FnMut(Row) -> std::result::Result<(), String>) -> Result<()> {
-        let (width, mut note, mut any) = (self.width(), None, false);
-        let is_header = |row: &Row| {
-            self.header.as_ref().is_some_and(|names| (0..width).all(|column| row.cell(column) == names[column]))
-        };
+    pub fn rows(&self, mut take: impl FnMut(Row) -> std::result::Result<(), String>) -> Result<Passed> {
+        let width = self.width();
+        let remarks = self.remarks();
+        let words = self.header.as_ref().filter(|names| has_words(names));
+        let is_header =
+            |row: &Row| words.is_some_and(|names| (0..width).all(|column| row.cell(column) == names[column]));
+        let mut passed = Passed::default();
+        let mut note = None;
+        let mut empty_row = None;
+        let mut last_line = None;
         self.scan(|row| {
+            let filled = row.width();
             if row.line < self.start || is_header(&row) {
                 return Ok(true);
             }
-            if row.record.len() == 1 && width > 1 || row.width() == 1 && width > 2 && row.cell(0).contains(' ') {
-                note = note.or(Some(row.line));
+            if filled == 0 && !(self.keeps_empty_rows && row.record.len() >= width && note.is_none()) {
+                empty_row = empty_row.or(Some(row.line).filter(|_| row.record.len() >= width));
+                return Ok(true);
+            }
+            let is_apart = last_line.is_some_and(|line| row.line > line + 1);
+            if filled == 1 && remarks.include(row.cell(0), row.record.len(), is_apart) {
+                (note, passed.notes) = (note.or(Some(row.line)), passed.notes + 1);
                 return Ok(true);
             }
             if let Some(line) = note {
                 return Err(format!("the table goes on below line {line}, which has only one cell"));
             }
-            if row.record.len() > width && row.width() > width {
-                return Err(format!("it has {} cells, but the table has {width} columns", row.width()));
+            if filled > width || filled < width && self.text.is_aligned || row.record.len() == 1 && width > 1 {
+                return Err(format!("it has {filled} cells, but the table has {width} columns"));
             }
-            any = true;
+            (passed.empty_row, last_line) = (passed.empty_row.or(empty_row), Some(row.line));
             take(row).map(|()| true)
         })?;
-        if any { Ok(()) } else { Err(self.refuse("has no row of data")) }
+        if last_line.is_some() { Ok(passed) } else { Err(self.refuse("has no row of data")) }
     }
 }

@@ -125,10 +125,9 @@ impl Table {
         row_order(&rows, &self.shape()[..1], times).into_iter().map(|row| row * self.values.len()).collect()
     }
 
-    /// Reads the table for its digits and for its other columns. A table without times has no such habits.
+    /// Reads the table for its digits and for its other columns. Only a table with times has digits to keep.
     pub(super) fn habits(&self) -> Result<Habits> {
-        let is_carried =
-            |column: &usize| !self.times.is_empty() && !self.labels.contains(column) && !self.values.contains(column);
+        let is_carried = |column: &usize| !self.labels.contains(column) && !self.values.contains(column);
         let guesses = |column: usize| {
             let of_mode = move |mode: usize| (column, Some(mode), vec![None; self.modes[mode].levels.len()]);
             [(column, None, vec![None])].into_iter().chain((0..self.modes.len()).map(of_mode))
@@ -137,13 +136,15 @@ impl Table {
             digits: <_>::default(),
             carried: (0..self.sheet.width()).filter(is_carried).flat_map(guesses).collect(),
         };
-        if self.times.is_empty() {
+        if self.times.is_empty() && (self.wide || habits.carried.is_empty()) {
             return Ok(habits);
         }
         let mut rows = self.entries.iter().zip(self.cells.chunks(self.values.len()));
         self.sheet.rows(|row| {
             let (&first, cells) = rows.next().expect("one entry for each row");
-            for ((entry, &column), _) in (first..).zip(&self.values).zip(cells).filter(|(_, cell)| !cell.is_nan()) {
+            let timed =
+                (first..).zip(&self.values).zip(cells).filter(|(_, cell)| !cell.is_nan() && !self.times.is_empty());
+            for ((entry, &column), _) in timed {
                 habits
                     .digits
                     .entry(self.series(entry))

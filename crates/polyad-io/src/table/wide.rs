@@ -8,8 +8,12 @@ use polyad::label::{Factor, Label, Mode};
 use polyad::{Error, Result};
 
 use super::Table;
+use super::column::composed;
+use super::header::cell;
+use super::identifiers::{label_columns, labels_samples};
+use super::labels::is_no_class;
 use super::numbers::{Decimal, Numbers, is_word};
-use super::sheet::Sheet;
+use super::sheet::{EmptyRows, Layout, Passed, Sheet};
 use crate::ReadOptions;
 
 struct Wide {
@@ -18,29 +22,16 @@ struct Wide {
     /// The columns of the values, and the other ones with their cells.
     values: Vec<usize>,
     labels: Vec<(usize, Vec<String>)>,
+    passed: Passed,
 }
 
-/// The first row is a header if it has a word, an empty corner, or the numbers 0, 1, 2… as pandas writes them.
-fn find_header(sheet: &mut Sheet, options: &ReadOptions) {
-    let (first, below) = (&sheet.top[0], &sheet.top[1..]);
-    let counted = first.len() > 1 && first.iter().enumerate().all(|(column, cell)| *cell == column.to_string());
-    let corner = first[0].is_empty() && below.iter().all(|cells| !cells[0].is_empty());
-    if counted || corner || first.iter().any(|cell| is_word(cell, options)) {
-        sheet.take_header();
-    }
-}
-
-/// Whether a column labels the rows: most of it is words, it has no name, or it comes first and counts upwards.
-fn labels_rows(sheet: &Sheet, column: usize, options: &ReadOptions) -> bool {
-    let (cells, rows) = (sheet.first_cells(column), sheet.top.len());
-    let counts = cells
-        .clone()
-        .map(str::parse)
-        .collect::<std::result::Result<Vec<i64>, _>>()
-        .is_ok_and(|numbers| numbers.is_sorted_by(|a, b| a < b));
-    let words =
-        2 * cells.clone().filter(|cell| is_word(cell, options)).count() > cells.filter(|cell| !cell.is_empty()).count();
-    words || sheet.is_unnamed(column) || column == 0 && sheet.header.is_some() && rows > 4 && counts
+/// Whether the first row below the header is a second one: the names repeat, and it crosses them with its own cells.
+fn has_second_header(sheet: &Sheet, values: &[usize]) -> bool {
+    let Some(header) = &sheet.header else { return false };
+    let pairs: HashSet<(&str, &str)> =
+        values.iter().map(|&own| (cell(header, own), cell(&sheet.top[0], own))).collect();
+    let (names, cells): (HashSet<&str>, HashSet<&str>) = pairs.iter().copied().unzip();
+    names.len() > 1 && cells.len() > 1 && pairs.len() == values.len() && names.len() * cells.len() == values.len()
 }
 
 fn matrix(sheet: &Sheet, labels: Vec<usize>, options: &ReadOptions) -> Result<Wide> {
@@ -49,33 +40,43 @@ fn matrix(sheet: &Sheet, labels: Vec<usize>, options: &ReadOptions) -> Result<Wi
     if values.is_empty() {
         return Err(sheet.refuse("has no column of numbers"));
     }
+    if has_second_header(sheet, &values) && options.header.is_none() {
+        let line = sheet.first_line();
+        return Err(sheet.refuse(format!(
+            "line {line} may be a second row of names; give --skip {} to take it for the header, or --header yes if it is data",
+            line - 1
+        )));
+    }
     let mut labels: Vec<_> = labels.into_iter().map(|column| (column, Vec::new())).collect();
-    let mut numbers = Numbers::new(options, sheet.delimiter);
-    sheet.rows(|row| {
-        labels.iter_mut().for_each(|(column, cells)| cells.push(row.cell(*column).to_owned()));
+    let mut numbers = Numbers::new(options, sheet);
+    let passed = sheet.rows(|row| {
+        labels.iter_mut().for_each(|(column, cells)| cells.push(composed(row.cell(*column))));
         values.iter().try_for_each(|&column| {
-            numbers
-                .push(row.cell(column), row.line)
-                .map_err(|cause| format!("in the column {}, {cause}", sheet.name(column)))
+            numbers.push(&row, column).map_err(|cause| {
+                let may_label = column == 0 && sheet.header.is_some() && is_word(row.cell(column), options);
+                let advice = if may_label { ", and if the column holds labels, with --modes" } else { "" };
+                format!("in the column {}, {cause}{advice}", sheet.name(column))
+            })
         })
     })?;
     let (cells, decimal) = numbers.finish().map_err(|cause| sheet.refuse(cause))?;
     let matrix = Array2::from_shape_vec((cells.len() / values.len(), values.len()), cells).expect("whole rows");
-    Ok(Wide { matrix, decimal, values, labels })
+    Ok(Wide { matrix, decimal, values, labels, passed })
 }
 
 pub fn read(mut sheet: Sheet, options: &ReadOptions) -> Result<(ArrayD<f64>, Table)> {
     if options.value.is_some() || options.average {
         return Err(sheet.refuse("--value and --average are for a long table, not a wide one"));
     }
-    find_header(&mut sheet, options);
-    let labels = match &options.modes[..] {
-        [] => (0..sheet.width() - usize::from(sheet.has_marks()))
-            .filter(|&column| labels_rows(&sheet, column, options))
-            .collect(),
-        names => names.iter().map(|name| sheet.column(name)).collect::<Result<_>>()?,
-    };
-    let Wide { matrix, decimal, values, labels } = matrix(&sheet, labels, options)?;
+    let labels = label_columns(&sheet, sheet.width() - usize::from(sheet.has_marks()), options)?;
+    sheet.keeps_empty_rows = options.empty_rows == Some(EmptyRows::Keep);
+    let Wide { matrix, decimal, values, labels, passed } = matrix(&sheet, labels, options)?;
+    // Where rows have labels, one without is no row. Where they have only their places, dropping one moves all others.
+    if let Some(line) = passed.empty_row.filter(|_| labels.is_empty() && options.empty_rows.is_none()) {
+        return Err(sheet.refuse(format!(
+            "line {line} has only empty cells; give --empty-rows keep if its values are missing, or --empty-rows skip"
+        )));
+    }
     let of_row =
         |row: usize| match labels.iter().map(|(_, cells)| cells[row].as_str()).collect::<Vec<_>>().join(" ").trim() {
             "" => Label::Integer(row as i64),
@@ -93,7 +94,18 @@ pub fn read(mut sheet: Sheet, options: &ReadOptions) -> Result<(ArrayD<f64>, Tab
     let entries = (0..matrix.len()).step_by(matrix.ncols()).collect();
     Ok((
         matrix.into_dyn(),
-        Table { sheet, modes, labels, values, wide: true, times: Vec::new(), entries, cells, decimal },
+        Table {
+            sheet,
+            modes,
+            labels,
+            values,
+            wide: true,
+            times: Vec::new(),
+            entries,
+            cells,
+            decimal,
+            notes: passed.notes,
+        },
     ))
 }
 
@@ -135,16 +147,16 @@ impl Samples {
 /// # Errors
 /// If the file cannot be read, a feature is not a number, or a sample has no label.
 pub fn read_samples(path: &Path, options: &ReadOptions, ignored: &[&str]) -> Result<Samples> {
-    let mut sheet = Sheet::open(path, options.key.as_deref())?;
-    find_header(&mut sheet, options);
+    let mut sheet = Sheet::open(path, options, Layout::Wide)?;
+    sheet.find_header(options)?;
     let named = options.modes.iter().map(|name| sheet.column(name)).collect::<Result<Vec<_>>>()?;
     let ignored: Vec<usize> = ignored.iter().filter_map(|name| sheet.column(name).ok()).collect();
     let others = (0..sheet.width())
-        .filter(|own| !named.contains(own) && (ignored.contains(own) || labels_rows(&sheet, *own, options)));
+        .filter(|own| !named.contains(own) && (ignored.contains(own) || labels_samples(&sheet, *own, options)));
     let Wide { matrix, labels, values, .. } = matrix(&sheet, named.iter().copied().chain(others).collect(), options)?;
     let mut factors = Vec::new();
     for (column, cells) in labels.into_iter().filter(|(column, _)| !ignored.contains(column)) {
-        let (gap, factor) = (cells.iter().position(String::is_empty), Factor::new(&sheet.name(column), cells));
+        let (gap, factor) = (cells.iter().position(|cell| is_no_class(cell)), Factor::new(&sheet.name(column), cells));
         if named.contains(&column)
             || named.is_empty() && factor.levels.len() < matrix.nrows() && !sheet.is_unnamed(column)
         {

@@ -80,7 +80,7 @@ fn write(path: &Path, like: Option<&Table>, rows: impl FnOnce(Rows) -> io::Resul
     if has_extension(path, &["xlsx"]) {
         return write_file(path, |writer| workbook(writer, rows));
     }
-    let semicolons = like.is_some_and(|table| table.sheet.delimiter == b';' || table.decimal == Decimal::Comma);
+    let semicolons = like.is_some_and(|table| table.sheet.delimiter() == b';' || table.decimal == Decimal::Comma);
     let delimiter = if has_extension(path, &["tsv"]) {
         b'\t'
     } else if semicolons {
@@ -180,6 +180,7 @@ impl Table {
                 {
                     // A value that has not changed keeps its digits.
                     match self.decimal.parse(&cells[column]).filter(|_| shown(values[entry]) == original) {
+                        _ if row.is_text(column) => cells[column] = written(shown(values[entry]), decimal),
                         Some(kept) if is_workbook => cells[column] = written(kept, decimal),
                         Some(_) => {}
                         None => cells[column] = new_value(entry),

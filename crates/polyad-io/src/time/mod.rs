@@ -43,6 +43,11 @@ pub(crate) fn are_times(labels: &[String]) -> bool {
     readings(labels).next().is_some()
 }
 
+/// Whether a label is a date or a timestamp.
+pub(crate) fn is_time(label: &str) -> bool {
+    are_times(&[label.to_owned()])
+}
+
 /// Whether a label is a time that a clock shows twice when it is put back.
 pub fn may_repeat(label: &str) -> bool {
     let has_time = label.contains(':');
