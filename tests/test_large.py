@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -206,6 +207,19 @@ def test_a_file_that_is_cut_during_a_run_and_a_full_disk(tmp_path):
     )
     assert "too large" in full.stderr
     assert (tmp_path / "model").read_text() == "earlier"
+
+
+def test_streaming_is_sized_within_the_limit_of_the_own_cgroup():
+    own = Path("/proc/self/cgroup")
+    groups = dict(line.split(":")[1:3] for line in own.read_text().splitlines()) if own.exists() else {}
+    places = [
+        f"/sys/fs/cgroup{groups.get('')}/memory.max",
+        f"/sys/fs/cgroup/memory{groups.get('memory')}/memory.limit_in_bytes",
+    ]
+    limits = [text for place in map(Path, places) if place.exists() and (text := place.read_text().strip()).isdigit()]
+    if not limits:
+        pytest.skip("this process has no cgroup with a limit")
+    assert 0 < pa._core.streaming_memory(2**62, None) <= int(limits[0]) / 2
 
 
 def test_the_command_stays_within_its_memory(tmp_path):
