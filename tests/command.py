@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
@@ -33,6 +34,7 @@ def gallery(folder, people=("S2", "S10", "007", "7")):
 
 def peak_memory(*arguments):
     """The command's peak resident bytes. A small parent starts it, since a child's count begins at its parent's."""
+    pytest.importorskip("resource")
     script = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
     script += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     command = [sys.executable, "-c", script, sys.executable, "-m", "polyad", *map(str, arguments)]

@@ -129,9 +129,12 @@ def test_a_video_file_needs_ffmpeg(tmp_path):
 @pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")
 @pytest.mark.parametrize("coding", [["-c:v", "ffv1"], ["-c:v", "mpeg4", "-q:v", "2"]], ids=str)
 def test_a_video_file(tmp_path, coding):
-    truth, video = saved(tmp_path / "in"), tmp_path / "-a:b.avi"
+    # ffmpeg could take the name for an option or a protocol. Windows allows no colon in it.
+    truth, video = saved(tmp_path / "in"), tmp_path / ("-a:b.avi" if os.name == "posix" else "-a.avi")
     subprocess.run(["ffmpeg", "-v", "error", "-i", tmp_path / "in/in%d.png", *coding, video], check=True)
-    assert json.loads(polyad("background", "./-a:b.avi", "-o", "out", "--json", cwd=tmp_path).stdout)["frames"] == 30
+    assert (
+        json.loads(polyad("background", f"./{video.name}", "-o", "out", "--json", cwd=tmp_path).stdout)["frames"] == 30
+    )
     assert pa.f_measure(truth, pa.background(video).foreground) > 0.9
     video.write_bytes(b"no video")
     assert "cannot be read as a video" in polyad("background", video, "-o", tmp_path / "out", status=1).stderr

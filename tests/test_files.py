@@ -5,6 +5,7 @@ import io
 import json
 import os
 import struct
+from pathlib import Path
 
 import numpy as np
 import polyad as pa
@@ -29,7 +30,7 @@ def test_fit_and_predict_with_strays_and_natural_order(tmp_path):
     rows = list(csv.DictReader(io.StringIO(polyad("predict", model, folder).stdout)))
     assert list(rows[0]) == ["file", "person", "light", "person_score", "light_score", "familiarity"]
     assert len(rows) == 12
-    assert all(row["file"].lower().endswith(f"{row['person']}/shot_a_{row['light']}.png".lower()) for row in rows)
+    assert all(Path(row["file"]).with_suffix("").match(f"{row['person']}/shot_a_{row['light']}") for row in rows)
     with pytest.warns(pa.PolyadWarning, match="skipped 4"):
         pictures = pa.read_pictures(folder, PATTERN)
     assert_array_equal(pa.load(model).predict(pictures.x), pictures.y)

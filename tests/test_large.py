@@ -1,7 +1,6 @@
 """Tensors that are not in memory: streamed from files, and on a Dask cluster."""
 
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -9,6 +8,7 @@ import time
 import dask.array as da
 import numpy as np
 import polyad as pa
+import psutil
 import pytest
 import zarr
 from command import peak_memory, polyad
@@ -177,7 +177,7 @@ def running(folder):
 def test_the_command_is_killed_and_resumed(tmp_path):
     process = running(tmp_path)
     process.kill()
-    assert process.wait() == -signal.SIGKILL
+    assert process.wait() != 0
     assert "resuming" in polyad(*process.args[3:], cwd=tmp_path).stderr
     assert error(np.load(tmp_path / "y.npy")[:70], TRUTH) < 1e-4
     assert_array_equal(np.load(tmp_path / "z.npy")[-70:], WILD)
@@ -267,7 +267,7 @@ def test_a_worker_is_killed_in_mid_fit(client):
 
     def kill(stage, done, _):
         if stage == "fitting" and done > 8 and victims:
-            os.kill(victims.pop(), signal.SIGKILL)
+            psutil.Process(victims.pop()).kill()
 
     with pa.progress(kill):
         result = pa.tucker(x, (3, 4, 2), robust=True)

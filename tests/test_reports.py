@@ -16,6 +16,8 @@ from problems import cp_tensor, damaged
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 LABEL = "<b>x<script>alert(1)"
+# Windows allows no angle bracket in the name of a folder.
+FOLDER = LABEL if os.name == "posix" else "a&b"
 RUNS = {
     "fit": (
         ["faces", "--pattern", PATTERN, "-o", "model"],
@@ -39,7 +41,7 @@ RUNS = {
 @pytest.fixture(scope="module")
 def pages(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("reports"), np.random.default_rng(0)
-    gallery(folder / "faces", [LABEL, "b", "c"])
+    gallery(folder / "faces", [FOLDER, "b", "c"])
     x = damaged(cp_tensor((8, 10, 12), 2, positive=True), noise=0.01, missing=0.1, outliers=0.02)[0]
     x[:, 9] = np.nan
     index = pd.MultiIndex.from_product(

@@ -45,9 +45,11 @@ pub fn parse<T: DeserializeOwned>(json: &str) -> PyResult<T> {
 pub fn raise(error: Error) -> PyErr {
     match error {
         Error::Cancelled => PyKeyboardInterrupt::new_err(()),
-        // Given the number, Python picks the subclass, such as FileNotFoundError.
+        // Given the number, Python picks the subclass, such as FileNotFoundError. On Windows the number is no errno but a
+        // Windows error code, which Python takes as a fourth argument there and ignores elsewhere.
         Error::Io { path, source } => {
-            PyOSError::new_err((source.raw_os_error(), source.to_string(), path.into_os_string()))
+            let code = source.raw_os_error();
+            PyOSError::new_err((code, source.to_string(), path.into_os_string(), code))
         }
         other => PyValueError::new_err(other.to_string()),
     }
