@@ -1,6 +1,6 @@
 //! Frames, one at a time: from a folder of pictures, an array or a video file.
 
-use std::io::{BufRead, BufReader, ErrorKind, Read, Seek};
+use std::io::{BufRead, BufReader, ErrorKind, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
@@ -37,6 +37,10 @@ enum Source {
     Video(Decoder),
 }
 
+/// ffmpeg repeats and drops frames to keep a steady rate, so each frame is given a second of its own, at a rate of one. The
+/// option that turns that off has different names in different versions. Of the formats, it takes the one that loses least.
+const FILTERS: &str = "settb=1,setpts=N,format=gray|rgb24|gray16be|rgb48be";
+
 /// The `ffmpeg` program, which writes each frame to a pipe as a PAM picture.
 struct Decoder {
     child: Child,
@@ -55,8 +59,9 @@ impl Decoder {
         let (complaints, mut input) = (tempfile::tempfile().map_err(refused(path))?, std::ffi::OsString::from("file:"));
         input.push(path);
         let mut command = Command::new("ffmpeg");
-        command.args(["-nostdin", "-v", "error", "-xerror", "-protocol_whitelist", "file", "-i"]).arg(input);
-        command.args(["-map", "0:v:0", "-vf", "format=gray|rgb24", "-c:v", "pam", "-f", "image2pipe", "-"]);
+        command.args(["-nostdin", "-hide_banner", "-nostats", "-v", "level+info", "-xerror"]);
+        command.args(["-protocol_whitelist", "file", "-i"]).arg(input);
+        command.args(["-map", "0:v:0", "-vf", FILTERS, "-r", "1", "-c:v", "pam", "-f", "image2pipe", "-"]);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(complaints.try_clone().map_err(refused(path))?);
         let mut child = command.spawn().map_err(|cause| match cause.kind() {
             ErrorKind::NotFound => unreadable(path, "a video file needs the program ffmpeg, which is not on the PATH; install it, or give a folder of frames"),
@@ -71,13 +76,35 @@ impl Decoder {
             let Picture { values, white } = Picture::of(&DynamicImage::from_decoder(PnmDecoder::new(&mut self.pipe)?)?);
             return Ok(Some(values / white));
         }
-        let (status, mut said) = (self.child.wait()?, Vec::new());
-        self.complaints.rewind().and_then(|()| (&self.complaints).take(1 << 16).read_to_end(&mut said))?;
-        match String::from_utf8_lossy(&said).lines().next() {
-            None if status.success() => Ok(None),
-            first => Err(format!("ffmpeg: {}", first.unwrap_or("it failed")).into()),
+        let succeeded = self.child.wait()?.success();
+        self.complaints.rewind()?;
+        let log = BufReader::new(&self.complaints).split(b'\n').map_while(std::result::Result::ok);
+        match first_error(log.map(|line| String::from_utf8_lossy(&line).into_owned())) {
+            None if succeeded => Ok(None),
+            first => Err(format!("ffmpeg: {}", first.as_deref().unwrap_or("it failed")).into()),
         }
     }
+}
+
+/// The first error in ffmpeg's log, since it ends well after some, such as the early end of a file.
+///
+/// Before it names the container, ffmpeg tries the decoder on the first packets. In a recording that starts between key
+/// frames those cannot be decoded, which is no damage, so of the errors until then only the container's count.
+fn first_error(mut log: impl Iterator<Item = String>) -> Option<String> {
+    let error = |line: String| {
+        let (source, message) = line.split_once("[error] ").or_else(|| line.split_once("[fatal] "))?;
+        Some(format!("{source}{}", message.trim_end()))
+    };
+    let mut early = Vec::new();
+    while let Some(line) = log.next() {
+        if let Some((container, _)) = line.strip_prefix("[info] Input #0, ").and_then(|rest| rest.split_once(", from "))
+        {
+            let of_container = early.into_iter().find(|own: &String| own.starts_with(&format!("[{container} @")));
+            return of_container.or_else(|| log.find_map(error));
+        }
+        early.extend(error(line));
+    }
+    early.into_iter().next()
 }
 
 impl Frames {
