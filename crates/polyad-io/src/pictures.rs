@@ -93,16 +93,21 @@ pub fn read_pictures(paths: &[PathBuf], conform: Conform, observer: &mut dyn Obs
 fn resized(picture: &Array3<f32>, [height, width]: [usize; 2]) -> Array3<f32> {
     let mut out = Array3::zeros((height, width, picture.dim().2));
     for (plane, out) in picture.axis_iter(Axis(2)).zip(out.axis_iter_mut(Axis(2))) {
-        let stretched = |value: fn(f32) -> f32| {
+        let stretched = |value: &dyn Fn(f32) -> f32| {
             let image = ImageBuffer::from_fn(plane.ncols() as u32, plane.nrows() as u32, |x, y| {
                 Luma([value(plane[[y as usize, x as usize]])])
             });
             resize(&image, width as u32, height as u32, FilterType::Triangle)
         };
-        let (sums, weights) = (stretched(|value| value.max(0.0)), stretched(|value| f32::from(!value.is_nan())));
+        // The library clamps to between 0 and 1. So the values are scaled into that, and the negative ones go apart.
+        let scale = plane.fold(1.0, |largest: f32, value| largest.max(value.abs()));
+        let above = stretched(&|value| (value / scale).max(0.0));
+        let below = plane.iter().any(|&value| value < 0.0).then(|| stretched(&|value| (-value / scale).max(0.0)));
+        let weights = stretched(&|value| f32::from(!value.is_nan()));
         Zip::indexed(out).for_each(|(y, x), out| {
             let at = (x as u32, y as u32);
-            *out = if weights[at][0] < 0.25 { f32::NAN } else { sums[at][0] / weights[at][0] };
+            let sum = scale * (above[at][0] - below.as_ref().map_or(0.0, |below| below[at][0]));
+            *out = if weights[at][0] < 0.25 { f32::NAN } else { sum / weights[at][0] };
         });
     }
     out
