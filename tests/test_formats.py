@@ -1,5 +1,6 @@
 """MATLAB's files, HDF5, TIFF and the picture formats, against the libraries that write them."""
 
+import errno
 import json
 
 import h5py
@@ -49,9 +50,7 @@ def test_what_is_not_a_real_array_is_named(tmp_path):
         "few": scipy.sparse.eye(3),
     }
     scipy.io.savemat(path := tmp_path / "x.mat", held, do_compression=True)
-    with pytest.raises(
-        ValueError, match=r"a \(4 × 5 × 3\), s.b \(5 × 3\), s.c \(text\), cells \(a cell array\).*--key"
-    ):
+    with pytest.raises(ValueError, match=r"a \(4 × 5 × 3\), s.b \(5 × 3\), s.c \(text\), cells\{1\} \(1 × 1\).*--key"):
         pa.read(path)
     assert_array_equal(pa.read(path, "s.b"), X[0])
     with pytest.raises(ValueError, match="z is complex numbers"):
@@ -83,6 +82,21 @@ def test_a_cut_or_damaged_file_never_gives_other_numbers_or_a_crash(tmp_path, na
             assert pa.read(path).values.size < 10**6
         except ValueError as error:
             assert name in str(error)  # noqa: PT017
+
+
+def test_info_calls_an_unknown_kind_unknown(tmp_path):
+    (tmp_path / "x.parquet").write_bytes(b"PAR1" + bytes(99))
+    message = polyad("info", tmp_path / "x.parquet", status=1).stderr
+    assert "x.parquet: is of an unknown kind" in message
+    assert "cut" not in message
+
+
+@pytest.mark.parametrize("extension", ["npy", "mat", "h5", "nc", "tif", "png", "csv", "other"])
+def test_a_file_that_cannot_be_opened_raises_the_system_s_error(tmp_path, extension):
+    """In an absent folder, Windows gives the code 3, which as an errno is that of a missing process."""
+    with pytest.raises(FileNotFoundError) as raised:
+        pa.read(path := tmp_path / "absent" / f"x.{extension}")
+    assert (raised.value.errno, raised.value.filename) == (errno.ENOENT, str(path))
 
 
 def test_written_arrays_open_elsewhere(tmp_path):

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from polyad import _core
 from polyad._arguments import Floats, count, floats, options, to_json
 from polyad._background import BackgroundModel
-from polyad._labelled import Data
+from polyad._labelled import Data, is_a, unlabel
 from polyad._report import PolyadWarning
 from polyad._results import Decomposition, result_of
 
@@ -46,7 +46,10 @@ def read(
     decimal: Literal["point", "comma"] | None = None,
     average: bool = False,
 ) -> Data:
-    """Read an array (.npy, .npz, .mat, .h5, .tif), a table (.csv, .tsv, .xlsx) or a picture, as the command line does.
+    """Read an array, a table, a picture or a folder of matrices, as the command line does.
+
+    Arrays are .npy, .npz, .mat, .h5, .nc or .tif files, and tables .csv, .tsv or .xlsx. A folder with one such file for
+    each sample is read as samples × rows × columns.
 
     Parameters
     ----------
@@ -65,13 +68,23 @@ def read(
     """
     chosen = options(None, key=key, wide=bool(wide), value=value, decimal=decimal, average=bool(average))
     chosen |= {"missing": np.array(missing, object).astype(str).ravel(), "modes": np.ravel(modes)}
-    values, described, table = _core.read(path, to_json(chosen))
+    values, described, table, skipped = _core.read(path, to_json(chosen))
+    if skipped:
+        warnings.warn(skipped, PolyadWarning, stacklevel=2)
     return Data(values, [(mode["name"], mode["levels"]) for mode in json.loads(described)], table)
 
 
 def write(path: str | os.PathLike[str], x: ArrayLike) -> None:
-    """Write an array as .npy, .mat, .tif, .csv, .tsv or .xlsx. `Data` from a table is laid out as that table was."""
-    _core.write(path, floats(x), x._table if isinstance(x, Data) else None)
+    """Write an array as .npy, .mat, .nc, .tif, .csv, .tsv or .xlsx.
+
+    `Data` from a table or a netCDF file is laid out as that was. The labels of a ``DataArray`` become the
+    coordinates of a netCDF file.
+    """
+    like = x._table if isinstance(x, Data) else None
+    has_labels = isinstance(x, Data) or is_a(x, "xarray", "DataArray")
+    if like is None and has_labels and Path(path).suffix.lower() == ".nc" and (modes := unlabel(x).modes):
+        like = _core.Table(to_json([{"name": name, "levels": levels} for name, levels in modes]))
+    _core.write(path, floats(x), like)
 
 
 @dataclass(frozen=True, eq=False)

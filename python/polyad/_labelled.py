@@ -24,7 +24,7 @@ class Data:
     values: NDArray[Any]
     """The array, with NaN in each hole."""
     modes: list[Mode]
-    """The name and the labels of each mode; none unless it is from a table."""
+    """The name and the labels of each mode; none unless the file has labels."""
     _table: _core.Table | None = field(default=None, repr=False)
 
     @property

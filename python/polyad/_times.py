@@ -71,7 +71,7 @@ def _of_data(x: Data) -> Gridded:
     grids = {mode: _core.time_grid([str(own) for own in levels]) for mode, (_, levels) in enumerate(x.modes)}
     if x._table is None or not any(grids.values()):
         return Gridded(unlabel(x))
-    values, described, table, times = x._table.on_time_grid(floats(x.values, np.float64))
+    values, described, table, times = x._table.on_time_grid(floats(x.values))
     whole = Data(values, [(mode["name"], mode["levels"]) for mode in json.loads(described)], table)
     return Gridded(unlabel(whole), {mode: np.array(grid[0]) for mode, grid in grids.items() if grid and mode in times})
 

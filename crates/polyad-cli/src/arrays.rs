@@ -7,7 +7,7 @@ use polyad::label::Alignment;
 use polyad::score::Flagged;
 use polyad::{Error, Observed, Real, Result};
 use polyad_io::{
-    Data, Decimal, ReadOptions, Table, check_data_output, check_output, is_table, read_data, write_data, write_rows,
+    Data, Decimal, Labelling, ReadOptions, check_data_output, check_output, is_table, read_data, write_data, write_rows,
 };
 
 use crate::choice;
@@ -30,7 +30,7 @@ pub(crate) use with_values;
 /// How any file of numbers is read.
 #[derive(clap::Args, Default)]
 pub struct Reading {
-    /// Which array of an .npz, .mat or HDF5 file, or which sheet of a workbook
+    /// Which array of an .npz, .mat, HDF5 or netCDF file, or which sheet of a workbook
     #[arg(long, value_name = "NAME", alias = "sheet", help_heading = "Reading")]
     pub key: Option<String>,
     /// A value or a word that stands for a hole, such as 0 or -999. May be repeated
@@ -81,7 +81,7 @@ impl Layout {
 /// An array and which of its values are observed.
 #[derive(clap::Args)]
 pub struct Input {
-    /// Array (.npy, .npz, .mat, .h5, .tif) or table (.csv, .tsv, .xlsx). NaN and empty cells are missing
+    /// Array (.npy, .npz, .mat, .h5, .nc, .tif), table (.csv, .tsv, .xlsx), or folder with a matrix for each sample. NaN and empty cells are missing
     pub input: PathBuf,
     #[command(flatten)]
     pub layout: Layout,
@@ -102,6 +102,7 @@ impl Input {
     /// The values, with NaN wherever the mask hides one.
     pub fn read(&self, console: &mut Console) -> Result<Data> {
         let mut data = read_data(&self.input, &self.layout.options())?;
+        console.note(&data.skipped);
         if let Some(path) = &self.mask {
             let mask = beside::<f64>(path, &data)?;
             with_values!(&mut data.values, |values| values.zip_mut_with(&mask, |value, seen| *value =
@@ -163,12 +164,13 @@ pub fn write_outliers(
     path: &Path,
     outliers: ArrayViewD<bool>,
     flagged: &[Flagged],
-    table: Option<&Table>,
+    like: Option<&Labelling>,
 ) -> Result<()> {
-    let names = Names(table.map_or(&[], Table::modes));
+    let names = Names(like.map_or(&[], Labelling::modes));
     if is_table(path) {
+        let table = like.and_then(Labelling::table);
         write_rows(path, table, &names.header(outliers.ndim()), flagged.iter().map(|own| names.row(own)))
     } else {
-        write_data(path, outliers, None)
+        write_data(path, outliers, like)
     }
 }

@@ -220,7 +220,7 @@ fn in_memory<T: Compiled + Element>(
 ) -> Result<()> {
     let weights = arguments.weights.as_ref().map(|path| beside(path, data)).transpose()?;
     let model = request.fit(&arguments.input.observe(values, weights.as_ref())?, data.modes().to_vec(), console)?;
-    let (fit, table, names) = (&model.fit, data.table.as_ref(), Names(data.modes()));
+    let (fit, table, names) = (&model.fit, data.labelling.as_ref(), Names(data.modes()));
     let listed = arguments.outliers.as_deref().is_some_and(polyad_io::is_table) || arguments.report.path().is_some();
     let tensor = (listed || arguments.restored.is_some()).then(|| model.to_tensor::<T>()).transpose()?;
     let pair = tensor.as_ref().zip(fit.outliers.as_ref()).filter(|_| listed);

@@ -5,18 +5,19 @@ use std::path::{Path, PathBuf};
 use ndarray::ArrayViewD;
 use polyad::{Real, Result};
 use polyad_io::{
-    Pattern, ReadOptions, Variable, is_array, is_picture, is_table, list_arrays, list_pictures, load_model, read_data,
+    KINDS, Pattern, ReadOptions, Variable, is_array, is_model, is_picture, is_table, list_arrays, list_matrices,
+    list_pictures, load_model, read_data,
 };
 use serde_json::json;
 
-use crate::arrays::{Layout, with_values};
+use crate::arrays::{Layout, in_file, with_values};
 use crate::console::Console;
 use crate::describe::{self, Description, by};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  polyad info faces/ --pattern '{person}/*_{light}.png'")]
 pub struct Arguments {
-    /// Model file, array, table, picture, or folder of pictures
+    /// Model file, array, table, picture, or folder of pictures or of matrices
     file: PathBuf,
     /// For a folder: show the labels that this pattern finds
     #[arg(long)]
@@ -26,14 +27,22 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { file, pattern, layout }: &Arguments, console: &mut Console) -> Result<()> {
-    let description = if file.is_dir() {
+    let description = if file.is_dir() && (pattern.is_some() || !holds_matrices(file)?) {
         folder(file, pattern.as_ref(), console)?
-    } else if is_array(file) || is_table(file) || is_picture(file) {
-        arrays(file, &layout.options())?
-    } else {
+    } else if file.is_dir() || is_array(file) || is_table(file) || is_picture(file) {
+        arrays(file, &layout.options(), console)?
+    } else if is_model(file)? {
         describe::model(&load_model(file)?)
+    } else {
+        return Err(in_file(file, format!("is of an unknown kind; info describes models, {KINDS}")));
     };
     console.show(&description)
+}
+
+/// Whether a folder has more tables or arrays than pictures.
+fn holds_matrices(folder: &Path) -> Result<bool> {
+    let pictures = list_pictures(folder).map_or(0, |listing| listing.paths.len());
+    Ok(list_matrices(folder)?.paths.len() > pictures)
 }
 
 fn folder(folder: &Path, pattern: Option<&Pattern>, console: &mut Console) -> Result<Description> {
@@ -49,11 +58,12 @@ fn folder(folder: &Path, pattern: Option<&Pattern>, console: &mut Console) -> Re
     Ok(description)
 }
 
-fn arrays(file: &Path, options: &ReadOptions) -> Result<Description> {
+fn arrays(file: &Path, options: &ReadOptions, console: &mut Console) -> Result<Description> {
     let mut description = Description::new(json!({ "arrays": [], "others": {} }));
     let variables = if options.key.is_none() { list_arrays(file)? } else { Vec::new() };
     if variables.is_empty() {
         let data = read_data(file, options)?;
+        console.note(&data.skipped);
         with_values!(&data.values, |values| add_array(
             &mut description,
             options.key.as_deref().unwrap_or("array"),

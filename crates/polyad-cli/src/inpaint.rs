@@ -72,9 +72,9 @@ pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()
     let Arguments { input, missing, output, key, report, .. } = arguments;
     check_output(output, missing.iter().chain([input]).map(PathBuf::as_path))?;
     report.check([output])?;
-    // A TIFF file is a picture if it can be read as one.
+    // A TIFF file is a picture if it can be read and written as one.
     let mut stored = match is_picture(input).then(|| Picture::read(input)) {
-        Some(read) if read.is_ok() || !is_array(input) => read?,
+        Some(read) if read.as_ref().is_ok_and(Picture::is_writable) || !is_array(input) => read?,
         _ => {
             check_data_output(output)?;
             let values = read_data(input, &ReadOptions { key: key.clone(), ..ReadOptions::default() })?.values;

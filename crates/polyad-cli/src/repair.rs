@@ -6,7 +6,10 @@ use ndarray::{ArrayD, ArrayViewD};
 use polyad::model::Model;
 use polyad::restore::{Imputer, ImputerOptions, RepairOptions, RepairReport, Repaired, repair_where};
 use polyad::{Error, Real, Result};
-use polyad_io::{Data, Element, ReadOptions, is_table, load_model, read_data, save_model, write_data, write_rows};
+use polyad_io::{
+    Data, Element, Labelling, ReadOptions, is_netcdf, is_table, list_arrays, load_model, read_data, save_model,
+    write_data, write_rows,
+};
 use serde_json::json;
 
 use crate::arrays::{Input, aligned, data_path, in_file, with_values, write_outliers};
@@ -18,12 +21,13 @@ use crate::report::{Report, figure, repair as page};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   polyad repair readings.csv -o clean.csv --outliers flagged.csv --report repair.html
+  polyad repair sea.nc --key SST --where mask -o clean.nc
   polyad repair march.csv -o clean.csv --save meters.safetensors
   polyad repair april.csv -o clean.csv --model meters.safetensors")]
 pub struct Arguments {
     #[command(flatten)]
     input: Input,
-    /// Where to write the repaired data: .csv, .tsv or .xlsx, laid out as the input was; or .npy, .mat or .tif
+    /// Where to write the repaired data: .csv, .tsv, .xlsx or .nc, laid out as the input was; or .npy, .mat or .tif
     #[arg(long, short, value_name = "FILE", value_parser = data_path)]
     output: PathBuf,
     /// Write what was replaced: as a table, each cell's labels, value, estimate and score; as an array, true at each
@@ -38,7 +42,7 @@ pub struct Arguments {
     /// The probability that an interval holds the true value
     #[arg(long, value_name = "P", default_value_t = 0.9, value_parser = probability)]
     level: f64,
-    /// Array that is non-zero where values may be filled or replaced. It may lack the first modes
+    /// Array that is non-zero where values may be filled or replaced: a file, or another array of the input. It may lack the first modes
     #[arg(long = "where", value_name = "FILE")]
     region: Option<PathBuf>,
     /// The modes along which neighbours are alike, by name or number, or `none` [default: the times, and those that the data shows]
@@ -81,17 +85,23 @@ pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()
     let data = input.read(console)?;
     let read = data.values.shape().to_vec();
     let data = data.on_time_grid()?;
-    let added = |(mode, before): (&polyad::label::Mode, usize)| {
+    let added = |(mode, &before): (&polyad::label::Mode, &usize)| {
         (mode.levels.len() > before)
             .then(|| format!("{} times are missing from {}; they are holes", mode.levels.len() - before, mode.name))
     };
-    console.note(data.modes().iter().zip(read).filter_map(added));
+    console.note(data.modes().iter().zip(&read).filter_map(added));
+    if is_netcdf(&input.input) && is_netcdf(output) && data.values.shape() != read {
+        console.note([format!("{} keeps the input's coordinates, and so leaves those times out", output.display())]);
+    }
     with_values!(&data.values, |values| mend(arguments, &data, values, seed, console))
 }
 
-/// Where values may change.
-fn read_region(path: &Path, data: &Data) -> Result<ArrayD<bool>> {
-    let region = read_data(path, &ReadOptions::default())?.on_time_grid()?;
+/// Where values may change. If `path` is no file, it may be the key of an array in `input`.
+fn read_region(path: &Path, input: &Path, data: &Data) -> Result<ArrayD<bool>> {
+    let others = if path.exists() { Vec::new() } else { list_arrays(input)? };
+    let key = others.into_iter().map(|other| other.name).find(|name| path == Path::new(name));
+    let file = if key.is_some() { input } else { path };
+    let region = read_data(file, &ReadOptions { key, ..ReadOptions::default() })?.on_time_grid()?;
     Ok(aligned::<f64>(path, region, data)?.mapv(|inside| inside.abs() > 0.0))
 }
 
@@ -109,7 +119,7 @@ fn fit_or_apply<T: Real>(
     seed: u64,
     console: &mut Console,
 ) -> Result<Repaired<T>> {
-    let region = arguments.region.as_ref().map(|path| read_region(path, data)).transpose()?;
+    let region = arguments.region.as_ref().map(|path| read_region(path, &arguments.input.input, data)).transpose()?;
     let (region, in_input) =
         (region.as_ref().map(|region| region.view()), |cause| in_file(&arguments.input.input, cause));
     if let Some(path) = &arguments.model {
@@ -122,7 +132,7 @@ fn fit_or_apply<T: Real>(
     let mode = |name: &String| names.position(name, values.ndim());
     let ordered =
         arguments.ordered.as_ref().map(|modes| modes.iter().filter(|name| *name != "none").map(mode).collect());
-    let times = data.table.as_ref().map_or_else(Vec::new, |table| table.times().to_vec());
+    let times = data.times();
     let options = RepairOptions {
         ordered: ordered.transpose()?,
         times,
@@ -154,7 +164,7 @@ fn write_intervals<T: Real + Element>(
         let labels = (0..low.ndim()).map(|mode| names.level(mode, index[mode])).collect();
         (labels, [&repaired.tensor, &low, &high].map(|array| array[&index].wide()).to_vec())
     });
-    write_rows(path, data.table.as_ref(), &header, rows)
+    write_rows(path, data.labelling.as_ref().and_then(Labelling::table), &header, rows)
 }
 
 /// The lines on what a repair found and chose.
@@ -191,14 +201,14 @@ fn mend<T: Real + Element>(
 ) -> Result<()> {
     let repaired = fit_or_apply(arguments, data, values, seed, console)?;
     let (Repaired { tensor, outliers, flagged, anomalies, report, .. }, names) = (&repaired, Names(data.modes()));
-    let table = data.table.as_ref();
+    let like = data.labelling.as_ref();
     console.warn(report.fit.warnings.iter().map(|warning| names.warning(warning)));
-    write_data(&arguments.output, tensor.view(), table)?;
-    arguments.outliers.iter().try_for_each(|path| write_outliers(path, outliers.view(), flagged, table))?;
+    write_data(&arguments.output, tensor.view(), like)?;
+    arguments.outliers.iter().try_for_each(|path| write_outliers(path, outliers.view(), flagged, like))?;
     if let Some(path) = &arguments.anomalies {
         let mut unusual = ArrayD::from_elem(tensor.shape(), false);
         anomalies.iter().for_each(|own| unusual[&own.index[..]] = true);
-        write_outliers(path, unusual.view(), anomalies, table)?;
+        write_outliers(path, unusual.view(), anomalies, like)?;
     }
     let filled = ndarray::Zip::from(values).and(tensor).map_collect(|before, after| before.is_nan() && !after.is_nan());
     arguments
@@ -221,7 +231,7 @@ fn mend<T: Real + Element>(
     describe_model(&mut description, report, &names);
     let title = format!("Repair of {}", arguments.input.input.display());
     arguments.report.write(&title, &description, console, |_| {
-        let time = table.and_then(|table| table.times().iter().copied().max_by_key(|&mode| tensor.shape()[mode]));
+        let time = data.times().into_iter().max_by_key(|&mode| tensor.shape()[mode]);
         page::page(values.view(), &repaired, time, arguments.level, &names)
     })?;
     console.show(&description)

@@ -3,16 +3,20 @@
 use std::io;
 use std::path::Path;
 
-use ndarray::{ArrayD, ArrayViewD, Axis};
+use ndarray::{ArrayD, ArrayViewD};
 use ndarray_npy::WriteNpyExt;
 use polyad::label::Mode;
 use polyad::{Real, Result};
 use serde::Deserialize;
 
-use crate::array::{mat, tiff};
+use crate::array::{is_netcdf, matlab, read_labelled_array, tiff};
+use crate::decode::read_stored;
 use crate::table::{number_in, write_long};
-use crate::{AnyArray, Decimal, Element, Picture, Table, has_extension, is_array, is_picture, is_table};
-use crate::{read_array, unreadable, write_file};
+use crate::{AnyArray, Coordinates, Decimal, Element, Table, has_extension, is_array, is_picture, is_table};
+use crate::{list_matrices, unreadable, write_file};
+
+/// The kinds of file that [`read_data`] reads, in words.
+pub const KINDS: &str = ".npy, .npz, .mat, .h5, .nc, .tif, .csv, .tsv, .txt, .xlsx, .xls, .ods and pictures";
 
 /// How a file of numbers is read.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -34,61 +38,126 @@ pub struct ReadOptions {
     pub average: bool,
 }
 
+/// The labels of an array, and all that is needed to write another like it.
+#[derive(Clone, Debug)]
+pub enum Labelling {
+    /// It was read from a table.
+    Table(Box<Table>),
+    /// It was read from a netCDF file, a MATLAB DataSet or a folder, or was given labels.
+    Coordinates(Coordinates),
+}
+
+impl Labelling {
+    /// The name and the labels of each mode.
+    pub fn modes(&self) -> &[Mode] {
+        match self {
+            Self::Table(table) => table.modes(),
+            Self::Coordinates(coordinates) => &coordinates.modes,
+        }
+    }
+
+    /// The table, if the array was read from one.
+    pub fn table(&self) -> Option<&Table> {
+        if let Self::Table(table) = self { Some(table) } else { None }
+    }
+
+    /// The modes whose labels are times, once [`Self::on_time_grid`] has found them.
+    pub fn times(&self) -> Vec<usize> {
+        match self {
+            Self::Table(table) => table.times().to_vec(),
+            Self::Coordinates(coordinates) => coordinates.places.keys().copied().collect(),
+        }
+    }
+
+    /// Puts each mode of dates or timestamps in order and on its grid, with NaN in `values` for the times that were missing.
+    ///
+    /// # Errors
+    /// If dates are ambiguous, or `values` do not have the shape of the labels.
+    pub fn on_time_grid<T: Real>(&mut self, values: ArrayD<T>) -> Result<ArrayD<T>> {
+        match self {
+            Self::Table(table) => table.on_time_grid(values),
+            Self::Coordinates(coordinates) => coordinates.on_time_grid(values),
+        }
+    }
+}
+
 /// The numbers of a file, with NaN in each hole.
 #[derive(Clone, Debug)]
 pub struct Data {
     /// The numbers.
     pub values: AnyArray,
-    /// The table that they came from, if they did.
-    pub table: Option<Table>,
+    /// Their labels, if the file has any.
+    pub labelling: Option<Labelling>,
+    /// For a folder, a line on the files that were skipped.
+    pub skipped: Option<String>,
+}
+
+impl From<AnyArray> for Data {
+    fn from(values: AnyArray) -> Self {
+        Self { values, labelling: None, skipped: None }
+    }
 }
 
 impl Data {
-    /// The name and the labels of each mode; none unless it is from a table.
+    pub(crate) fn labelled(values: AnyArray, coordinates: Coordinates) -> Self {
+        Self { labelling: Some(Labelling::Coordinates(coordinates)), ..values.into() }
+    }
+
+    /// The name and the labels of each mode; none unless the file has labels.
     pub fn modes(&self) -> &[Mode] {
-        self.table.as_ref().map_or(&[], Table::modes)
+        self.labelling.as_ref().map_or(&[], Labelling::modes)
+    }
+
+    /// The modes whose labels are times, once [`Self::on_time_grid`] has found them.
+    pub fn times(&self) -> Vec<usize> {
+        self.labelling.as_ref().map_or_else(Vec::new, Labelling::times)
     }
 
     /// The same data with each mode of dates or timestamps in order and on its grid. Missing times are holes.
     ///
     /// # Errors
     /// If the dates are ambiguous.
-    pub fn on_time_grid(self) -> Result<Self> {
-        match self {
-            Self { values: AnyArray::F64(values), table: Some(mut table) } => {
-                Ok(Self { values: AnyArray::F64(table.on_time_grid(values)?), table: Some(table) })
-            }
-            other => Ok(other),
+    pub fn on_time_grid(mut self) -> Result<Self> {
+        if let Some(labelling) = &mut self.labelling {
+            self.values = match self.values {
+                AnyArray::F32(values) => AnyArray::F32(labelling.on_time_grid(values)?),
+                AnyArray::F64(values) => AnyArray::F64(labelling.on_time_grid(values)?),
+            };
         }
+        Ok(self)
     }
 }
 
-/// Reads an array, a table or a picture. A picture has its values as they are stored, and its alpha as a last channel.
+/// Reads an array, a table, a picture, or a folder that has a matrix for each sample.
+///
+/// A picture has its values as they are stored, its alpha as a last channel, and its frames, if it moves, as a first mode.
 ///
 /// # Errors
 /// If the file cannot be read, or is ambiguous. The message names the cause, and the option that settles it.
 pub fn read_data(path: &Path, options: &ReadOptions) -> Result<Data> {
+    if path.is_dir() {
+        return list_matrices(path)?.read(options);
+    }
     if is_table(path) {
         let (values, table) = Table::read(path, options)?;
-        return Ok(Data { values: AnyArray::F64(values), table: Some(table) });
+        return Ok(Data { labelling: Some(Labelling::Table(table.into())), ..AnyArray::F64(values).into() });
     }
     if options.wide || options.average || options.value.is_some() || !options.modes.is_empty() {
         return Err(unreadable(path, "is not a table, so --wide, --value, --modes and --average do not apply"));
     }
-    let mut values = if is_array(path) {
-        read_array(path, options.key.as_deref())?
+    let mut data = if is_array(path) {
+        read_labelled_array(path, options.key.as_deref())?
     } else if is_picture(path) {
-        let values = Picture::read(path)?.values;
-        AnyArray::F32(if values.dim().2 == 1 { values.remove_axis(Axis(2)).into_dyn() } else { values.into_dyn() })
+        AnyArray::F32(read_stored(path)?).into()
     } else {
-        let kinds = ".npy, .npz, .mat, .h5, .tif, .csv, .tsv, .txt, .xlsx, .xls, .ods and pictures";
-        return Err(unreadable(path, format!("is of no kind that can be read; those are {kinds}")));
+        path.metadata().map_err(crate::refused(path))?;
+        return Err(unreadable(path, format!("is of an unknown kind; data is read from {KINDS}")));
     };
-    match &mut values {
+    match &mut data.values {
         AnyArray::F32(array) => blank(array, &options.missing),
         AnyArray::F64(array) => blank(array, &options.missing),
     }
-    Ok(Data { values, table: None })
+    Ok(data)
 }
 
 /// Puts NaN in place of the values that stand for a hole.
@@ -103,23 +172,38 @@ pub(crate) fn blank<T: Real>(array: &mut ArrayD<T>, missing: &[String]) {
 /// # Errors
 /// If it does not.
 pub fn check_data_output(path: &Path) -> Result<()> {
-    if has_extension(path, &["npy", "mat", "tif", "tiff", "csv", "tsv", "xlsx"]) {
+    if has_extension(path, &["npy", "mat", "tif", "tiff", "csv", "tsv", "xlsx"]) || is_netcdf(path) {
         return Ok(());
     }
-    Err(unreadable(path, "the name must end in .npy, .mat, .tif, .csv, .tsv or .xlsx"))
+    Err(unreadable(path, "the name must end in .npy, .mat, .nc, .tif, .csv, .tsv or .xlsx"))
 }
 
-/// Writes an array in the format of its extension. A table is laid out `like` the one that the array came from, or else
-/// is long, with indices for labels.
+/// Writes an array in the format of its extension. A table or a netCDF file is laid out `like` the one that the array came
+/// from. Otherwise a table is long, and both have the labels of `like`, or else indices.
 ///
 /// # Errors
 /// If the format cannot hold the array, or the file cannot be written.
-pub fn write_data<T: Element>(path: &Path, array: ArrayViewD<T>, like: Option<&Table>) -> Result<()> {
+pub fn write_data<T: Element>(path: &Path, array: ArrayViewD<T>, like: Option<&Labelling>) -> Result<()> {
     check_data_output(path)?;
+    let coordinates = || {
+        let coordinates = match like {
+            Some(Labelling::Coordinates(coordinates)) => coordinates.clone(),
+            Some(Labelling::Table(table)) => Coordinates::new(table.modes().to_vec()),
+            None => return Ok(Coordinates::new(Vec::new())),
+        };
+        coordinates.ensure_fits(array.shape()).map(|()| coordinates).map_err(|cause| unreadable(path, cause))
+    };
     match like {
-        Some(table) if is_table(path) => table.write(path, array),
-        None if is_table(path) => write_long(path, array),
-        _ if has_extension(path, &["mat"]) => write_file(path, |writer| mat::write(writer, array)),
+        Some(Labelling::Table(table)) if is_table(path) => table.write(path, array),
+        _ if is_table(path) => write_long(path, array.view(), &coordinates()?.modes),
+        #[cfg(feature = "netcdf")]
+        _ if is_netcdf(path) => {
+            let coordinates = coordinates()?;
+            write_file(path, |writer| crate::array::netcdf::write(writer, array, &coordinates))
+        }
+        #[cfg(not(feature = "netcdf"))]
+        _ if is_netcdf(path) => Err(crate::array::not_built(path, "netcdf")),
+        _ if has_extension(path, &["mat"]) => write_file(path, |writer| matlab::write(writer, array)),
         _ if has_extension(path, &["npy"]) => {
             write_file(path, |writer| array.write_npy(writer).map_err(io::Error::other))
         }

@@ -1,4 +1,4 @@
-//! Finding the pictures of a folder, and their labels.
+//! Finding the files of a folder, and the labels of its pictures.
 
 use std::path::{Path, PathBuf};
 
@@ -20,17 +20,15 @@ pub struct Listing {
     pub unlabelled: usize,
 }
 
-/// Lists the pictures in `folder` and below it. Hidden folders are not entered.
-///
-/// # Errors
-/// If a folder cannot be read, or there is no picture.
-pub fn list_pictures(folder: &Path) -> Result<Listing> {
+/// The files in `folder` and below it that are `wanted`, in natural order, and the number of the others.
+pub(crate) fn list_files(folder: &Path, wanted: fn(&Path) -> bool) -> Result<(Vec<PathBuf>, usize)> {
     if !folder.metadata().map_err(refused(folder))?.is_dir() {
         return Err(unreadable(folder, "is not a folder"));
     }
     let hidden =
         |entry: &walkdir::DirEntry| entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
-    let mut listing = Listing { folder: folder.to_owned(), paths: Vec::new(), strays: 0, unlabelled: 0 };
+    let mut paths = Vec::new();
+    let mut strays = 0;
     let walk = WalkDir::new(folder).follow_links(true).sort_by(|a, b| {
         let (a, b) = (a.file_name().to_string_lossy(), b.file_name().to_string_lossy());
         natord::compare(&a, &b).then_with(|| a.cmp(&b))
@@ -38,12 +36,12 @@ pub fn list_pictures(folder: &Path) -> Result<Listing> {
     for entry in walk.into_iter().filter_entry(|entry| !(hidden(entry) && entry.file_type().is_dir())) {
         match entry {
             Ok(entry) if entry.file_type().is_dir() => {}
-            Ok(entry) if entry.file_type().is_file() && !hidden(&entry) && is_picture(entry.path()) => {
-                listing.paths.push(entry.into_path())
+            Ok(entry) if entry.file_type().is_file() && !hidden(&entry) && wanted(entry.path()) => {
+                paths.push(entry.into_path())
             }
-            Ok(_) => listing.strays += 1,
+            Ok(_) => strays += 1,
             Err(error) => match error.path().unwrap_or(folder) {
-                link if link.is_symlink() && !is_picture(link) => listing.strays += 1,
+                link if link.is_symlink() && !wanted(link) => strays += 1,
                 path => {
                     return Err(unreadable(
                         path,
@@ -53,10 +51,28 @@ pub fn list_pictures(folder: &Path) -> Result<Listing> {
             },
         }
     }
-    if listing.paths.is_empty() {
+    Ok((paths, strays))
+}
+
+/// One line on the files of a folder that were skipped, given how many were for each reason.
+pub(crate) fn skipped_in(folder: &Path, counts: &[(usize, &str)]) -> Option<String> {
+    let reasons: Vec<String> =
+        counts.iter().filter(|(count, _)| *count > 0).map(|(count, reason)| format!("{count} {reason}")).collect();
+    let total: usize = counts.iter().map(|(count, _)| count).sum();
+    let plural = if total == 1 { "" } else { "s" };
+    (total > 0).then(|| format!("skipped {total} file{plural} in {}: {}", folder.display(), reasons.join(", ")))
+}
+
+/// Lists the pictures in `folder` and below it. Hidden folders are not entered.
+///
+/// # Errors
+/// If a folder cannot be read, or there is no picture.
+pub fn list_pictures(folder: &Path) -> Result<Listing> {
+    let (paths, strays) = list_files(folder, is_picture)?;
+    if paths.is_empty() {
         return Err(unreadable(folder, "holds no picture (PNG, JPEG, TIFF, BMP, GIF, WebP, PGM or PPM)"));
     }
-    Ok(listing)
+    Ok(Listing { folder: folder.to_owned(), paths, strays, unlabelled: 0 })
 }
 
 impl Listing {
@@ -101,16 +117,6 @@ impl Listing {
     pub fn skipped(&self) -> Option<String> {
         let counts =
             [(self.strays, "hidden or not pictures"), (self.unlabelled, "pictures that got no labels or landmarks")];
-        let reasons: Vec<String> =
-            counts.iter().filter(|(count, _)| *count > 0).map(|(count, reason)| format!("{count} {reason}")).collect();
-        let total = self.strays + self.unlabelled;
-        (total > 0).then(|| {
-            format!(
-                "skipped {total} file{} in {}: {}",
-                if total == 1 { "" } else { "s" },
-                self.folder.display(),
-                reasons.join(", ")
-            )
-        })
+        skipped_in(&self.folder, &counts)
     }
 }

@@ -2,11 +2,16 @@
 //!
 //! Every error names its file. Every output is written beside its destination and then renamed, so a failure
 //! leaves what was there before.
+//!
+//! The cargo features `hdf5`, which MATLAB 7.3 needs too, and `netcdf` are on by default.
 
 mod array;
 mod checkpoint;
+mod coordinates;
 mod data;
+mod decode;
 mod folder;
+mod matrices;
 mod memory;
 mod model;
 mod output;
@@ -20,12 +25,16 @@ mod video;
 
 use std::path::Path;
 
-pub use array::{AnyArray, Element, Variable, is_array, list_arrays, read_array};
+pub use array::{AnyArray, Element, Variable, is_array, is_netcdf, list_arrays, read_array};
 pub use checkpoint::Checkpoint;
-pub use data::{Data, ReadOptions, check_data_output, read_data, write_data};
+pub use coordinates::Coordinates;
+pub use data::{Data, KINDS, Labelling, ReadOptions, check_data_output, read_data, write_data};
 pub use folder::{Listing, list_pictures};
+pub use matrices::{Matrices, list_matrices};
 pub use memory::{available_memory, bytes_in};
-pub use model::{load_annotated_model, load_model, model_from_bytes, model_to_bytes, save_annotated_model, save_model};
+pub use model::{
+    is_model, load_annotated_model, load_model, model_from_bytes, model_to_bytes, save_annotated_model, save_model,
+};
 pub use output::{abandon_outputs, check_output, write_file};
 pub use pattern::Pattern;
 pub use picture::{Picture, is_picture, write_picture};

@@ -155,6 +155,21 @@ pub fn save_annotated_model(path: &Path, model: &Model, annotation: Option<&str>
     write_file(path, |writer| writer.write_all(&encoded(model, annotation)))
 }
 
+/// A length and a brace open every safetensors file.
+fn opens_safetensors(bytes: &[u8]) -> bool {
+    matches!(bytes, [_, _, _, _, 0, 0, 0, 0, b'{', ..])
+}
+
+/// Whether a file is named as a model is, or starts as one does.
+///
+/// # Errors
+/// If it cannot be read.
+pub fn is_model(path: &Path) -> Result<bool> {
+    let mut start = Vec::new();
+    std::fs::File::open(path).and_then(|file| file.take(9).read_to_end(&mut start)).map_err(refused(path))?;
+    Ok(opens_safetensors(&start) || crate::has_extension(path, &["safetensors"]))
+}
+
 /// Reads a model file.
 ///
 /// # Errors
@@ -169,9 +184,9 @@ pub fn load_model(path: &Path) -> Result<Model> {
 /// Those of [`load_model`].
 pub fn load_annotated_model(path: &Path) -> Result<(Model, Option<String>)> {
     let (mut file, mut bytes) = (std::fs::File::open(path).map_err(refused(path))?, Vec::new());
-    // A length and a brace open every safetensors file; anything else is refused without being read whole.
+    // Anything else is refused without being read whole.
     file.by_ref().take(9).read_to_end(&mut bytes).map_err(refused(path))?;
-    if matches!(bytes[..], [.., 0, 0, 0, 0, b'{']) {
+    if opens_safetensors(&bytes) {
         file.read_to_end(&mut bytes).map_err(refused(path))?;
     }
     decoded(&bytes).map_err(|cause| unreadable(path, cause))

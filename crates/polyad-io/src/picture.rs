@@ -3,14 +3,27 @@
 use std::io::Cursor;
 use std::path::Path;
 
-use image::{ColorType, DynamicImage, ImageDecoder, ImageFormat, ImageReader};
+use image::{ColorType, DynamicImage, ImageFormat};
 use ndarray::{Array3, ArrayViewD, Axis, s};
 use polyad::Result;
 
-use crate::{has_extension, refused, unreadable, write_file};
+use crate::array::Outcome;
+use crate::{decode, has_extension, refused, unreadable, write_file};
 
 /// The most pixels in one picture.
 pub const MOST_PIXELS: u64 = 1 << 27;
+
+pub(crate) fn ensure_size(width: u32, height: u32) -> Outcome<()> {
+    if (1..=MOST_PIXELS).contains(&(u64::from(width) * u64::from(height))) {
+        return Ok(());
+    }
+    Err(format!("claims {width}x{height} pixels; the limit is {MOST_PIXELS}"))
+}
+
+/// The cause for a file that holds more than one picture, such as "3 pages".
+pub(crate) fn several(parts: &str) -> String {
+    format!("has {parts}, which is not supported where one picture is needed; it can be read as an array")
+}
 
 /// Whether the extension is that of a picture.
 pub fn is_picture(path: &Path) -> bool {
@@ -22,7 +35,7 @@ pub fn is_picture(path: &Path) -> bool {
 pub struct Picture {
     /// Height × width × channels: grey or red, green and blue, and then alpha if their number is even.
     pub values: Array3<f32>,
-    /// The value of white: 255, 65,535, or 1 for floating point.
+    /// The value of white: the largest of its type of integer, or 1 for floating point.
     pub white: f32,
 }
 
@@ -30,10 +43,9 @@ impl Picture {
     /// Reads a picture of any common format.
     ///
     /// # Errors
-    /// If the file is cut short or is no picture, or has over 2²⁷ pixels.
+    /// If the file is cut short or is not one picture, or has over 2²⁷ pixels.
     pub fn read(path: &Path) -> Result<Self> {
-        let image = decode(&std::fs::read(path).map_err(refused(path))?);
-        Ok(Self::of(&image.map_err(|cause| unreadable(path, format!("is cut short or is not one picture ({cause})")))?))
+        decode::picture(&std::fs::read(path).map_err(refused(path))?).map_err(|cause| unreadable(path, cause))
     }
 
     pub(crate) fn of(image: &DynamicImage) -> Self {
@@ -63,11 +75,17 @@ impl Picture {
             if pixel.get(colours) == Some(&0.0) {
                 pixel.fill(f32::NAN);
             } else {
-                grey = grey && pixel[colours / 2] == pixel[0] && pixel[colours - 1] == pixel[0];
+                let equals_first = |channel: usize| pixel[channel].to_bits() == pixel[0].to_bits();
+                grey = grey && equals_first(colours / 2) && equals_first(colours - 1);
             }
         }
         self.values.slice_collapse(s![.., .., ..if grey { 1 } else { 3 }]);
         if self.values.is_standard_layout() { self.values } else { self.values.as_standard_layout().into_owned() }
+    }
+
+    /// Whether some picture format can be written with its values. A TIFF file of any other type is better read as an array.
+    pub fn is_writable(&self) -> bool {
+        matches!((self.white, self.colours()), (255.0 | 65535.0, _) | (1.0, 3))
     }
 
     /// Checks, before any work is done, that the format of the extension can hold it without loss.
@@ -94,6 +112,12 @@ impl Picture {
     pub fn encode(&self, path: &Path) -> Result<Vec<u8>> {
         use ColorType::{L8, L16, La8, La16, Rgb8, Rgb16, Rgb32F, Rgba8, Rgba16, Rgba32F};
         self.check_output(path)?;
+        if !self.is_writable() {
+            return Err(unreadable(
+                path,
+                "a picture that is written has 8 or 16 unsigned bits, or is of colour floats",
+            ));
+        }
         let ((height, width, channels), values) = (self.values.dim(), self.values.as_standard_layout());
         let values = values.as_slice().expect("in standard layout").iter();
         let (bytes, kinds): (Vec<u8>, _) = match self.white {
@@ -147,38 +171,4 @@ impl Picture {
 /// If the array has another shape, or the file cannot be written.
 pub fn write_picture(path: &Path, shades: ArrayViewD<f32>, deep: bool) -> Result<()> {
     Picture::from_shades(shades, if deep { 65535.0 } else { 255.0 })?.write(path)
-}
-
-fn decode(bytes: &[u8]) -> std::result::Result<DynamicImage, Box<dyn std::error::Error>> {
-    let reader = ImageReader::new(Cursor::new(bytes)).with_guessed_format()?;
-    match reader.format() {
-        Some(ImageFormat::Jpeg) if !jpeg_ends(bytes) => return Err("the JPEG data does not end".into()),
-        Some(ImageFormat::Tiff) if tiff::decoder::Decoder::new(Cursor::new(bytes))?.more_images() => {
-            return Err("it has several pages".into());
-        }
-        _ => {}
-    }
-    let mut decoder = reader.into_decoder()?;
-    let (width, height) = decoder.dimensions();
-    if !(1..=MOST_PIXELS).contains(&(u64::from(width) * u64::from(height))) {
-        return Err(format!("it claims {width}x{height} pixels; the limit is {MOST_PIXELS}").into());
-    }
-    let orientation = decoder.orientation()?;
-    let mut image = DynamicImage::from_decoder(decoder)?;
-    image.apply_orientation(orientation);
-    Ok(image)
-}
-
-/// Whether an end marker follows the headers. The decoder would fill a cut picture with grey and say nothing.
-fn jpeg_ends(bytes: &[u8]) -> bool {
-    const START_OF_SCAN: u8 = 0xDA;
-    // The headers are skipped, because a thumbnail among them has an end marker of its own.
-    let mut rest = bytes.get(2..).unwrap_or_default();
-    while let [0xFF, marker, high, low, ..] = *rest
-        && marker != START_OF_SCAN
-    {
-        let length = if marker == 0xFF { 1 } else { 2 + usize::from(u16::from_be_bytes([high, low])) };
-        rest = rest.get(length..).unwrap_or_default();
-    }
-    rest.windows(2).rev().any(|pair| pair == [0xFF, 0xD9])
 }

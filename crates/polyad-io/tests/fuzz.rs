@@ -70,8 +70,8 @@ fn tables() {
         let options =
             ReadOptions { wide: random.random(), average: random.random_bool(0.2), modes, ..ReadOptions::default() };
         let _ = (read_samples(&input, &options, &["b"]), read_labels(&input, None, 4));
-        if let Ok(polyad_io::Data { values: AnyArray::F64(values), table }) = read_data(&input, &options) {
-            write_data(&output, values.mapv(|value| value.max(1.0)).view(), table.as_ref()).unwrap();
+        if let Ok(polyad_io::Data { values: AnyArray::F64(values), labelling, .. }) = read_data(&input, &options) {
+            write_data(&output, values.mapv(|value| value.max(1.0)).view(), labelling.as_ref()).unwrap();
             std::fs::remove_file(&output).unwrap();
         }
     });

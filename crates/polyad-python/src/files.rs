@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
-use polyad_io::{
-    AnyArray, Conform, Frames, Pattern, list_pictures, load_annotated_model, read_data, read_pictures, write_data,
-};
+use polyad_io::{AnyArray, Conform, Coordinates, Frames, Labelling, Pattern};
+use polyad_io::{list_pictures, load_annotated_model, read_data, read_pictures, write_data};
 use pyo3::prelude::*;
 use serde_json::json;
 
@@ -17,24 +16,37 @@ pub fn load(py: Python, path: PathBuf) -> PyResult<(Model, Option<String>)> {
     detached(py, |_| load_annotated_model(&path).map(|(model, annotation)| (Model(model), annotation)))
 }
 
-/// The table that an array was read from.
+/// The labels of an array, and the layout of the file that it was read from.
 #[pyclass(frozen, module = "polyad._core")]
-pub struct Table(polyad_io::Table);
+pub struct Table(Labelling);
 
 #[pymethods]
 impl Table {
+    /// The labels alone, from the modes as JSON.
+    #[new]
+    fn of_modes(modes: &str) -> PyResult<Self> {
+        Ok(Self(Labelling::Coordinates(Coordinates::new(parse(modes)?))))
+    }
+
     /// The values on the grid of the table's times, the modes as JSON, the table, and the modes that are times.
     fn on_time_grid<'py>(&self, x: Object<'py>) -> PyResult<(Object<'py>, String, Self, Vec<usize>)> {
         let mut table = self.0.clone();
-        let values = table.on_time_grid(borrow::<f64>(&x)?.as_array().to_owned()).map_err(raise)?;
-        let (modes, times) = (json!(table.modes()).to_string(), table.times().to_vec());
-        Ok((give(x.py(), values), modes, Self(table), times))
+        let values = with_precision!(x, |T| {
+            give(x.py(), table.on_time_grid(borrow::<T>(&x)?.as_array().to_owned()).map_err(raise)?)
+        });
+        let modes = json!(table.modes()).to_string();
+        let times = table.times();
+        Ok((values, modes, Self(table), times))
     }
 }
 
-/// The values, the modes as JSON, and the table.
+/// The values, the modes as JSON, their layout, and a line on the files of a folder that were skipped.
 #[pyfunction]
-pub fn read<'py>(py: Python<'py>, path: PathBuf, options: &str) -> PyResult<(Object<'py>, String, Option<Table>)> {
+pub fn read<'py>(
+    py: Python<'py>,
+    path: PathBuf,
+    options: &str,
+) -> PyResult<(Object<'py>, String, Option<Table>, Option<String>)> {
     let options = parse(options)?;
     let data = detached(py, |_| read_data(&path, &options))?;
     let modes = json!(data.modes()).to_string();
@@ -42,7 +54,7 @@ pub fn read<'py>(py: Python<'py>, path: PathBuf, options: &str) -> PyResult<(Obj
         AnyArray::F32(values) => give(py, values),
         AnyArray::F64(values) => give(py, values),
     };
-    Ok((values, modes, data.table.map(Table)))
+    Ok((values, modes, data.labelling.map(Table), data.skipped))
 }
 
 #[pyfunction]

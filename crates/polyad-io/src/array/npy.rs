@@ -9,8 +9,8 @@ use polyad::Result;
 use zip::ZipArchive;
 
 use super::raw::{Kind, damaged};
-use super::{AnyArray, Archive, Outcome, Variable};
-use crate::{refused, unreadable};
+use super::{AnyArray, Archive, Outcome, Variable, not_real};
+use crate::{Data, refused, unreadable};
 
 /// What the header of a .npy file says.
 pub struct Layout {
@@ -44,7 +44,7 @@ impl Layout {
 
     /// As [`Self::kind`], for values that must be numbers and lie within `length` bytes.
     pub fn numbers(&self, length: u64) -> Outcome<Kind> {
-        let kind = self.kind().map_err(|kind| format!("holds {kind}, not real numbers that can be read"))?;
+        let kind = self.kind().map_err(|kind| not_real(&kind))?;
         kind.ensure_within(&self.shape, length).map(|()| kind)
     }
 
@@ -103,9 +103,10 @@ impl Archive for ZipArchive<File> {
         names.into_iter().map(variable).collect()
     }
 
-    fn read(&mut self, name: &str) -> Outcome<AnyArray> {
-        let mut entry = self.by_name(&format!("{name}.npy")).map_err(|cause| cause.to_string())?;
+    fn read(&mut self, key: &str) -> Outcome<Option<Data>> {
+        let Some(index) = self.index_for_name(&format!("{key}.npy")) else { return Ok(None) };
+        let mut entry = self.by_index(index).map_err(|cause| cause.to_string())?;
         let length = entry.size();
-        Layout::read(&mut entry)?.values(&mut entry, length)
+        Ok(Some(Layout::read(&mut entry)?.values(&mut entry, length)?.into()))
     }
 }

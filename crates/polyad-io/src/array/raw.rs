@@ -22,6 +22,11 @@ impl Kind {
         self.letter == b'f' && self.width <= 4
     }
 
+    /// Whether the bytes are those of a `T` on this machine.
+    pub fn is_native<T: Real>(self) -> bool {
+        self.letter == b'f' && self.width == size_of::<T>() && self.big_endian == cfg!(target_endian = "big")
+    }
+
     /// Fills `out` from as many numbers in `bytes`.
     pub fn decode<T: Real>(self, bytes: &[u8], out: &mut [T]) {
         macro_rules! each {
@@ -51,7 +56,7 @@ impl Kind {
 
     /// Fills `out` with the next numbers of `reader`.
     pub fn read_into<T: Real>(self, reader: &mut dyn Read, out: &mut [T]) -> io::Result<()> {
-        if self.letter == b'f' && self.width == size_of::<T>() && self.big_endian == cfg!(target_endian = "big") {
+        if self.is_native::<T>() {
             return reader.read_exact(bytemuck::cast_slice_mut(out));
         }
         let mut bytes = vec![0; self.width * out.len().min(1 << 15)];
@@ -72,12 +77,7 @@ impl Kind {
     /// Reads an array, in single precision if `single`.
     pub fn read(self, reader: &mut dyn Read, shape: &[usize], fortran: bool, single: bool) -> Outcome<AnyArray> {
         fn read<T: Real>(kind: Kind, reader: &mut dyn Read, shape: &[usize], fortran: bool) -> Outcome<ArrayD<T>> {
-            if !fits(shape, size_of::<T>()) {
-                return Err(format!("has shape {shape:?}, which does not fit in memory"));
-            }
-            let mut array = polyad_linalg::zeros(IxDyn(shape).set_f(fortran));
-            kind.read_into(reader, array.as_slice_memory_order_mut().expect("just made")).map_err(damaged)?;
-            Ok(array)
+            filled(shape, fortran, |values| kind.read_into(reader, values).map_err(damaged))
         }
         if single {
             read(self, reader, shape, fortran).map(AnyArray::F32)
@@ -85,6 +85,23 @@ impl Kind {
             read(self, reader, shape, fortran).map(AnyArray::F64)
         }
     }
+}
+
+/// Checks that an array of this shape fits in memory, at so many bytes an entry.
+pub fn ensure_room(shape: &[usize], width: usize) -> Outcome<()> {
+    if fits(shape, width) { Ok(()) } else { Err(format!("has shape {shape:?}, which does not fit in memory")) }
+}
+
+/// An array whose values `fill` writes in the order of memory. It is refused if it does not fit.
+pub fn filled<T: Real>(
+    shape: &[usize],
+    fortran: bool,
+    fill: impl FnOnce(&mut [T]) -> Outcome<()>,
+) -> Outcome<ArrayD<T>> {
+    ensure_room(shape, size_of::<T>())?;
+    let mut array = polyad_linalg::zeros(IxDyn(shape).set_f(fortran));
+    fill(array.as_slice_memory_order_mut().expect("just made"))?;
+    Ok(array)
 }
 
 pub fn damaged(cause: io::Error) -> String {

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use ndarray::{ArrayD, Axis};
+use ndarray::ArrayD;
 use polyad::label::Label;
 use polyad::{Real, Result};
 
@@ -73,17 +73,8 @@ impl Table {
             let grid = TimeGrid::of(&labels).map_err(|cause| self.sheet.refuse(cause))?;
             // A wide table cannot gain columns.
             let Some(grid) = grid.filter(|grid| !self.wide || mode == 0 || grid.labels == labels) else { continue };
-            let (mut shape, inner) = (values.shape().to_vec(), values.shape()[mode + 1..].iter().product::<usize>());
-            shape[mode] = grid.labels.len();
-            if !crate::memory::fits(&shape, 8) {
-                return Err(self
-                    .sheet
-                    .refuse(format!("with its missing times it has shape {shape:?}, which is too large")));
-            }
-            let mut whole = ArrayD::from_elem(shape, T::nan());
-            for (slice, &place) in values.axis_iter(Axis(mode)).zip(&grid.places) {
-                whole.index_axis_mut(Axis(mode), place).assign(&slice);
-            }
+            let inner: usize = values.shape()[mode + 1..].iter().product();
+            let whole = grid.spread(&values, mode).map_err(|cause| self.sheet.refuse(cause))?;
             for entry in &mut self.entries {
                 let (outer, index) = (*entry / inner / labels.len(), *entry / inner % labels.len());
                 *entry = (outer * grid.labels.len() + grid.places[index]) * inner + *entry % inner;

@@ -125,11 +125,16 @@ pub fn write_rows(
     })
 }
 
-pub fn write_long<T: Element>(path: &Path, array: ArrayViewD<T>) -> Result<()> {
-    let header: Vec<String> = (0..array.ndim()).map(|mode| format!("mode {mode}")).chain(["value".into()]).collect();
+/// Writes a row for each entry. Without `modes`, the labels are indices.
+pub fn write_long<T: Element>(path: &Path, array: ArrayViewD<T>, modes: &[polyad::label::Mode]) -> Result<()> {
+    let name = |mode: usize| modes.get(mode).map_or_else(|| format!("mode {mode}"), |own| own.name.clone());
+    let label = |(mode, &index): (usize, &usize)| {
+        modes.get(mode).map_or_else(|| index.to_string(), |own| own.levels[index].to_string())
+    };
+    let header: Vec<String> = (0..array.ndim()).map(name).chain(["value".into()]).collect();
     let rows = array
         .indexed_iter()
-        .map(|(index, &value)| (index.slice().iter().map(usize::to_string).collect(), vec![shown(value)]));
+        .map(|(index, &value)| (index.slice().iter().enumerate().map(label).collect(), vec![shown(value)]));
     write_rows(path, None, &header, rows)
 }
 

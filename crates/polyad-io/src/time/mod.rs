@@ -5,7 +5,8 @@ mod rows;
 mod spelling;
 
 use grid::Places;
-use polyad::{Error, Result};
+use ndarray::{ArrayD, Axis};
+use polyad::{Error, Real, Result};
 pub use rows::row_order;
 use serde::Serialize;
 use spelling::{DATES, Moment, Spelling, written};
@@ -41,6 +42,17 @@ fn readings(labels: &[String]) -> impl Iterator<Item = (Spelling, Vec<Moment>)> 
 /// Whether all the labels are dates or timestamps.
 pub(crate) fn are_times(labels: &[String]) -> bool {
     readings(labels).next().is_some()
+}
+
+/// The labels as seconds since 1970 in UTC, if all are dates or timestamps that can be read in only one way.
+#[cfg(feature = "netcdf")]
+pub(crate) fn seconds_since_1970(labels: &[String]) -> Option<Vec<f64>> {
+    let [(_, moments)] = &readings(labels).collect::<Vec<_>>()[..] else { return None };
+    let seconds = |moment: &Moment| {
+        let instant = moment.offset.unwrap_or(jiff::tz::Offset::UTC).to_timestamp(moment.wall).ok()?;
+        Some(instant.as_duration().as_secs_f64())
+    };
+    moments.iter().map(seconds).collect()
 }
 
 /// Whether a label is a time that a clock shows twice when it is put back.
@@ -86,6 +98,20 @@ impl TimeGrid {
             }
             _ => Ok(grids.into_iter().next().map(|(_, grid)| grid)),
         }
+    }
+
+    /// An array whose `mode` has the labels that were given, on the grid. The times that were missing are NaN.
+    pub(crate) fn spread<T: Real>(&self, values: &ArrayD<T>, mode: usize) -> Result<ArrayD<T>> {
+        let mut shape = values.shape().to_vec();
+        shape[mode] = self.labels.len();
+        if !crate::memory::fits(&shape, size_of::<f64>()) {
+            return Err(Error::Invalid(format!("with its missing times it has shape {shape:?}, which is too large")));
+        }
+        let mut whole = ArrayD::from_elem(shape, T::nan());
+        for (slice, &place) in values.axis_iter(Axis(mode)).zip(&self.places) {
+            whole.index_axis_mut(Axis(mode), place).assign(&slice);
+        }
+        Ok(whole)
     }
 }
 
