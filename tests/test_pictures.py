@@ -65,6 +65,8 @@ def test_pages_that_are_read_in_several_bands(tmp_path, options):
     x = RNG.random((2, 301, 403))
     tifffile.imwrite(tmp_path / "x.tif", x, **options)
     assert_array_equal(pa.read(tmp_path / "x.tif"), x)
+    tifffile.imwrite(tmp_path / "x.tif", x, photometric="minisblack", planarconfig="separate", **options)
+    assert_array_equal(pa.read(tmp_path / "x.tif"), np.moveaxis(x, 0, 2))
 
 
 @pytest.mark.parametrize(("dtype", "hole"), [("i2", "-9999"), ("f4", "-3.4028234663852886e+38"), ("u1", "0")])
@@ -81,6 +83,8 @@ def test_tiff_pictures_of_every_kind_in_a_folder(folder):
     for x, white in [(np.float32(signed / 7), 1), (signed, 32767), (PLANE, 65535), (PLANE > 9000, 1)]:
         tifffile.imwrite(path, x, photometric="minisblack")
         assert_allclose(shown(folder), x / white, rtol=1e-6)
+    tifffile.imwrite(path, np.moveaxis(np.asarray(COLOUR), 2, 0), photometric="rgb", planarconfig="separate")
+    assert_allclose(255 * shown(folder), COLOUR, atol=1e-3)
     tifffile.imwrite(path, grey, photometric="miniswhite")
     assert_array_equal(pa.read(path), tifffile.imread(path))
     assert_allclose(255 * shown(folder), Image.open(path), atol=1e-3)

@@ -186,7 +186,6 @@ def with_tifffile(folder, rng):
     # The channels come last in polyad, however they are stored.
     values = np.moveaxis(values, -3, -1) if planar else values
     refusal = "sample format" if dtype == "c8" else "compression" if options["compression"] == "lzma" else None
-    refusal = "one directory" if planar and outer and options.get("truncate") else refusal
     return Written(path, options | {"dtype": dtype, "shape": x.shape}, values, refusal=refusal)
 
 

@@ -45,9 +45,6 @@ impl Hyperstack {
             1 => pages.room_for_pages(),
             count => count,
         };
-        if planes > held && pages.directories.len() == 1 && pages.has_planes() {
-            return Err(unsupported("one directory for many pages of separate colour planes"));
-        }
         if planes > held {
             return Err(format!("is cut short: it declares the shape {}, but has only {held} pages", by(&shape)));
         }

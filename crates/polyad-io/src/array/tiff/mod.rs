@@ -8,9 +8,8 @@ mod write;
 use std::path::Path;
 use std::sync::Arc;
 
-use ndarray::ArrayD;
 pub use picture::read_picture;
-use polyad::{Real, Result};
+use polyad::Result;
 use tiff_reader::source::{FileSource, SharedSource};
 use tiff_reader::{OpenOptions, ParseBudgets, TiffError, TiffFile};
 pub use write::write;
@@ -46,14 +45,11 @@ pub fn read(path: &Path) -> Result<AnyArray> {
 }
 
 fn array(file: &TiffFile) -> Outcome<AnyArray> {
-    fn values<T: Real>(pages: &Pages, Hyperstack { shape, order }: Hyperstack) -> Outcome<ArrayD<T>> {
-        pages.read(&order)?.into_shape_with_order(shape).map_err(undecoded)
-    }
     let pages = Pages::of(file)?;
-    let stack = Hyperstack::of(&pages)?;
+    let Hyperstack { shape, order } = Hyperstack::of(&pages)?;
     if pages.kind().is_single() {
-        values(&pages, stack).map(AnyArray::F32)
+        pages.read(&order, shape).map(AnyArray::F32)
     } else {
-        values(&pages, stack).map(AnyArray::F64)
+        pages.read(&order, shape).map(AnyArray::F64)
     }
 }

@@ -5,7 +5,7 @@ use polyad::{Real, threads};
 use tiff_reader::constants::{Compression, TAG_NEW_SUBFILE_TYPE, TAG_STRIP_OFFSETS, TAG_TILE_OFFSETS};
 use tiff_reader::{ByteOrder, Ifd, RasterLayout, TiffFile};
 
-use crate::array::raw::{Kind, ensure_room, filled};
+use crate::array::raw::{Kind, filled};
 use crate::array::{Outcome, undecoded, unsupported};
 
 const IMAGE_DESCRIPTION: u16 = 270;
@@ -32,10 +32,18 @@ pub struct Pages<'a> {
 /// Where the values of a page are.
 #[derive(Clone, Copy)]
 enum Source<'a> {
-    /// From this byte on, row after row, as they lie in an array.
+    /// From this byte on, plane after plane and row after row, as they lie in an array.
     Plain(u64),
     /// In strips or tiles that the library decodes.
     Coded(&'a Ifd),
+}
+
+/// Some rows of one plane of a page. A page whose channels lie together is one plane.
+struct Band<'a, T> {
+    source: Source<'a>,
+    plane: usize,
+    first_row: usize,
+    out: &'a mut [T],
 }
 
 impl<'a> Pages<'a> {
@@ -48,8 +56,8 @@ impl<'a> Pages<'a> {
             directories.push(file.ifd(0).map_err(undecoded)?);
         }
         let layout = directories[0].raster_layout().map_err(undecoded)?;
-        let essence =
-            |own: RasterLayout| (own.height, own.width, own.samples_per_pixel, own.bits_per_sample, own.sample_format);
+        // Only the predictor may change from page to page.
+        let essence = |own: RasterLayout| RasterLayout { predictor: 1, ..own };
         for (number, page) in (1..).zip(&directories) {
             if essence(page.raster_layout().map_err(undecoded)?) != essence(layout) {
                 return Err(format!("page {number} differs from the first in size or kind, which is not supported"));
@@ -94,8 +102,7 @@ impl<'a> Pages<'a> {
         let start = || {
             let layout = page.raster_layout().ok()?;
             let is_plain = page.compression() == Compression::None.to_code()
-                && !(page.is_tiled() || layout.is_bit_packed() || layout.predictor != 1 || page.fill_order() != 1)
-                && (layout.planar_configuration != SEPARATE_PLANES || layout.samples_per_pixel == 1);
+                && !(page.is_tiled() || layout.is_bit_packed() || layout.predictor != 1 || page.fill_order() != 1);
             let (offsets, counts) = page.strip_offsets().zip(page.strip_byte_counts()).filter(|_| is_plain)?;
             let start = *offsets.first()?;
             let end = offsets
@@ -144,29 +151,34 @@ impl<'a> Pages<'a> {
         }
     }
 
-    /// The pages that have these numbers, as pages × height × width × channels. No-data values are NaN.
-    pub fn read<T: Real>(&self, order: &[usize]) -> Outcome<ArrayD<T>> {
-        let [height, width, channels] = self.shape();
-        let shape = [order.len(), height, width, channels];
-        ensure_room(&shape, size_of::<T>())?;
+    /// The values in a row of a plane.
+    fn row_length(&self) -> usize {
+        self.layout.width * if self.has_planes() { 1 } else { self.layout.samples_per_pixel }
+    }
+
+    /// The pages that have these numbers, as an array whose shape ends in that of a page. No-data values are NaN.
+    pub fn read<T: Real>(&self, order: &[usize], mut shape: Vec<usize>) -> Outcome<ArrayD<T>> {
+        // Planes stay apart in memory, and the array's strides put the channels last.
+        let mut modes: Vec<usize> = (0..shape.len()).collect();
+        if self.has_planes() {
+            let page = shape.len() - self.shape().len();
+            shape[page..].rotate_right(1);
+            modes[page..].rotate_left(1);
+        }
         let sources: Vec<Source> = order.iter().map(|&number| self.source(number)).collect::<Outcome<_>>()?;
-        let row = width * channels;
-        let hole = self.no_data().map(T::of);
-        filled(&shape, false, |values: &mut [T]| {
+        let array = filled(&shape, false, |values: &mut [T]| {
+            let row = self.row_length();
             let mut bands = Vec::new();
-            for (page, source) in values.chunks_mut(height * row).zip(sources) {
+            for (page, source) in values.chunks_mut(self.shape().iter().product()).zip(sources) {
                 let rows = self.rows_in_band(source);
-                bands.extend(page.chunks_mut(rows * row).enumerate().map(|(band, out)| (source, band * rows, out)));
-            }
-            let decode = |(source, first_row, out): (Source, usize, &mut [T])| {
-                self.read_band(source, first_row, out)?;
-                if let Some(hole) = hole {
-                    out.iter_mut().for_each(|value| *value = if *value == hole { T::nan() } else { *value });
+                for (plane, values) in page.chunks_mut(self.layout.height * row).enumerate() {
+                    let band = |(first_row, out)| Band { source, plane, first_row, out };
+                    bands.extend((0..).step_by(rows).zip(values.chunks_mut(rows * row)).map(band));
                 }
-                Ok(())
-            };
-            threads::collect(bands.into_iter(), decode).into_iter().collect()
-        })
+            }
+            threads::collect(bands.into_iter(), |band| self.read_band(band)).into_iter().collect()
+        })?;
+        Ok(array.permuted_axes(modes))
     }
 
     /// A band holds whole strips or tiles.
@@ -175,24 +187,29 @@ impl<'a> Pages<'a> {
             Source::Plain(_) => 1,
             Source::Coded(page) => page.tile_height().unwrap_or_else(|| page.rows_per_strip()).max(1) as usize,
         };
-        let row_bytes = self.page_bytes() as usize / self.layout.height;
-        BAND.div_ceil(row_bytes).next_multiple_of(block).min(self.layout.height)
+        BAND.div_ceil(self.row_length() * self.layout.bytes_per_sample).next_multiple_of(block).min(self.layout.height)
     }
 
-    fn read_band<T: Real>(&self, source: Source, first_row: usize, out: &mut [T]) -> Outcome<()> {
-        let [_, width, channels] = self.shape();
+    fn read_band<T: Real>(&self, Band { source, plane, first_row, out }: Band<T>) -> Outcome<()> {
+        let [height, width, _] = self.shape();
+        let rows = out.len() / self.row_length();
         let mut kind = self.kind();
         let bytes = match source {
             Source::Plain(start) => {
                 kind.big_endian = self.file.byte_order() == ByteOrder::BigEndian;
-                let offset = start.saturating_add((first_row * width * channels * kind.width) as u64);
-                self.file.source().read_exact_at(offset, out.len() * kind.width)
+                let before = (plane * height + first_row) * self.row_length() * kind.width;
+                self.file.source().read_exact_at(start.saturating_add(before as u64), out.len() * kind.width)
             }
-            Source::Coded(page) => {
-                self.file.read_window_bytes_from_ifd(page, first_row, 0, out.len() / (width * channels), width)
+            Source::Coded(page) if self.has_planes() => {
+                self.file.read_band_window_bytes_from_ifd(page, plane, first_row, 0, rows, width)
             }
+            Source::Coded(page) => self.file.read_window_bytes_from_ifd(page, first_row, 0, rows, width),
         };
-        bytes.map(|bytes| kind.decode(&bytes, out)).map_err(undecoded)
+        kind.decode(&bytes.map_err(undecoded)?, out);
+        if let Some(hole) = self.no_data().map(T::of) {
+            out.iter_mut().for_each(|value| *value = if *value == hole { T::nan() } else { *value });
+        }
+        Ok(())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array3, ArrayD, Axis, Slice};
+use ndarray::{Array3, Axis, Slice};
 use tiff_reader::source::BytesSource;
 use tiff_reader::{ColorModel, ExtraSample, RasterLayout};
 
@@ -39,8 +39,7 @@ pub fn read_picture(bytes: &[u8]) -> Outcome<Option<Picture>> {
     };
     let (values, white) = if is_stored && !pages.layout.is_bit_packed() {
         let white = white_of(&pages.layout);
-        let values: ArrayD<f32> = pages.read(&[0])?;
-        let mut values = values.remove_axis(Axis(0));
+        let mut values = pages.read::<f32>(&[0], pages.shape().to_vec())?;
         if inverted {
             values.index_axis_mut(Axis(2), 0).mapv_inplace(|value| white - value);
         }
