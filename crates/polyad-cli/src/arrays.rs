@@ -7,8 +7,8 @@ use polyad::label::Alignment;
 use polyad::score::Flagged;
 use polyad::{Error, Observed, Real, Result};
 use polyad_io::{
-    Case, Data, Decimal, EmptyRows, ReadOptions, Samples, Table, check_data_output, check_output, is_table, read_data,
-    write_data, write_rows,
+    Case, Data, Decimal, EmptyRows, Labelling, ReadOptions, Samples, check_data_output, check_output, is_table,
+    read_data, write_data, write_rows,
 };
 
 use crate::choice;
@@ -31,7 +31,7 @@ pub(crate) use with_values;
 /// How any file of numbers is read.
 #[derive(clap::Args, Default)]
 pub struct Reading {
-    /// Which array of an .npz, .mat or HDF5 file, or which sheet of a workbook
+    /// Which array of an .npz, .mat, HDF5 or netCDF file, or which sheet of a workbook
     #[arg(long, value_name = "NAME", alias = "sheet", help_heading = "Reading")]
     pub key: Option<String>,
     /// A value or a word that stands for a hole, such as 0 or -999. May be repeated
@@ -104,7 +104,7 @@ impl Layout {
 /// An array and which of its values are observed.
 #[derive(clap::Args)]
 pub struct Input {
-    /// Array (.npy, .npz, .mat, .h5, .tif) or table (.csv, .tsv, .xlsx). NaN and empty cells are missing
+    /// Array (.npy, .npz, .mat, .h5, .nc, .tif), table (.csv, .tsv, .xlsx), or folder with a matrix for each sample. NaN and empty cells are missing
     pub input: PathBuf,
     #[command(flatten)]
     pub layout: Layout,
@@ -125,6 +125,7 @@ impl Input {
     /// The values, with NaN wherever the mask hides one.
     pub fn read(&self, console: &mut Console) -> Result<Data> {
         let mut data = read_data(&self.input, &self.layout.options())?;
+        console.note(&data.skipped);
         if let Some(path) = &self.mask {
             let mask = beside::<f64>(path, &data)?;
             with_values!(&mut data.values, |values| values.zip_mut_with(&mask, |value, seen| *value =
@@ -158,7 +159,13 @@ fn missing_share<T: Real>(values: ArrayViewD<T>) -> String {
 fn summary(data: &Data) -> String {
     let names: Vec<&str> = data.modes().iter().map(|mode| mode.name.as_str()).collect();
     let read = if names.is_empty() { "an array".to_owned() } else { names.join(" × ") };
-    let decisions: String = data.table.iter().flat_map(Table::decisions).map(|phrase| phrase + "; ").collect();
+    let decisions: String = data
+        .labelling
+        .iter()
+        .filter_map(Labelling::table)
+        .flat_map(polyad_io::Table::decisions)
+        .map(|phrase| phrase + "; ")
+        .collect();
     let missing = with_values!(&data.values, |values| missing_share(values.view()));
     format!("read {read} as {}; {decisions}{missing}", by(data.values.shape()))
 }
@@ -215,12 +222,13 @@ pub fn write_outliers(
     path: &Path,
     outliers: ArrayViewD<bool>,
     flagged: &[Flagged],
-    table: Option<&Table>,
+    like: Option<&Labelling>,
 ) -> Result<()> {
-    let names = Names(table.map_or(&[], Table::modes));
+    let names = Names(like.map_or(&[], Labelling::modes));
     if is_table(path) {
+        let table = like.and_then(Labelling::table);
         write_rows(path, table, &names.header(outliers.ndim()), flagged.iter().map(|own| names.row(own)))
     } else {
-        write_data(path, outliers, None)
+        write_data(path, outliers, like)
     }
 }
