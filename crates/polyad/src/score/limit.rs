@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayD, ArrayViewD, Zip};
-use polyad_linalg::Real;
+use polyad_linalg::{Real, elements};
 use serde::{Deserialize, Serialize};
 
 use super::noise::{DEVIATIONS_PER_MEDIAN, ENTRIES_PER_SLICE, Estimator, NoiseScale, Residual, Tails};
@@ -127,11 +127,10 @@ impl OutlierRule {
             fitted.is_finite() && (!traits.is_additive || ties.informs(value) && value != 0.0)
         });
         let residual = |((position, &value), &fitted): ((usize, &f64), &f64)| {
-            Residual::new(
-                position,
-                standard(fitted - centre, spread),
-                standard(entrywise.residual(value, fitted), unit),
-            )
+            // Differences far below the floor are not those of noise, and must not set slices apart.
+            let residual = entrywise.residual(value, fitted);
+            let residual = residual.abs().max(floor / 2.0).copysign(residual);
+            Residual::new(position, standard(fitted - centre, spread), standard(residual, unit))
         };
         let mut residuals: Vec<Residual> = informative.map(residual).collect();
         let grid = &sample.grid;
@@ -216,7 +215,7 @@ impl OutlierRule {
                 }
                 flag
             };
-            let flags = values.iter().zip(&fitted).map(flag).collect();
+            let flags = elements(values.view()).iter().zip(elements(fitted.view()).iter()).map(flag).collect();
             return ArrayD::from_shape_vec(values.shape(), flags).expect("one flag for each value");
         }
         // Most residuals are within the least limit of any level, which spares them the search among the levels.
