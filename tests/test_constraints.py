@@ -214,3 +214,12 @@ def test_the_command_takes_losses_constraints_and_starts(tmp_path):
 def test_components_may_vanish(options):
     assert not pa.cp(np.zeros((6, 5, 4)), 2, **options).to_tensor().any()
     assert pa.cp(cp_tensor((9, 8, 7), 2, positive=True) + 0.1, **options).report.relative_error < 0.2
+
+
+def test_a_labelled_start_must_lie_as_the_data_does():
+    x = xr.DataArray(NOISY[:, :20], {"a": range(20), "b": range(20), "c": range(25)})
+    first = pa.cp(x, 3)
+    with pytest.raises(ValueError, match="mode 0 of init is a, but that of the data is b"):
+        pa.cp(x.transpose("b", "a", "c"), init=first)
+    with pytest.raises(ValueError, match="the fixed mode b has the labels"):
+        pa.cp(x[:, ::-1], init=first, fixed=["b"])

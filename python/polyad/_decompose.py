@@ -51,6 +51,8 @@ def _decompose(
     if not isinstance(fixed, Mapping | list | tuple | range | np.ndarray):
         raise TypeError(f"fixed must be a list of modes, or a dict from modes to their components, not {fixed!r}")
     chosen["fixed"] = fixed if isinstance(fixed, Mapping) else dict.fromkeys(fixed)
+    if isinstance(init, Decomposition):
+        chosen["init_modes"] = init._description["modes"]
     by_mode = {name: list(own.items()) for name, own in chosen.items() if isinstance(own, Mapping) and name in BY_MODE}
     request, start, plain = to_json(chosen | by_mode), _start(init), unlabel(x)
     modes = modes_json(plain.modes)

@@ -154,6 +154,7 @@ impl Arguments {
             l1: modes(l1),
             ridge: modes(ridge),
             init: self.init.as_ref().map(|_| Default::default()),
+            init_modes: Vec::new(),
             fixed: self.fixed.clone(),
             variant: self.variant.clone(),
             restarts: self.restarts,
@@ -188,6 +189,7 @@ pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()
             });
         };
         request.init = Some((&start.fit.model).into());
+        request.init_modes = start.modes;
     }
     input.check(
         weights.as_ref(),

@@ -8,6 +8,7 @@ use super::decomposition::{Decomposition, Method};
 use crate::decompose::{
     Constraint, CpOptions, Fixed, HosvdOptions, L1Options, Loss, ModeId, OnModes, Rank, Start, TuckerOptions,
 };
+use crate::error::ensure;
 use crate::label::Mode;
 use crate::solve::{Observer, Stopping};
 use crate::{Error, Result, Tensor};
@@ -43,6 +44,8 @@ pub struct Request {
     pub ridge: OnModes,
     #[serde(skip)]
     pub init: Option<Start>,
+    /// The modes of the model that `init` is from, if it has labels.
+    pub init_modes: Vec<Mode>,
     /// Modes, each with its components if not all of them are fixed.
     pub fixed: Vec<(ModeId, Option<Vec<usize>>)>,
     /// The name of one of the method's variants.
@@ -134,8 +137,31 @@ impl Request {
         let fixed = |(mode, components): &(ModeId, Option<Vec<usize>>)| {
             Ok(Fixed { mode: mode.resolve(order, &names)?, components: components.clone() })
         };
-        let fixed = self.fixed.iter().map(fixed).collect::<Result<_>>()?;
+        let fixed: Vec<Fixed> = self.fixed.iter().map(fixed).collect::<Result<_>>()?;
+        self.ensure_init_lies_like(&modes, &fixed)?;
         T::fit(self.with_modes(constraints, fixed)?, data.as_ref(), observer)?.labelled(modes)
+    }
+
+    /// Refuses a start whose modes are in another order than the data's, or whose fixed rows are for other labels.
+    fn ensure_init_lies_like(&self, modes: &[Mode], fixed: &[Fixed]) -> Result<()> {
+        for (mode, (given, own)) in self.init_modes.iter().zip(modes).enumerate() {
+            ensure!(
+                given.name.is_empty() || own.name.is_empty() || given.name == own.name,
+                "mode {mode} of init is {}, but that of the data is {}; put the data's modes in init's order",
+                given.name,
+                own.name
+            );
+            let must_match =
+                fixed.iter().any(|own| own.mode == mode) && !given.levels.is_empty() && !own.levels.is_empty();
+            ensure!(
+                !must_match || given.levels == own.levels,
+                "the fixed mode {} has the labels {} in init, but {} in the data; put the data's in init's order",
+                own.name,
+                given.some_levels(),
+                own.some_levels()
+            );
+        }
+        Ok(())
     }
 
     fn with_modes(&self, constraints: Vec<(usize, Constraint)>, fixed: Vec<Fixed>) -> Result<Method> {
