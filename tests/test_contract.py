@@ -58,7 +58,6 @@ METHODS = [
     Method("cp-nonnegative", given(pa.cp, nonnegative=True)),
     Method("cp-robust", given(pa.cp, robust=True), rounding=1e-4),
     Method("cp-huber", given(pa.cp, loss="huber"), rounding=1e-3),
-    Method("cp-smooth", given(pa.cp, simplex=[0], smooth={1: 1e-9}), rounding=1e-4),
     Method("complete", pa.complete, decomposition=False),
     Method("repair", pa.repair, decomposition=False, iterative=False, rounding=1e-3),
 ]

@@ -115,7 +115,9 @@ impl Constraints {
         let model = Cp::normalized(factors.to_vec());
         let least_weight = model.weights.fold(f64::MIN_POSITIVE, |least, weight| least.max(f64::EPSILON * weight));
         for (other, factor) in model.factors.iter().enumerate() {
-            for constraint in self.of(other).filter(|own| other != mode || matches!(own, Constraint::Ridge(_))) {
+            let is_on_weight =
+                |own: &Constraint| own.is_penalty() && (other != mode || matches!(own, Constraint::Ridge(_)));
+            for constraint in self.of(other).filter(is_on_weight) {
                 let operator = constraint.operator();
                 let degree = operator.degree();
                 for ((ridge, column), weight) in ridge.iter_mut().zip(factor.columns()).zip(&model.weights) {
