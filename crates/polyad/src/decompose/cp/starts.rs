@@ -8,6 +8,7 @@ use polyad_linalg::Real;
 
 use super::als::Factors;
 use super::compress::compressed_start;
+use super::diagnose::agreement;
 use super::problem::Problem;
 use super::restarts::{MOST_STARTS, confirmed, is_exact, lowest, roughly};
 use super::schedule::revived;
@@ -23,6 +24,9 @@ use crate::tensor::{Cp, norm};
 const CHEAP: f64 = 3e7;
 /// Until the best start is known, this prior keeps components from running off into the holes.
 const STARTING_PRIOR: f64 = 3.0;
+/// If a likelihood keeps the components of the best least-squares start to this congruence, that counts as a second
+/// start which agrees.
+const STABLE: f64 = 0.9;
 
 /// The problem that the starts solve. All that the caller gave is held, so that the random rest adapts to it.
 pub fn relaxed(problem: &Problem, rank: usize) -> Problem {
@@ -94,9 +98,11 @@ pub fn best_start<T: Real>(
         problem.prior = if data.is_complete() { 0.0 } else { STARTING_PRIOR };
         solver.with_problem(problem.clone(), |solver| -> Result<()> {
             let rough = roughly(problem.loss);
+            let least_squares = candidates.first().filter(|_| !problem.loss.traits().is_additive).map(Candidate::model);
             candidates.iter_mut().try_for_each(|candidate| solver.descend(candidate, &rough, observer).map(drop))?;
+            let is_stable = least_squares.is_some_and(|start| agreement(&start, &candidates[0].model()) > STABLE);
             for tried in 0..restarts.unwrap_or(MOST_STARTS) {
-                let is_confirmed = confirmed(&mut candidates, problem.loss);
+                let is_confirmed = confirmed(&mut candidates, problem.loss) || is_stable;
                 if is_confirmed && (tried >= cheap || restarts.is_none() && is_exact(&candidates[0])) {
                     break;
                 }
