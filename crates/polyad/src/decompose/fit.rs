@@ -75,3 +75,20 @@ pub fn hole_warnings<T: Real>(data: &Tensor<T>, unknowns: usize, norm: f64) -> V
     };
     doubt.into_iter().chain(data.empty_slice_warnings()).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_of_format_version_2_keeps_its_formula() {
+        let limit: Limit = serde_json::from_str(r#"{"terms": [0.3, 0.2, 0.1], "unit": 5.0}"#).unwrap();
+        for fitted in [-400.0, 0.0, 0.7, 12.0, 3e4f64] {
+            let level = fitted.abs() / 5.0;
+            let reach = 5.0 * (0.09 + 0.04 * level + 0.01 * level * level).sqrt();
+            assert!(limit.is_exceeded(&[0], fitted + 1.002 * reach, fitted));
+            assert!(!limit.is_exceeded(&[0], fitted - 0.998 * reach, fitted));
+        }
+        assert_eq!(serde_json::from_str::<Limit>(&serde_json::to_string(&limit).unwrap()).unwrap(), limit);
+    }
+}
