@@ -125,7 +125,7 @@ def test_labels_come_back_as_they_went_in(tmp_path):
     model.save(tmp_path / "model.safetensors")
     loaded = pa.load(tmp_path / "model.safetensors")
     assert loaded.factors_ == ["who", "pose", "lit"]
-    assert loaded.predict(X).tolist() == frame.to_numpy().tolist()
+    pd.testing.assert_frame_equal(loaded.predict(X), frame)
     for copy in (loaded, pickle.loads(pickle.dumps(model))):
         assert_array_equal(copy.decision_function(X), model.decision_function(X))
 

@@ -18,7 +18,7 @@ use crate::{
 use crate::{list_matrices, unreadable, write_file};
 
 /// The kinds of file that [`read_data`] reads, in words.
-pub const KINDS: &str = ".npy, .npz, .mat, .h5, .nc, .tif, .csv, .tsv, .txt, .xlsx, .xls, .ods and pictures";
+pub const KINDS: &str = ".npy, .npz, .mat, .h5, .nc, .tif, .csv, .tsv, .txt, .dat, .xlsx, .xls, .ods and pictures";
 
 /// How a file of numbers is read.
 #[derive(Clone, Debug, Default, Deserialize)]
