@@ -57,7 +57,7 @@ poisson(POISSON, "polyad cp", lambda p: pa.cp(p["x"], 5, loss="poisson"), pa.CpR
 poisson(POISSON, "polyad cp, least squares", lambda p: pa.cp(p["x"], 5), pa.CpResult.to_tensor)
 for name, fit in {
     "pyttb gcp_opt": lambda x: pyttb.gcp_opt(x, 5, Objectives.POISSON, LBFGSB(), printitn=0),
-    "pyttb cp_apr": lambda x: pyttb.cp_apr(x.to_sptensor(), 5, printitn=0, stoptime=120),
+    "pyttb cp_apr": lambda x: pyttb.cp_apr(x.to_sptensor(), 5, printitn=0, stoptime=60),
 }.items():
     poisson(POISSON, name, seeded(fit), lambda model: model.full().data, slow=True)
 

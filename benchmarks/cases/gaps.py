@@ -98,7 +98,8 @@ def highd(data, _):
 
 def alboran(data, _):
     dataset = xr.open_dataset(data / "tensors/alboran.nc")
-    truth = dataset["SST"].to_numpy().astype(float)
+    # A few values lie on land, which is not to be filled.
+    truth = dataset["SST"].where(dataset["mask"] > 0).to_numpy().astype(float)
     x = truth.copy()
     for day, other in [(0, 2), (1, 5), (3, 4)]:
         x[day, np.isnan(truth[other])] = np.nan

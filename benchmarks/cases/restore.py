@@ -46,7 +46,7 @@ def trial(name, ranks):
         return min(map(tl.cp_to_tensor, fits), key=lambda estimate: rmse(estimate, p))
 
     return (
-        Case(f"Repair of {name}, 40% hidden, 3% wild", make, "RMSE", needs_data=True)
+        Case(f"Repair of {name}, 40% hidden, 3% outliers", make, "RMSE", needs_data=True)
         .add("polyad repair", lambda p: pa.repair(p["x"]).tensor, rmse)
         .add("  (share of wild values flagged)", lambda p: pa.repair(p["x"]), flagged)
         .add(
