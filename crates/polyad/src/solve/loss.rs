@@ -125,17 +125,30 @@ pub trait Entrywise: Sync {
         (2.0 * self.objective(value, model).abs()).sqrt().copysign(value - self.mean(model))
     }
 
-    /// [`linearize`] for one run of entries. It writes each weighted objective over its value.
-    fn linearize_run(&self, values: &mut [f64; RUN], model: &mut [f64; RUN], weights: &mut [f64; RUN]) {
+    /// The weighted sum of the objective over one run of entries.
+    fn sum_run(&self, values: &[f64; RUN], model: &[f64; RUN], weights: &[f64; RUN]) -> f64 {
         vectorized(
             #[inline(always)]
             || {
-                for ((value, model), weight) in values.iter_mut().zip(model).zip(weights) {
-                    let weighted = |own: f64| if *weight > 0.0 { *weight * own } else { 0.0 };
-                    let objective = weighted(self.objective(*value, *model));
-                    let downhill = weighted(-self.derivative(*value, *model));
-                    *weight = weighted(self.irls_weight(*value, *model));
-                    *value = objective;
+                let mut objectives = [0.0; RUN];
+                for (((objective, &value), &model), &weight) in
+                    objectives.iter_mut().zip(values).zip(model).zip(weights)
+                {
+                    *objective = weighted(weight, self.objective(value, model));
+                }
+                dot(&objectives, &[1.0; RUN])
+            },
+        )
+    }
+
+    /// [`linearize`] for one run of entries.
+    fn linearize_run(&self, values: &[f64; RUN], model: &mut [f64; RUN], weights: &mut [f64; RUN]) {
+        vectorized(
+            #[inline(always)]
+            || {
+                for ((&value, model), weight) in values.iter().zip(model).zip(weights) {
+                    let downhill = weighted(*weight, -self.derivative(value, *model));
+                    *weight = weighted(*weight, self.irls_weight(value, *model));
                     *model = downhill;
                 }
             },
@@ -143,10 +156,17 @@ pub trait Entrywise: Sync {
     }
 }
 
-/// Expands the loss about the model, and returns its weighted sum. An entry of weight zero counts for nothing.
+/// An entry of weight zero counts for nothing, even if it is a hole.
+#[inline(always)]
+fn weighted(weight: f64, quantity: f64) -> f64 {
+    if weight > 0.0 { weight * quantity } else { 0.0 }
+}
+
+/// Expands the loss about the model: `model` becomes minus the weighted derivative, and each weight is multiplied by
+/// the IRLS weight.
 ///
-/// `model` becomes minus the weighted derivative, and each weight is multiplied by the IRLS weight.
-pub fn linearize<T: Real>(loss: &dyn Entrywise, values: &[T], model: &mut [T], weights: &mut [T]) -> f64 {
+/// Returns the weighted sum of the loss if it is `summed`, which costs more than all the rest, and otherwise zero.
+pub fn linearize<T: Real>(loss: &dyn Entrywise, values: &[T], model: &mut [T], weights: &mut [T], summed: bool) -> f64 {
     let mut total = 0.0;
     let mut buffers = [[0.0; RUN]; 3];
     vectorized(
@@ -156,12 +176,13 @@ pub fn linearize<T: Real>(loss: &dyn Entrywise, values: &[T], model: &mut [T], w
             {
                 for (buffer, own) in buffers.iter_mut().zip([values, model, weights]) {
                     buffer.iter_mut().zip(own).for_each(|(to, from)| *to = from.wide());
+                    buffer[own.len()..].fill(0.0);
                 }
-                let [objectives, downhill, curvatures] = &mut buffers;
-                loss.linearize_run(objectives, downhill, curvatures);
-                total += dot(&objectives[..values.len()], &[1.0; RUN][..values.len()]);
-                model.iter_mut().zip(downhill).for_each(|(to, from)| *to = T::of(*from));
-                weights.iter_mut().zip(curvatures).for_each(|(to, from)| *to = T::of(*from));
+                let [wide_values, wide_model, wide_weights] = &mut buffers;
+                total += if summed { loss.sum_run(wide_values, wide_model, wide_weights) } else { 0.0 };
+                loss.linearize_run(wide_values, wide_model, wide_weights);
+                model.iter_mut().zip(wide_model).for_each(|(to, from)| *to = T::of(*from));
+                weights.iter_mut().zip(wide_weights).for_each(|(to, from)| *to = T::of(*from));
             }
         },
     );
@@ -231,6 +252,11 @@ fn positive(mean: f64) -> f64 {
     if mean < LEAST_MEAN { LEAST_MEAN } else { mean }
 }
 
+#[inline(always)]
+fn inverse(mean: f64) -> f64 {
+    positive(mean).recip()
+}
+
 struct Poisson;
 
 impl Entrywise for Poisson {
@@ -250,17 +276,17 @@ impl Entrywise for Poisson {
 
     #[inline(always)]
     fn objective(&self, value: f64, model: f64) -> f64 {
-        model - value + value * ln(positive(value / positive(model)))
+        model - value + value * ln(positive(value * inverse(model)))
     }
 
     #[inline(always)]
     fn derivative(&self, value: f64, model: f64) -> f64 {
-        1.0 - value / positive(model)
+        1.0 - value * inverse(model)
     }
 
     #[inline(always)]
     fn irls_weight(&self, value: f64, model: f64) -> f64 {
-        value / positive(model) / positive(model)
+        value * inverse(model) * inverse(model)
     }
 }
 
@@ -325,18 +351,18 @@ impl Entrywise for Gamma {
 
     #[inline(always)]
     fn objective(&self, value: f64, model: f64) -> f64 {
-        let ratio = value / positive(model);
+        let ratio = value * inverse(model);
         ratio - 1.0 - ln(positive(ratio))
     }
 
     #[inline(always)]
     fn derivative(&self, value: f64, model: f64) -> f64 {
-        (1.0 - value / positive(model)) / positive(model)
+        (1.0 - value * inverse(model)) * inverse(model)
     }
 
     #[inline(always)]
     fn irls_weight(&self, value: f64, model: f64) -> f64 {
-        value / positive(model) / (positive(model) * positive(model))
+        value * inverse(model) * inverse(model) * inverse(model)
     }
 }
 

@@ -147,8 +147,10 @@ impl<'a, T: Real> Als<'a, T> {
         let rank = factors[0].ncols();
         let is_free = |mode: &usize| objective.fixed[*mode].len() < rank;
         let mut swept = Swept::default();
-        for group in self.groups(rank).iter().filter(|group| group.iter().any(is_free)) {
-            let partial = self.contract(factors, group, objective, observer)?;
+        let mut groups = self.groups(rank);
+        groups.retain(|group| group.iter().any(is_free));
+        for group in &groups {
+            let partial = self.contract(factors, group, objective, groups.last() == Some(group), observer)?;
             for mode in group.iter().copied().filter(is_free) {
                 let (normal, mut right) = equations(&partial, factors, group, mode);
                 if !self.is_quadratic {
@@ -169,12 +171,13 @@ impl<'a, T: Real> Als<'a, T> {
         Ok(swept)
     }
 
-    /// One pass over the data.
+    /// One pass over the data. Only the last of a sweep needs the loss `summed`.
     fn contract(
         &mut self,
         factors: &Factors,
         group: &[usize],
         objective: &Objective,
+        summed: bool,
         observer: &mut dyn Observer,
     ) -> Result<Partial<T>> {
         let rank = factors[0].ncols();
@@ -194,6 +197,7 @@ impl<'a, T: Real> Als<'a, T> {
             inner: self.inner(),
             loss: objective.loss,
             deviation: objective.deviation,
+            summed,
         };
         let ((right, normal), total) = self.runner.run(&pass, observer)?;
         Ok(Partial { right: right.into_array(), normal: Some(normal.into_array()), total })

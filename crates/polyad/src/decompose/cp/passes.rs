@@ -125,6 +125,8 @@ pub struct WeightedMttkrp<T> {
     pub loss: Loss,
     /// The standard deviation of the noise, for Huber's loss.
     pub deviation: f64,
+    /// Whether a loss other than squares is to be summed.
+    pub summed: bool,
 }
 
 /// The model's values at the entries of a tile.
@@ -164,7 +166,8 @@ impl<T: Real> Pass<T> for WeightedMttkrp<T> {
             }
             with_scratch(|downhill: &mut Vec<T>| {
                 fitted(&self.factors, block, tile, self.inner, downhill);
-                let loss = linearize(&*self.loss.entrywise(self.deviation), &tile.values, downhill, weights);
+                let loss =
+                    linearize(&*self.loss.entrywise(self.deviation), &tile.values, downhill, weights, self.summed);
                 ((contract(downhill, &self.factors), contract(weights, &self.pairs)), 2.0 * loss)
             })
         })

@@ -54,7 +54,7 @@ impl<T: Real> Correction<T> for Downhill {
         }
         with_scratch(|weights| {
             tile.entry_weights(&[], weights);
-            2.0 * linearize(&*self.loss.entrywise(self.deviation), &tile.values, fitted, weights)
+            2.0 * linearize(&*self.loss.entrywise(self.deviation), &tile.values, fitted, weights, true)
         })
     }
 }
