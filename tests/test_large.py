@@ -225,7 +225,10 @@ def test_streaming_is_sized_within_the_limit_of_the_own_cgroup():
 def test_the_command_stays_within_its_memory(tmp_path):
     np.save(tmp_path / "x.npy", np.tile(NOISY.astype("f4"), (6, 6, 7)))
     arguments = ["decompose", tmp_path / "x.npy", "--rank", "4", "--memory", "32M", "--restored", tmp_path / "y.npy"]
-    assert peak_memory(*arguments) < peak_memory("--help") + 48e6 < (tmp_path / "x.npy").stat().st_size
+    # A tiny fit pages in the same code, which is large in a development build.
+    np.save(tmp_path / "tiny.npy", NOISY.astype("f4"))
+    code = peak_memory("decompose", tmp_path / "tiny.npy", "--rank", "4", "--memory", "1M")
+    assert peak_memory(*arguments) < code + 40e6 < (tmp_path / "x.npy").stat().st_size
 
 
 @pytest.fixture(scope="module")
