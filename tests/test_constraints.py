@@ -211,6 +211,7 @@ def test_the_command_takes_losses_constraints_and_starts(tmp_path):
 
 
 @pytest.mark.parametrize("options", [{"loss": "poisson"}, {"simplex": True}, {"unimodal": [0], "nonnegative": True}])
+@pytest.mark.filterwarnings("ignore::polyad.ConvergenceWarning")
 def test_components_may_vanish(options):
     assert not pa.cp(np.zeros((6, 5, 4)), 2, **options).to_tensor().any()
     assert pa.cp(cp_tensor((9, 8, 7), 2, positive=True) + 0.1, **options).report.relative_error < 0.2
