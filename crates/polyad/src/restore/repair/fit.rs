@@ -28,8 +28,8 @@ use crate::solve::{Observer, Staged, Warning};
 const FEWEST_VALUES: usize = 6;
 /// Holes from which the shares of the strata are estimated.
 const SAMPLED_HOLES: usize = 20_000;
-/// With no order to fall back on, the model is not tied down if untested disagreement is most of the error, and over this share of the data's variance; or
-/// if this share of the holes is untied.
+/// The data do not determine the model if more than this share of the holes is untied. With no ordered mode, neither do
+/// they if the variance that validation did not test exceeds both the tested part and this share of the data's variance.
 const LOOSE: f64 = 0.02;
 /// Fewer holes than this are too few to make a pattern.
 const FEW_HOLES: usize = 100;
@@ -136,10 +136,12 @@ pub fn fit<T: Real>(
         report.warnings.extend((!indices.is_empty()).then_some(Warning::EmptySlices { mode, indices }));
     }
     let positions: Vec<usize> = (0..wanted.len()).filter(|&at| wanted[at]).collect();
-    let hole = |at: usize| Hole { situation: situations.at(at), untied: untied.get(at).is_some_and(|&own| own) };
-    let untied_count = positions.iter().filter(|&&at| untied.get(at).is_some_and(|&own| own)).count();
+    let is_untied = |at: usize| untied.get(at).is_some_and(|&own| own);
+    let hole = |at: usize| Hole { situation: situations.at(at), untied: is_untied(at) };
+    let untied_count = positions.iter().filter(|&&at| is_untied(at)).count();
 
-    let sampled = positions.iter().step_by((positions.len() / SAMPLED_HOLES) | 1);
+    let stride = (positions.len() / SAMPLED_HOLES) | 1;
+    let sampled = positions.iter().step_by(stride);
     let mut strata = [0.0; STRATA];
     let share = (sampled.len() as f32).recip();
     sampled.for_each(|&at| strata[situations.at(at).stratum()] += share);
@@ -171,7 +173,7 @@ pub fn fit<T: Real>(
     let loose = positions
         .iter()
         .zip(&estimates)
-        .step_by((positions.len() / SAMPLED_HOLES) | 1)
+        .step_by(stride)
         .map(|(&at, &estimate)| ensemble.tied.uncertainty.variance(&situations.at(at), estimate));
     let (tested, untested) = loose.fold((0.0, 0.0), |sums, own| (sums.0 + own.0, sums.1 + own.1));
     if untied_count as f64 > LOOSE * positions.len() as f64
