@@ -118,5 +118,6 @@ def test_a_plot_draws_each_factor():
     result = pa.cp(cp_tensor((3, 11, 10), 2), 2)
     figure = result.plot(["$sample", "b", "c"], [["$a", "b", "c"], np.linspace(0, 1, 11), None])
     figure.canvas.draw()
-    for axis, factor in zip(figure.axes, result.factors, strict=True):
-        assert_array_equal(np.transpose([line.get_ydata() for line in axis.lines[1:]]), factor)
+    for component, (samples, grid, _) in enumerate(np.reshape(figure.axes, (2, 3))):
+        assert_array_equal([bar.get_height() for bar in samples.patches], result.factors[0][:, component])
+        assert_array_equal(grid.lines[1].get_ydata(), result.factors[1][:, component])

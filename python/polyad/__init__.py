@@ -24,8 +24,11 @@ from polyad._align import Aligned, align_pictures, procrustes
 from polyad._background import BackgroundModel, Separated, background, read_frames, stream_background
 from polyad._decompose import cp, hosvd, hosvd_l1, svd_l1, tucker
 from polyad._files import Pictures, load, read, read_pictures, write
+from polyad._influence import Influence
 from polyad._labelled import Data
 from polyad._large import Large
+from polyad._monitor import Checked, Limits, Monitor, monitor
+from polyad._parafac2 import Parafac2Result, parafac2
 from polyad._pictures import f_measure, inpaint, psnr, ssim
 from polyad._progress import progress
 from polyad._report import ConvergenceWarning, PolyadWarning, RepairReport, Report
@@ -45,7 +48,9 @@ from polyad._sensing import (
     spark,
     welch_bound,
 )
+from polyad._slices import hide_scatter, slices
 from polyad._sparse import Dictionary, basis_pursuit, lasso, matching_pursuit, minimum_norm, omp, sparsest
+from polyad._study import Match, RankStudy, SplitHalf, factor_match, match_components, rank_study, split_half
 from polyad._threads import get_threads, set_threads
 
 if TYPE_CHECKING:
@@ -92,6 +97,7 @@ __all__ = [
     "SRC",
     "Aligned",
     "BackgroundModel",
+    "Checked",
     "Completed",
     "ConvergenceWarning",
     "CpResult",
@@ -102,16 +108,23 @@ __all__ = [
     "Evaluation",
     "Guarantees",
     "Imputer",
+    "Influence",
     "KSVDClassifier",
     "Large",
+    "Limits",
+    "Match",
+    "Monitor",
     "Nearest",
+    "Parafac2Result",
     "Pictures",
     "PolyadWarning",
+    "RankStudy",
     "RepairReport",
     "Repaired",
     "Report",
     "Separated",
     "SpatialPyramid",
+    "SplitHalf",
     "SvdResult",
     "TensorFaces",
     "TuckerResult",
@@ -124,12 +137,14 @@ __all__ = [
     "cp",
     "evaluate",
     "f_measure",
+    "factor_match",
     "fibre",
     "fold",
     "get_threads",
     "guarantees",
     "hadamard",
     "hadamard_transform",
+    "hide_scatter",
     "hosvd",
     "hosvd_l1",
     "inner",
@@ -139,17 +154,21 @@ __all__ = [
     "kronecker",
     "lasso",
     "load",
+    "match_components",
     "matching_pursuit",
     "measurement_matrix",
     "minimum_norm",
     "mode_product",
+    "monitor",
     "multi_mode_product",
     "norm",
     "null_space_constant",
     "omp",
+    "parafac2",
     "procrustes",
     "progress",
     "psnr",
+    "rank_study",
     "read",
     "read_frames",
     "read_pictures",
@@ -157,8 +176,10 @@ __all__ = [
     "rip_constant",
     "set_threads",
     "sketch",
+    "slices",
     "spark",
     "sparsest",
+    "split_half",
     "ssim",
     "stream_background",
     "svd_l1",

@@ -13,11 +13,13 @@ from polyad._labelled import unlabel
 from polyad._large import Large, fit_out_of_core
 from polyad._report import warn
 from polyad._results import CpResult, Decomposition, SvdResult, TuckerResult, result_of
+from polyad._slices import refuse_ragged
 
 Modes: TypeAlias = bool | Sequence[int | str] | Sequence[bool]
 Penalty: TypeAlias = Modes | float | Mapping[Any, float | None]
 Init: TypeAlias = Decomposition | tuple[ArrayLike | None, Sequence[ArrayLike | None]] | None
 Fixed: TypeAlias = Sequence[int | str] | Mapping[Any, Sequence[int] | None]
+Steps: TypeAlias = bool | int | str | Sequence[int | str] | None
 
 # The options that may be a dict from modes to values.
 BY_MODE = ("smooth", "l1", "ridge", "fixed")
@@ -48,6 +50,7 @@ def _decompose(
     init: Init = None,
     fixed: Fixed = (),
 ) -> Decomposition:
+    refuse_ragged(x)
     if not isinstance(fixed, Mapping | list | tuple | range | np.ndarray):
         raise TypeError(f"fixed must be a list of modes, or a dict from modes to their components, not {fixed!r}")
     chosen["fixed"] = fixed if isinstance(fixed, Mapping) else dict.fromkeys(fixed)
@@ -79,6 +82,8 @@ def tucker(
     init: Init = None,
     fixed: Fixed = (),
     error: float | None = None,
+    center: Steps = None,
+    scale: Steps = None,
     max_rank: int | None = None,
     tol: float | None = None,
     max_iter: int | None = None,
@@ -109,6 +114,10 @@ def tucker(
         The modes whose factors stay exactly as ``init`` has them.
     error
         In place of ``rank``: use ranks that keep the relative error within this. For complete data.
+    center, scale
+        The modes to centre across, and then those to scale within: one or a list, by number or name. ``True`` centres
+        across the first mode and scales within the last. They are kept with the model, applied by ``transform`` and
+        undone by ``to_tensor``. They need a dense array in memory.
     max_rank
         The ceiling of the search for a rank; 64 by default.
     tol, max_iter
@@ -128,7 +137,7 @@ def tucker(
     (24.0, [[1, 2, 3]])
     """
     given = {"rank": rank_option(rank, error), "robust": robust, "nonnegative": nonnegative, "max_rank": max_rank}
-    chosen = options(seed_of(random_state), tol, max_iter, method="tucker", **given)
+    chosen = options(seed_of(random_state), tol, max_iter, method="tucker", center=center, scale=scale, **given)
     return cast(TuckerResult, _decompose(x, mask, weights, large, chosen, init, fixed))
 
 
@@ -150,6 +159,8 @@ def cp(
     fixed: Fixed = (),
     variant: Literal["accelerated", "als"] | None = None,
     restarts: int | None = None,
+    center: Steps = None,
+    scale: Steps = None,
     max_rank: int | None = None,
     tol: float | None = None,
     max_iter: int | None = None,
@@ -161,8 +172,8 @@ def cp(
     Parameters
     ----------
     rank
-        The number of components. Left out, it is chosen by the error on held-out entries, and
-        ``report.rank_choice`` has the core consistency and the agreement between restarts at each rank.
+        The number of components. Left out, it is the highest that both predicts held-out entries and replicates in
+        halves of the samples, which lie along the first mode. ``report.rank_choice`` has the figures for each rank.
     loss
         ``"poisson"`` is for counts, ``"bernoulli"`` for zeros and ones, ``"gamma"`` for positive data whose noise is in
         proportion, and ``"huber"`` for noise with heavy tails. ``to_tensor()`` is always the mean of the data. The
@@ -215,6 +226,8 @@ def cp(
         ridge=ridge,
         variant=variant,
         restarts=restarts,
+        center=center,
+        scale=scale,
         max_rank=max_rank,
     )
     return cast(CpResult, _decompose(x, mask, weights, large, chosen, init, fixed))
@@ -226,6 +239,8 @@ def hosvd(
     *,
     error: float | None = None,
     variant: Literal["sequential", "classical", "randomized"] | None = None,
+    center: Steps = None,
+    scale: Steps = None,
     max_rank: int | None = None,
     large: Large | None = None,
     random_state: Seed = 0,
@@ -236,7 +251,13 @@ def hosvd(
     ``"randomized"`` (fastest on large modes). The other parameters are those of `tucker`.
     """
     chosen = options(
-        seed_of(random_state), rank=rank_option(rank, error), variant=variant, max_rank=max_rank, method="hosvd"
+        seed_of(random_state),
+        rank=rank_option(rank, error),
+        variant=variant,
+        center=center,
+        scale=scale,
+        max_rank=max_rank,
+        method="hosvd",
     )
     return cast(TuckerResult, _decompose(x, None, None, large, chosen))
 
@@ -248,6 +269,8 @@ def svd_l1(
     mask: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     variant: Literal["adaptive", "thesis"] | None = None,
+    center: Steps = None,
+    scale: Steps = None,
     max_rank: int | None = None,
     tol: float | None = None,
     max_iter: int | None = None,
@@ -264,6 +287,8 @@ def svd_l1(
         max_iter,
         rank=rank_option(rank),
         variant=variant,
+        center=center,
+        scale=scale,
         max_rank=max_rank,
         method="svd_l1",
     )
@@ -277,6 +302,8 @@ def hosvd_l1(
     mask: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     variant: Literal["adaptive", "thesis"] | None = None,
+    center: Steps = None,
+    scale: Steps = None,
     max_rank: int | None = None,
     tol: float | None = None,
     max_iter: int | None = None,
@@ -293,6 +320,8 @@ def hosvd_l1(
         max_iter,
         rank=rank_option(rank),
         variant=variant,
+        center=center,
+        scale=scale,
         max_rank=max_rank,
         method="hosvd_l1",
     )

@@ -43,6 +43,8 @@ class RankTrial(Record):
     """For CP, the core consistency of Bro and Kiers (2003): near 1 if the components need no interactions."""
     agreement: float | None
     """For CP, how well the components of two fits from different starts match, from 0 to 1."""
+    replication: float | None
+    """If the rank was put to that test, how well its weakest component comes back, from 0 to 1. A rank needs 0.9."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +57,12 @@ class RankChoice(Record):
 
     def __repr__(self) -> str:
         def line(trial: RankTrial) -> str:
-            figures = (trial.held_out_error, trial.core_consistency, trial.agreement)
+            figures = (trial.held_out_error, trial.core_consistency, trial.agreement, trial.replication)
             cells = "".join(f"{'' if own is None else format(own, '.4g'):>18}" for own in figures)
             return f"{'*' if trial.rank == self.rank else ' '} {' × '.join(map(str, trial.rank)):14}{cells}".rstrip()
 
-        heading = f"  {'rank':14}{'held-out error':>18}{'core consistency':>18}{'agreement':>18}"
+        names = ("held-out error", "core consistency", "agreement", "replication")
+        heading = f"  {'rank':14}" + "".join(f"{name:>18}" for name in names)
         return "\n".join([f"RankChoice(rank={self.rank})", heading, *map(line, self.trials)])
 
 
@@ -92,6 +95,10 @@ class Report:
     """If the rank was left out: the ``rank`` chosen, and the ``trials`` with their held-out errors and diagnostics."""
     strengths: tuple[Strength, ...] = field(repr=False)
     """The strength of each penalty that was given none."""
+    core_consistency: float | None = field(repr=False)
+    """For CP and PARAFAC2, the core consistency of Bro and Kiers (2003), if it is defined and the data is in memory."""
+    preprocessed_error: float | None = field(repr=False)
+    """If the data was centred or scaled, the relative error of the fit to what that left."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +146,7 @@ def typed(kind: Any, value: Any) -> Any:
     if origin in (list, tuple):
         return origin(value if arguments[0] in (int, float, str) else (typed(arguments[0], each) for each in value))
     if hasattr(kind, "__dataclass_fields__"):
-        return kind(*(typed(_hints(kind)[each.name], value[each.name]) for each in fields(kind)))
+        return kind(*(typed(_hints(kind)[each.name], value.get(each.name)) for each in fields(kind)))
     return value
 
 

@@ -6,18 +6,23 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from polyad import _core
 from polyad._alignment import Alignment, alongside, modes_and_values, observed
-from polyad._arguments import Flags, Floats, mode_of
+from polyad._arguments import Flags, Floats, count, mode_of, to_json
+from polyad._influence import Influence
 from polyad._labelled import Mode, as_it_is
 from polyad._large import copy_into, fill, is_dask, lazily, outliers_of
-from polyad._plot import plot_loadings
+from polyad._plot import Ruler, plot_components, plot_maps, plot_slice
 from polyad._report import Report, report_of
+from polyad._slices import as_array
+
+if TYPE_CHECKING:
+    from polyad._monitor import Monitor
 
 
 def _identity(size: int, dtype: Any) -> Floats:
@@ -67,7 +72,20 @@ class Decomposition:
 
         mode, modes = self._mode(mode), self.modes
         index = pandas.Index(modes[mode][1], name=modes[mode][0]) if modes else None
-        return pandas.DataFrame(self._parts[1][mode], index).rename_axis(columns="component")
+        return pandas.DataFrame(self._factor(mode), index).rename_axis(columns="component")
+
+    def _factor(self, mode: int) -> Floats:
+        return self._parts[1][mode]
+
+    @property
+    def center(self) -> dict[int, Floats]:
+        """For each mode that the data was centred across, the means. They broadcast against the data."""
+        return dict(self._model.preprocessing()[0])
+
+    @property
+    def scale(self) -> dict[int, Floats]:
+        """For each mode that the data was then scaled within, what each of its slices was divided by."""
+        return {mode: own.ravel() for mode, own in self._model.preprocessing()[1]}
 
     def _mode(self, mode: int | str) -> int:
         names = [own["name"] for own in self._description["modes"]]
@@ -126,14 +144,24 @@ class Decomposition:
     ) -> Diagnostics:
         """As `transform`, with each sample's residual, leverage and outliers. ``x`` may be the fitted data itself."""
         mode = self._mode(mode)
-        modes, given = modes_and_values(x)
-        alignment = Alignment.of(modes, self.modes, "the samples", samples=mode)
-        values, seen = map(alignment.apply, observed(given, alongside(mask, x, "the mask")))
-        if values.ndim == len(self.shape) - 1:
-            values, seen = np.expand_dims(values, mode), None if seen is None else np.expand_dims(seen, mode)
+        values, seen, alignment = self._samples(x, mode, mask, self._is_ragged())
         arrays, outliers = self._model.transform(values, seen, mode, None if robust is None else bool(robust))
         scores, residual, relative, leverage = (array.astype(values.dtype, copy=False) for array in arrays)
         return Diagnostics(scores, residual, relative, leverage, alignment.undo(outliers))
+
+    def _is_ragged(self) -> bool:
+        return False
+
+    def _samples(self, x: Any, mode: int, mask: Any, ragged: bool) -> tuple[Floats, Flags | None, Alignment]:
+        """The values and the mask of samples, laid out as the model is. The rows of ``ragged`` ones go by position."""
+        x, mask = as_array(x, mask)
+        modes, given = modes_and_values(x)
+        own = [("row", []) if ragged and number == 1 else each for number, each in enumerate(self.modes)]
+        alignment = Alignment.of(modes, own, "the samples", samples=mode)
+        values, seen = map(alignment.apply, observed(given, alongside(mask, x, "the mask")))
+        if values.ndim == len(self.shape) - 1:
+            values, seen = np.expand_dims(values, mode), None if seen is None else np.expand_dims(seen, mode)
+        return values, seen, alignment
 
     def residuals(
         self, x: ArrayLike, mode: int | str = 0, *, mask: ArrayLike | None = None, relative: bool = False
@@ -146,22 +174,94 @@ class Decomposition:
         """How much each slice of ``mode`` shapes the model, from 0 to 1. The values add up to the rank."""
         return self._model.leverage(self._mode(mode))
 
+    def influence(self, x: Any, mode: int | str = 0, *, mask: Any = None) -> Influence:
+        """The leverage and the residual of each sample of the ``x`` that was fitted, and which samples are outlying."""
+        mode = self._mode(mode)
+        found = json.loads(self._model.influence(*self._samples(x, mode, mask, self._is_ragged())[:2], mode))
+        outlying = found["outlying"]
+        labels = [self.modes[mode][1][sample] for sample in outlying] if self.modes else outlying
+        leverage, residual = (np.array(found[name], float) for name in ("leverage", "residual"))
+        limits = found["leverage_limit"], found["residual_limit"]
+        return Influence(leverage, residual, *limits, np.array(outlying, np.intp), labels, mode)
+
+    def monitor(
+        self, x: Any, mode: int | str = 0, *, variables: int | str | None = None, level: float = 0.95, mask: Any = None
+    ) -> "Monitor":
+        """This model with limits, given the normal samples ``x`` that it was fitted to; see `polyad.monitor`."""
+        from polyad._monitor import Monitor
+
+        values, seen, _ = self._samples(x, self._mode(mode), mask, self._is_ragged())
+        return Monitor(
+            self._model.calibrate(to_json({"mode": mode, "variables": variables, "level": level}), values, seen)
+        )
+
+    def _drawn(self) -> list[list[Floats] | None]:
+        return [None if factor is None else [factor] for factor in self._model.parts()[1]]
+
+    def _ruler(self, mode: int, name: str | None = None, labels: Any = None, ordered: bool | None = None) -> Ruler:
+        own = self.modes[mode] if self.modes else (f"mode {mode}", None)
+        ordered = True if mode == 1 and self._is_ragged() else ordered
+        factor = np.zeros((self.shape[mode], 1)) if self._drawn()[mode] is None else self._factor(mode)
+        return Ruler.of(own[0] if name is None else name, own[1] if labels is None else labels, factor, ordered)
+
     def plot(
         self,
         names: Sequence[str] | None = None,
         coordinates: Sequence[ArrayLike | None] | None = None,
         components: int = 8,
+        *,
+        ordered: Sequence[int | str] | None = None,
     ) -> Any:
-        """A matplotlib figure with the loadings of each mode. It needs the extra ``polyad[plot]``.
+        """A matplotlib figure with one row a component and one column a mode. It needs the extra ``polyad[plot]``.
 
         ``names`` and ``coordinates`` give each mode's title and the positions or labels of its indices. Only the first
-        ``components`` are drawn.
+        ``components`` are drawn. The ``ordered`` modes get lines, and the others bars or dots; by default they are
+        found from the labels and the loadings.
         """
-        if names is None and self.modes:
-            names = [name for name, _ in self.modes]
-        if coordinates is None and self.modes:
-            coordinates = [levels for _, levels in self.modes]
-        return plot_loadings(self._model.parts()[1], names, coordinates, components)
+        factors = self._drawn()
+        for what, given in (("names", names), ("coordinates", coordinates)):
+            if given is not None and len(given) != len(factors):
+                raise ValueError(f"{what} needs one entry for each of the {len(factors)} modes, not {len(given)}")
+        drawn = {mode: own for mode, own in enumerate(factors) if own is not None}
+        if not drawn:
+            raise ValueError("every mode was left whole, so there are no loadings")
+        lined = None if ordered is None else [self._mode(mode) for mode in ordered]
+        rulers = [
+            self._ruler(
+                mode,
+                None if names is None else names[mode],
+                None if coordinates is None else coordinates[mode],
+                None if lined is None else mode in lined,
+            )
+            for mode in drawn
+        ]
+        return plot_components(list(drawn.values()), rulers, count(components, "components"))
+
+    def plot_slice(self, x: Any, *index: int, modes: Sequence[int | str] = (-2, -1)) -> Any:
+        """A matplotlib figure with heat maps of one slice of the ``x`` that was fitted, its model and its residual.
+
+        The slice spans two ``modes``, and ``index`` has its position in each of the others.
+        """
+        shown = [self._mode(mode) for mode in modes]
+        others = [mode for mode in range(len(self.shape)) if mode not in shown]
+        if len(set(shown)) != 2 or len(shown) != 2 or len(index) != len(others):
+            raise ValueError(f"a slice needs two modes, and a position in each of the {len(self.shape) - 2} others")
+        values = self._samples(x, 0, None, self._is_ragged())[:2]
+        if values[0].shape != self.shape:
+            raise ValueError(f"x has shape {values[0].shape}, but the model has shape {self.shape}")
+        places = {mode: range(self.shape[mode])[place] for mode, place in zip(others, index, strict=True)}
+        bounds = [
+            (places[mode], places[mode] + 1) if mode in places else (0, size) for mode, size in enumerate(self.shape)
+        ]
+        block = tuple(slice(*own) for own in bounds)
+        data = values[0][block] if values[1] is None else np.where(values[1][block], values[0][block], np.nan)
+        data, fitted = (
+            own.transpose(others + shown)[(0,) * len(others)] for own in (data, self._model.block(bounds, None))
+        )
+        title = ", ".join(
+            str(self.modes[mode][1][place]) if self.modes else f"slice {place}" for mode, place in places.items()
+        )
+        return plot_slice(data, fitted, [self._ruler(mode) for mode in shown], title or "matrix")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `polyad.load`, the command line and Rust all read."""
@@ -235,6 +335,13 @@ class CpResult(Decomposition):
         """The number of components."""
         return len(self.weights)
 
+    def plot_maps(self, modes: Sequence[int | str] = (-2, -1), components: int = 9) -> Any:
+        """A matplotlib figure with a heat map of each component over two ``modes``, such as emission and excitation."""
+        shown = [self._mode(mode) for mode in modes]
+        if len(shown) != 2 or shown[0] == shown[1]:
+            raise ValueError(f"a heat map needs two different modes, not {list(modes)}")
+        return plot_maps(list(map(self._factor, shown)), list(map(self._ruler, shown)), count(components, "components"))
+
 
 class SvdResult(Decomposition):
     """A matrix of low rank. It unpacks as ``(u, s, vt)``."""
@@ -264,6 +371,8 @@ class SvdResult(Decomposition):
 
 
 def result_of(model: _core.Model, like: Callable[[Any], Any] = as_it_is, source: Any = None) -> Decomposition:
+    from polyad._parafac2 import Parafac2Result
+
     description = json.loads(model.describe())
-    kinds: dict[str, type[Decomposition]] = {"svd_l1": SvdResult, "cp": CpResult}
+    kinds: dict[str, type[Decomposition]] = {"svd_l1": SvdResult, "cp": CpResult, "parafac2": Parafac2Result}
     return kinds.get(description["method"]["name"], TuckerResult)(model, description, like, source)

@@ -6,7 +6,7 @@ use polyad::Report;
 use polyad::classify::{Classifier, Nearest};
 use polyad::decompose::Loss;
 use polyad::linear::Linear;
-use polyad::model::{Decomposition, Method, Model, Recognizer};
+use polyad::model::{Decomposition, Method, Model, Monitor, Recognizer};
 use polyad::multifactor::Multifactor;
 use polyad::restore::Imputer;
 use polyad::sparse::Ksvd;
@@ -37,6 +37,12 @@ impl Description {
     /// The lines on how a solver ended.
     pub fn report(&mut self, report: &Report) {
         self.line("relative error", format!("{:.4e} on the observed entries", report.relative_error));
+        if let Some(error) = report.preprocessed_error {
+            self.line("preprocessed error", format!("{error:.4e} on the centred and scaled entries"));
+        }
+        if let Some(consistency) = report.core_consistency {
+            self.line("core consistency", crate::report::figure(consistency));
+        }
         if let Some(bound) = report.error_bound {
             self.line("error bound", format!("{bound:.4e}"));
         }
@@ -64,6 +70,16 @@ pub fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
+/// The first few labels.
+pub fn some_of(labels: &[String]) -> String {
+    const LISTED: usize = 10;
+    match labels.len() {
+        0 => "none".into(),
+        count if count <= LISTED => labels.join(", "),
+        count => format!("{} and {} more", labels[..LISTED].join(", "), count - LISTED),
+    }
+}
+
 /// The name that the library gives to a choice.
 fn name(choice: impl Serialize) -> String {
     json!(choice).as_str().unwrap_or_default().to_owned()
@@ -72,6 +88,7 @@ fn name(choice: impl Serialize) -> String {
 pub fn model(model: &Model) -> Description {
     match model {
         Model::Decomposition(model) => decomposition(model),
+        Model::Monitor(model) => monitor(model),
         Model::Linear(model) => linear(model),
         Model::Ksvd(model) => ksvd("ksvd", model),
         Model::Pyramid(model) => ksvd("spatial pyramid", model.dictionary()),
@@ -88,7 +105,9 @@ pub fn model(model: &Model) -> Description {
     }
 }
 
-pub fn decomposition(Decomposition { method: fitted_by, precision, fit, modes }: &Decomposition) -> Description {
+pub fn decomposition(
+    Decomposition { method: fitted_by, precision, fit, modes, preprocessing }: &Decomposition,
+) -> Description {
     let (method, shape, rank) = (json!(fitted_by), fit.model.shape(), fit.model.rank());
     let outliers = fit.outliers.as_ref().map(|outliers| outliers.iter().filter(|&&outlier| outlier).count());
     let mut description = Description::new(json!({
@@ -109,11 +128,43 @@ pub fn decomposition(Decomposition { method: fitted_by, precision, fit, modes }:
     if !modes.is_empty() {
         description.line("modes", modes.iter().map(|mode| mode.name.as_str()).collect::<Vec<_>>().join(" × "));
     }
-    description
-        .line("rank", by(&rank) + if fit.report.rank_choice.is_some() { ", chosen on held-out entries" } else { "" });
+    let [center, scale] = preprocessing.modes();
+    for (key, words, listed) in [("center", "centred across", center), ("scale", "scaled within", scale)] {
+        if !listed.is_empty() {
+            description.line(words, listed.iter().map(|&mode| Names(modes).mode(mode)).collect::<Vec<_>>().join(", "));
+            description.json[key] = json!(listed);
+        }
+    }
+    let choice = fit.report.rank_choice.as_ref().map_or(String::new(), |choice| {
+        match choice.trials.iter().rev().find(|trial| trial.replication.is_some()) {
+            Some(highest) if highest.rank != rank => {
+                format!(", the highest that replicates; {} predicts best", by(&highest.rank))
+            }
+            Some(_) => ", chosen on held-out entries, and it replicates".into(),
+            None => ", chosen on held-out entries".into(),
+        }
+    });
+    description.line("rank", by(&rank) + &choice);
     description.report(&fit.report);
     if let Some(outliers) = outliers {
         description.line("outliers", outliers);
+    }
+    description
+}
+
+pub fn monitor(monitor: &Monitor) -> Description {
+    let mut description = decomposition(monitor.model());
+    let calibration = monitor.calibration();
+    let names = Names(&monitor.model().modes);
+    let [samples, variables] = [calibration.mode, calibration.variables].map(|mode| names.mode(mode));
+    description.line(
+        "monitor",
+        format!("{} normal samples along {samples}; variables along {variables}", calibration.held_out.len()),
+    );
+    if let Ok(limits) = monitor.limits(None) {
+        let [t2, q, score] = [limits.t2, limits.q, limits.score].map(crate::report::figure);
+        description.line(format!("{} limits", percent(limits.level)), format!("T² {t2}, Q {q}, score {score}"));
+        description.json["limits"] = json!(limits);
     }
     description
 }

@@ -1,6 +1,7 @@
 //! The `polyad` command, as a library so that the Python package can carry it too.
 
 mod align;
+mod apply;
 mod arrays;
 mod background;
 mod console;
@@ -10,17 +11,21 @@ mod describe;
 mod enrol;
 mod evaluate;
 mod fit;
+mod fitting;
 mod gallery;
 mod info;
 mod inpaint;
 mod method;
+mod monitor;
 mod outputs;
 mod predict;
 mod render;
 mod repair;
 mod report;
+mod samples;
 mod sheet;
 mod streamed;
+mod study;
 mod table;
 
 use std::ffi::OsString;
@@ -70,6 +75,12 @@ enum Command {
     Align(align::Arguments),
     /// Decompose an array or a table
     Decompose(decompose::Arguments),
+    /// Compare the ranks of a CP or PARAFAC2 model: error, core consistency, restarts and split halves
+    Study(study::Arguments),
+    /// Learn what normal samples look like, with limits for new ones
+    Monitor(monitor::Arguments),
+    /// Describe new samples by a saved decomposition, or check them with a saved monitor
+    Apply(apply::Arguments),
     /// Fill the holes of an array or a table and replace its errors
     Repair(repair::Arguments),
     /// Fill the holes, scratches or lettering of a picture
@@ -96,6 +107,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     };
     let conflict = match &arguments.command {
         Command::Decompose(command) => command.check().err().map(|usage| usage.to_string()),
+        Command::Study(command) => command.check().err().map(|usage| usage.to_string()),
+        Command::Monitor(command) => command.check().err().map(|usage| usage.to_string()),
         Command::Fit(command) => command.check().err().map(|usage| usage.to_string()),
         Command::Evaluate(command) => command.check().err().map(|usage| usage.to_string()),
         _ => None,
@@ -144,6 +157,9 @@ fn dispatch(command: &Command, seed: u64, console: &mut Console) -> Result<()> {
         Command::Render(command) => render::run(command, console),
         Command::Align(command) => align::run(command, console),
         Command::Decompose(command) => decompose::run(command, seed, console),
+        Command::Study(command) => study::run(command, seed, console),
+        Command::Monitor(command) => monitor::run(command, seed, console),
+        Command::Apply(command) => apply::run(command, console),
         Command::Repair(command) => repair::run(command, seed, console),
         Command::Inpaint(command) => inpaint::run(command, seed, console),
         Command::Background(command) => background::run(command, seed, console),

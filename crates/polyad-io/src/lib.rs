@@ -18,6 +18,8 @@ mod output;
 mod pattern;
 mod picture;
 mod pictures;
+mod placement;
+mod slices;
 mod stream;
 mod table;
 mod time;
@@ -39,7 +41,9 @@ pub use output::{abandon_outputs, check_output, write_file};
 pub use pattern::Pattern;
 pub use picture::{Picture, is_picture, write_picture};
 pub use pictures::{Conform, read_pictures};
+pub use placement::Placement;
 use polyad::Error;
+pub use slices::read_slices;
 pub use stream::{ArrayFile, scratch_in, streaming_memory, write_blocks};
 pub use table::{
     Case, Coded, Decimal, EmptyRows, Samples, Table, check_crossing, check_grid, csv_text, determinants, is_table,

@@ -93,7 +93,7 @@ impl Sample {
             let order = order_in(own, mode).map_err(|difference| {
                 format!(
                     "its {} labels differ from those of {first}: {difference} (it is {}, and {first} is {}); \
-                     all samples must have the same axes",
+                     all samples must have the same axes, but for the rows in PARAFAC2",
                     mode.name,
                     by(self.values.shape()),
                     by(&shape)
@@ -119,16 +119,32 @@ fn order_in(own: &Mode, wanted: &Mode) -> Outcome<Vec<usize>> {
     positions.into_values().min().map_or(Ok(order), |extra| Err(format!("it also has {}", own.levels[extra])))
 }
 
+/// Unless all samples have the same rows, labels those of each by the positions in the longest.
+fn number_ragged_rows(samples: &mut [Sample]) {
+    if samples.iter().any(|sample| sample.modes[0].levels != samples[0].modes[0].levels) {
+        let longest = samples.iter().map(|sample| sample.modes[0].levels.len()).max().unwrap_or(0);
+        samples.iter_mut().for_each(|sample| sample.modes[0] = Mode { name: "row".into(), levels: indices(longest) });
+    }
+}
+
 impl Matrices {
     /// Reads the files, on all threads, as samples × rows × columns. A sample is labelled by its path without the extension.
     pub(crate) fn read(&self, options: &ReadOptions) -> Result<Data> {
+        self.read_as(options, false)
+    }
+
+    /// If `may_be_ragged`, matrices whose rows differ are stacked by position, and the shorter ones end in NaN.
+    pub(crate) fn read_as(&self, options: &ReadOptions, may_be_ragged: bool) -> Result<Data> {
         let Self { folder, paths, strays } = self;
         let inside = |path: &Path| path.strip_prefix(folder).unwrap_or(path).to_owned();
         let first = inside(paths.first().ok_or_else(|| unreadable(folder, "holds no table or array file"))?);
-        let samples: Vec<Sample> =
+        let mut samples: Vec<Sample> =
             threads::collect(paths.iter(), |path| Sample::read(path, options)).into_iter().collect::<Result<_>>()?;
+        if may_be_ragged && samples.iter().all(|sample| sample.modes.len() == 2) {
+            number_ragged_rows(&mut samples);
+        }
         let modes = samples[0].modes.clone();
-        let shape = samples[0].values.shape().to_vec();
+        let shape: Vec<usize> = modes.iter().map(|mode| mode.levels.len()).collect();
         let aligned = |(sample, path): (Sample, &PathBuf)| {
             sample.aligned(&modes, &first.to_string_lossy()).map_err(|cause| unreadable(path, cause))
         };

@@ -1,5 +1,8 @@
 //! Decompositions.
 
+mod components;
+mod monitor;
+
 use numpy::{PyReadonlyArray2, PyReadonlyArrayDyn};
 use polyad::Observed;
 use polyad::decompose::{Start, Transformed};
@@ -51,6 +54,7 @@ impl Model {
         let form = &self.decomposition()?.fit.model;
         let middle = match form {
             Form::Cp(model) => give(py, model.weights.clone()),
+            Form::Parafac2(model) => give(py, model.weights.clone()),
             Form::Tucker(model) => give(py, model.core.clone()),
         };
         Ok((middle, form.factors().into_iter().map(|factor| Some(give(py, factor?.clone()))).collect()))

@@ -78,6 +78,7 @@ impl Model {
                 "kind": "decomposition", "method": model.method, "precision": model.precision, "shape": model.fit.model.shape(), "modes": model.modes, "robust": model.fit.limit.is_some(),
                 "report": model.fit.report, "messages": messages(&model.fit.report.warnings),
             }),
+            Fitted::Monitor(monitor) => json!({ "kind": "monitor", "calibration": monitor.calibration() }),
             Fitted::Linear(model) => json!({
                 "kind": "linear", "method": model.method(), "sample_shape": model.sample_shape(), "classes": model.classes(),
                 "report": model.report(), "messages": messages(&model.report().warnings),

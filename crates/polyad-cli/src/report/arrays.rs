@@ -1,18 +1,18 @@
 //! The sections on decompositions and repairs.
 
 use maud::Markup;
-use ndarray::{Array2, ArrayD, ArrayViewD, Axis, Ix2};
+use ndarray::{ArrayD, ArrayViewD, Axis, Ix2};
 use polyad::label::Mode;
 use polyad::score::Flagged;
 use polyad::solve::Warning;
 use polyad::{Real, Report, Result};
 
 use super::chart::{Line, Scale, lines};
+use super::panel::Ruler;
 use super::pictures::{heat_map, limits};
 use super::{figure, figures, section, table};
 
-/// The most components that are drawn, outliers that are listed, and labels that a warning gives.
-const COMPONENTS: usize = 5;
+/// The most outliers that are listed, and labels that a warning gives.
 const LISTED: usize = 20;
 const LABELS: usize = 10;
 /// The share of the values at either end that a heat map's colours leave out.
@@ -47,6 +47,11 @@ impl Names<'_> {
                 let more = if indices.len() > labels.len() { ", …" } else { "" };
                 format!("nothing is observed for {} {}{more}, so it stays empty", self.mode(*mode), labels.join(", "))
             }
+            Warning::Swamped { mode, largest, ratio } => format!(
+                "{name} {} is {ratio:.0} times as large as the smallest, so the fit ignores the small ones; if they are in different units, add --scale {mode}",
+                self.level(*mode, *largest),
+                name = self.0.get(*mode).map_or_else(|| format!("in mode {mode}, slice"), |own| own.name.clone()),
+            ),
             other => other.to_string(),
         }
     }
@@ -74,24 +79,6 @@ pub fn ending(report: &Report) -> String {
     }
 }
 
-/// A mode with no factor is left whole.
-pub fn loadings<'a>(factors: impl IntoIterator<Item = Option<&'a Array2<f64>>>, names: &Names) -> Markup {
-    let chart = |(mode, factor): (usize, &Array2<f64>)| {
-        let labels: Vec<String> = (0..factor.nrows()).map(|index| names.level(mode, index)).collect();
-        let line = |(number, column): (usize, ndarray::ArrayView1<f64>)| {
-            (number.to_string(), (0..).zip(column).map(|(index, &value)| [index.into(), value]).collect())
-        };
-        let drawn: Vec<Line> = factor.columns().into_iter().take(COMPONENTS).enumerate().map(line).collect();
-        lines((&names.mode(mode), Scale::Counted(&labels)), ("loading", Scale::Linear), &drawn)
-    };
-    let guide = "How each component varies along each mode. Component 0 is the strongest; up to five are drawn.";
-    section(
-        "Loadings",
-        guide,
-        figures(factors.into_iter().enumerate().filter_map(|(mode, factor)| Some((mode, factor?))).map(chart)),
-    )
-}
-
 /// The search for the rank, and the course of the fit.
 pub fn course(report: &Report) -> Vec<Markup> {
     let ranks = report.rank_choice.iter().filter(|choice| choice.trials.len() > 1).map(|choice| {
@@ -115,7 +102,7 @@ pub fn course(report: &Report) -> Vec<Markup> {
             &[(String::new(), points)],
         )])
     });
-    let guide = "The relative error on entries that each trial had not seen. The simplest model that no other clearly beats is taken.";
+    let guide = "The relative error on entries that each trial had not seen. The simplest model that no other clearly beats is taken; for components, the highest up to that which replicates.";
     let history = history.map(|chart| section("Convergence", "The curve should have levelled off.", chart));
     ranks.map(|chart| section("Rank", guide, figures([chart]))).chain(history).collect()
 }
@@ -162,13 +149,14 @@ pub fn before_and_after<T: Real>(
         .zip(&chosen)
         .map(|(&mode, &index)| format!(", where {} is {}", names.mode(mode), names.level(mode, index)))
         .collect();
+    let rulers = [down, across].map(|mode| Ruler::by_position(names, mode, shape[mode]));
     let mut maps = vec![
-        heat_map("Before; holes are grey", before.view(), range, None)?,
-        heat_map("After", after.view(), range, None)?,
+        heat_map("Before; holes are grey", before.view(), range, None, &rulers)?,
+        heat_map("After", after.view(), range, None, &rulers)?,
     ];
     maps.extend(
         (!flagged.is_empty())
-            .then(|| heat_map("Outliers, in red", after.view(), range, Some(marked.view())))
+            .then(|| heat_map("Outliers, in red", after.view(), range, Some(marked.view()), &rulers))
             .transpose()?,
     );
     Ok(Some(section(

@@ -2,7 +2,10 @@
 
 pub mod arrays;
 pub mod chart;
+pub mod components;
 mod events;
+pub mod monitoring;
+pub mod panel;
 pub mod pictures;
 pub mod recognition;
 pub mod repair;

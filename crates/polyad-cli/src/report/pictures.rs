@@ -8,7 +8,7 @@ use ndarray::{Array3, ArrayView2, ArrayViewD, Axis, Slice};
 use polyad::Result;
 use polyad_io::Picture;
 
-use super::figure;
+use super::panel::{Ruler, framed_map};
 use crate::sheet::HOLE;
 
 /// The most pixels along a side. Of a larger picture, every so many are shown.
@@ -29,12 +29,10 @@ fn thinned(mut values: ArrayViewD<f32>, evenly: bool) -> ArrayViewD<f32> {
     values
 }
 
-fn embedded(caption: &str, colours: &Array3<f32>, style: &str) -> Result<Markup> {
+/// A picture as the source of an image.
+fn embedded(colours: &Array3<f32>) -> Result<String> {
     let bytes = Picture::from_shades(colours.view().into_dyn(), 255.0)?.encode(Path::new("page.png"))?;
-    let source = format!("data:image/png;base64,{}", base64::prelude::BASE64_STANDARD.encode(bytes));
-    Ok(
-        html! { figure { img.fine[colours.dim().1 > FINE_WIDTH && style.is_empty()] src=(source) alt=(caption) style=(style); figcaption { (caption) } } },
-    )
+    Ok(format!("data:image/png;base64,{}", base64::prelude::BASE64_STANDARD.encode(bytes)))
 }
 
 /// The least and the greatest value, but for the share `trim` at either end.
@@ -55,15 +53,18 @@ pub fn picture(caption: &str, values: ArrayViewD<f32>, [black, white]: [f32; 2])
         let pixel = [0, 1, 2].map(|colour| values[[row, column, colour * (shape[2] - 1) / 2]]);
         if pixel.iter().any(|value| value.is_nan()) { HOLE[colour] } else { (pixel[colour] - black) / range }
     });
-    embedded(caption, &colours, "")
+    Ok(
+        html! { figure { img.fine[shape[1] > FINE_WIDTH] src=(embedded(&colours)?) alt=(caption); figcaption { (caption) } } },
+    )
 }
 
-/// A matrix, from pale at `least` to dark blue at `most`. Holes are grey, and what is `marked` is red.
+/// A matrix with its axes, down and across, and a colour bar: from pale at `least` to dark blue at `most`. Holes are grey, and what is `marked` is red.
 pub fn heat_map(
     caption: &str,
     values: ArrayView2<f32>,
     [least, most]: [f32; 2],
     marked: Option<ArrayView2<bool>>,
+    rulers: &[Ruler; 2],
 ) -> Result<Markup> {
     const STOPS: [[f32; 3]; 3] = [[1.0, 1.0, 0.85], [0.25, 0.71, 0.77], [0.03, 0.11, 0.35]];
     const GREY: f32 = 0.8;
@@ -84,10 +85,5 @@ pub fn heat_map(
                 .sum(),
         }
     });
-    let caption = format!("{caption}. Pale is {}, dark is {}.", figure(least.into()), figure(most.into()));
-    embedded(
-        &caption,
-        &colours,
-        &format!("aspect-ratio:{:.2}", (values.ncols() as f64 / values.nrows() as f64).clamp(1.0, 2.0)),
-    )
+    Ok(framed_map(caption, &embedded(&colours)?, rulers, &STOPS, [least.into(), most.into()]))
 }

@@ -8,8 +8,10 @@ use polyad::model::Recognizer;
 use polyad::multifactor::Multifactor;
 use polyad::{Observed, Result, Silent};
 
-use super::arrays::{Names, loadings};
+use super::arrays::Names;
 use super::chart::{Line, Scale, lines};
+use super::components;
+use super::panel::Ruler;
 use super::pictures::{heat_map, limits, picture};
 use super::{Page, figures, section, table};
 use crate::console::Console;
@@ -98,7 +100,7 @@ pub fn model(model: &Recognizer, samples: Option<&ArrayD<f32>>, console: &mut Co
             .iter()
             .map(|own| polyad::label::Mode { name: own.name.clone(), levels: own.levels.clone() })
             .collect();
-        sections.push(loadings(model.mode_matrices().iter().map(Some), &Names(&modes)));
+        sections.push(components::factors(model.mode_matrices(), &Names(&modes)));
     }
     Ok(Page { verdict, sections })
 }
@@ -128,11 +130,15 @@ fn confusion(outcome: &Outcome, factor: &Factor, counts: &[[usize; 3]]) -> Resul
     } else {
         table(&rows)
     };
+    let rulers = ["true", "named"].map(|side| Ruler::of_labels(format!("{side} {}", factor.name), &factor.levels));
     let heading = format!("Confusion of {} by {}", factor.name, outcome.method);
     Ok(section(
         &heading,
         &guide,
-        figures([heat_map("Shares of each row", shares.view(), [0.0, 1.0], None)?, html! { figure { (listed) } }]),
+        figures([
+            heat_map("Shares of each row", shares.view(), [0.0, 1.0], None, &rulers)?,
+            html! { figure { (listed) } },
+        ]),
     ))
 }
 

@@ -50,7 +50,6 @@ pub(crate) fn is_time(label: &str) -> bool {
 }
 
 /// The labels as seconds since 1970 in UTC, if all are dates or timestamps that can be read in only one way.
-#[cfg(feature = "netcdf")]
 pub(crate) fn seconds_since_1970(labels: &[String]) -> Option<Vec<f64>> {
     let [(_, moments)] = &readings(labels).collect::<Vec<_>>()[..] else { return None };
     let seconds = |moment: &Moment| {

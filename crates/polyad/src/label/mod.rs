@@ -2,11 +2,13 @@
 
 mod alignment;
 mod factor;
+mod slices;
 
 pub use alignment::Alignment;
 pub use factor::{Factor, Label, Mode};
 use ndarray::{Array2, ArrayView1};
 use polyad_linalg::Real;
+pub use slices::slices_of;
 
 use crate::error::ensure;
 use crate::{Observed, Result};

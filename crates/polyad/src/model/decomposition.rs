@@ -6,15 +6,16 @@ use ndarray::{Array1, Array2, ArrayD, ArrayViewD};
 use polyad_linalg::Real;
 use serde::{Deserialize, Serialize};
 
+use super::samples::leverage_among;
 use crate::decompose::{
-    CpOptions, Fit, HosvdOptions, L1Options, Loss, Start, TransformOptions, Transformed, TuckerOptions, cp, hosvd,
-    hosvd_l1, leverage, svd_l1, transform, transform_cp, tucker,
+    CpOptions, Fit, HosvdOptions, L1Options, Loss, Parafac2, Parafac2Options, Preprocessing, Start, TuckerOptions, cp,
+    hosvd, hosvd_l1, leverage, parafac2, svd_l1, tucker, unpadded,
 };
-use crate::error::ensure_shape;
+use crate::error::{ensure, ensure_shape};
 use crate::label::Mode;
 use crate::solve::{Observer, Report};
 use crate::tensor::{Cp, Factored, Tucker};
-use crate::{Observed, Result, Tensor};
+use crate::{Result, Tensor};
 
 /// A decomposition with its options.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +31,8 @@ pub enum Method {
     HosvdL1(L1Options),
     /// [`svd_l1`]. Its result is held as a Tucker form with a diagonal core.
     SvdL1(L1Options),
+    /// [`parafac2()`], of slices × rows × columns in which shorter slices end in NaN.
+    Parafac2(Parafac2Options),
 }
 
 /// The floating-point type of the data that a model was fitted to.
@@ -49,6 +52,8 @@ pub enum Form {
     Tucker(Tucker<f64>),
     /// Weights and factors.
     Cp(Cp<f64>),
+    /// Weights, scores, the profiles of each slice, and loadings.
+    Parafac2(Parafac2),
 }
 
 /// A fitted decomposition that knows how it was made.
@@ -62,11 +67,13 @@ pub struct Decomposition {
     pub fit: Fit<Form>,
     /// The name and the labels of each mode; none if the data had none.
     pub modes: Vec<Mode>,
+    /// The means and the scales that were taken from the data. The factors describe what that left.
+    pub preprocessing: Preprocessing,
 }
 
 impl Method {
     /// The loss whose link function gives the data's mean from the model.
-    fn loss(&self) -> Loss {
+    pub(super) fn loss(&self) -> Loss {
         if let Self::Cp(options) = self { options.loss } else { Loss::Squares }
     }
 
@@ -80,7 +87,7 @@ impl Method {
                     report.strengths.iter().for_each(|chosen| constraint.adopt(*mode, chosen));
                 }
             }
-            Self::Hosvd(_) | Self::HosvdL1(_) | Self::SvdL1(_) => {}
+            Self::Hosvd(_) | Self::HosvdL1(_) | Self::SvdL1(_) | Self::Parafac2(_) => {}
         }
         self
     }
@@ -102,9 +109,21 @@ impl Method {
             Self::Hosvd(options) => hosvd(data, options, observer)?.map(form),
             Self::HosvdL1(options) => hosvd_l1(data, options, observer)?.map(form),
             Self::SvdL1(options) => svd_l1(data, options, observer)?.map(|svd| form(svd.into())),
+            Self::Parafac2(options) => {
+                ensure!(data.weight_unit().is_none(), "PARAFAC2 takes no weights");
+                let dense = data.dense_for("PARAFAC2")?;
+                let fit = parafac2(&unpadded(dense.values.view())?, options, observer)?;
+                fit.map(|model| Form::Parafac2(Parafac2 { rows: data.shape()[1], ..model }))
+            }
         };
+        Ok(self.with::<T>(fit))
+    }
+
+    /// The decomposition that this method has fitted to data of type `T`.
+    pub(super) fn with<T: Real>(self, fit: Fit<Form>) -> Decomposition {
         let precision = if T::EPSILON > f64::EPSILON { Precision::Float32 } else { Precision::Float64 };
-        Ok(Decomposition { method: self.into_fitted(&fit.report), precision, fit, modes: Vec::new() })
+        let method = self.into_fitted(&fit.report);
+        Decomposition { method, precision, fit, modes: Vec::new(), preprocessing: Preprocessing::default() }
     }
 }
 
@@ -130,16 +149,21 @@ impl Decomposition {
             self.fit.limit.as_ref().ok_or_else(|| crate::Error::Invalid("only a robust fit has outliers".into()))?;
         let fitted = self.fit.model.block(ranges)?;
         ensure_shape("the block", values.shape(), fitted.shape())?;
-        Ok(limit.0.flags(ranges, values, fitted.view()))
+        let mut values = values.to_owned();
+        self.preprocessing.apply(ranges, &mut values);
+        Ok(limit.0.flags(ranges, values.view(), fitted.view()))
     }
 
-    /// The mean of the data at every entry. It is the model's tensor, unless that holds log-odds.
+    /// The mean of the data at every entry. It is the model's tensor, unless that holds log-odds, or the data was
+    /// centred or scaled.
     ///
     /// # Errors
     /// If it does not fit in memory.
     pub fn to_tensor<T: Real>(&self) -> Result<ArrayD<T>> {
         let mut tensor = self.fit.model.to_tensor()?;
         self.method.loss().to_means(&mut tensor);
+        let whole: Vec<_> = tensor.shape().iter().map(|&size| 0..size).collect();
+        self.preprocessing.undo(&whole, &mut tensor);
         Ok(tensor)
     }
 
@@ -150,29 +174,8 @@ impl Decomposition {
     pub fn block(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>> {
         let mut block = self.fit.model.block(ranges)?;
         self.method.loss().to_means(&mut block);
+        self.preprocessing.undo(ranges, &mut block);
         Ok(block)
-    }
-
-    /// [`transform`] under the loss and the constraints that the model was fitted with. Unless `robust` is set, it is as
-    /// robust as the fit was.
-    ///
-    /// # Errors
-    /// Those of [`transform`]; and if a value is outside the domain of the loss.
-    pub fn transform<T: Real>(
-        &self,
-        data: &Observed<T>,
-        mode: usize,
-        robust: Option<bool>,
-        observer: &mut dyn Observer,
-    ) -> Result<Transformed> {
-        let robust = robust.unwrap_or(self.fit.outliers.is_some() || self.fit.limit.is_some());
-        let nonnegative = matches!(&self.method, Method::Tucker(options) if options.nonnegative.contains(&mode));
-        let options = TransformOptions { mode, robust, nonnegative };
-        match (&self.fit.model, &self.method) {
-            (Form::Cp(model), Method::Cp(options)) => transform_cp(model, options, data, mode, robust, observer),
-            (Form::Cp(model), _) => transform(model, data, &options, observer),
-            (Form::Tucker(model), _) => transform(model, data, &options, observer),
-        }
     }
 }
 
@@ -181,6 +184,10 @@ impl From<&Form> for Start {
         match form {
             Form::Tucker(model) => model.into(),
             Form::Cp(model) => model.into(),
+            Form::Parafac2(model) => Self {
+                core: Some(model.weights.clone().into_dyn()),
+                factors: form.factors().into_iter().map(|factor| factor.cloned()).collect(),
+            },
         }
     }
 }
@@ -194,14 +201,19 @@ impl Form {
         match self {
             Self::Tucker(model) => leverage(model, mode),
             Self::Cp(model) => leverage(model, mode),
+            Self::Parafac2(_) => match self.factors().get(mode) {
+                Some(Some(factor)) => leverage_among(factor, factor),
+                _ => Err(crate::Error::Invalid("a PARAFAC2 model has leverages in modes 0 and 2 only".into())),
+            },
         }
     }
 
-    /// For each mode, size × rank; `None` for one that is left whole.
+    /// For each mode, size × rank; `None` for one that is left whole, and for the rows of a PARAFAC2 model.
     pub fn factors(&self) -> Vec<Option<&Array2<f64>>> {
         match self {
             Self::Tucker(model) => model.factors.iter().map(Option::as_ref).collect(),
             Self::Cp(model) => model.factors.iter().map(Some).collect(),
+            Self::Parafac2(model) => vec![Some(&model.scores), None, Some(&model.loadings)],
         }
     }
 
@@ -210,14 +222,16 @@ impl Form {
         match self {
             Self::Tucker(model) => model.shape(),
             Self::Cp(model) => model.shape(),
+            Self::Parafac2(model) => Factored::<f64>::shape(model),
         }
     }
 
-    /// The rank of each mode or, for CP, the one rank.
+    /// The rank of each mode or, for CP and PARAFAC2, the one rank.
     pub fn rank(&self) -> Vec<usize> {
         match self {
             Self::Tucker(model) => model.core.shape().to_vec(),
             Self::Cp(model) => vec![model.weights.len()],
+            Self::Parafac2(model) => vec![model.weights.len()],
         }
     }
 
@@ -229,6 +243,7 @@ impl Form {
         match self {
             Self::Tucker(model) => model.block(ranges),
             Self::Cp(model) => model.block(ranges),
+            Self::Parafac2(model) => model.block(ranges),
         }
     }
 
@@ -240,6 +255,7 @@ impl Form {
         match self {
             Self::Tucker(model) => model.cast().to_tensor(),
             Self::Cp(model) => model.cast().to_tensor(),
+            Self::Parafac2(model) => model.to_tensor(),
         }
     }
 }

@@ -1,16 +1,25 @@
 //! The one list of methods and of fitted models, for callers that choose among them at run time.
 
 mod decomposition;
+mod monitor;
 mod pack;
+mod preprocessed;
 mod recognizer;
 mod request;
+mod samples;
 mod stored;
+mod study;
+mod units;
 mod unpack;
 
 pub use decomposition::{Decomposition, Form, Method, Precision};
+pub use monitor::{Calibration, Checked, Limits, Monitor, MonitorOptions};
+pub use preprocessed::Modes;
 pub use recognizer::{Recognition, Recognizer};
 pub use request::{Compiled, MethodName, Request};
+pub use samples::Influence;
 pub use stored::{Stored, StoredArray};
+pub use study::{Restart, SplitHalf};
 
 use crate::linear::Linear;
 use crate::restore::{Background, Imputer};
@@ -22,6 +31,8 @@ use crate::vision::SpatialPyramid;
 pub enum Model {
     /// A fitted decomposition.
     Decomposition(Box<Decomposition>),
+    /// A decomposition with the limits of normal samples.
+    Monitor(Box<Monitor>),
     /// A linear model of samples.
     Linear(Box<Linear>),
     /// A learned dictionary.
@@ -39,6 +50,12 @@ pub enum Model {
 impl From<Decomposition> for Model {
     fn from(model: Decomposition) -> Self {
         Self::Decomposition(Box::new(model))
+    }
+}
+
+impl From<Monitor> for Model {
+    fn from(model: Monitor) -> Self {
+        Self::Monitor(Box::new(model))
     }
 }
 

@@ -4,7 +4,7 @@ use ndarray::{ArrayRef, Dimension};
 use polyad_linalg::{Real, cast};
 
 use super::stored::{Described, FORMAT_VERSION, Metadata};
-use super::{Decomposition, Form, Model, Precision, Recognizer, Stored, StoredArray};
+use super::{Calibration, Decomposition, Form, Model, Precision, Recognizer, Stored, StoredArray};
 use crate::classify::{Classifier, Nearest};
 use crate::linear::{Linear, Parts};
 use crate::multifactor::Multifactor;
@@ -18,13 +18,26 @@ impl Stored {
         self.arrays.insert(name.into(), array);
     }
 
-    fn put_decomposition(&mut self, Decomposition { method, precision, fit, modes }: &Decomposition) -> Described {
+    fn put_decomposition(&mut self, model: &Decomposition, calibration: Option<Calibration>) -> Described {
+        let Decomposition { method, precision, fit, modes, preprocessing } = model;
+        let mut lengths = Vec::new();
         match &fit.model {
             Form::Cp(cp) => self.put("weights", &cp.weights, *precision),
             Form::Tucker(tucker) => self.put("core", &tucker.core, *precision),
+            Form::Parafac2(model) => {
+                self.put("weights", &model.weights, Precision::Float64);
+                self.put("root", &model.root, Precision::Float64);
+                self.put("profiles", &model.stacked_profiles(), Precision::Float64);
+                lengths.extend(model.profiles.iter().map(|own| own.nrows()).chain([model.rows]));
+            }
+        }
+        // PARAFAC2 is solved in double precision, whatever the data's.
+        let kept = if lengths.is_empty() { precision } else { &Precision::Float64 };
+        for (name, steps) in [("center", &preprocessing.centers), ("scale", &preprocessing.scales)] {
+            steps.iter().for_each(|(mode, own)| self.put(format!("{name}.{mode}"), own, Precision::Float64));
         }
         for (mode, factor) in fit.model.factors().into_iter().enumerate() {
-            factor.into_iter().for_each(|factor| self.put(format!("factor.{mode}"), factor, *precision));
+            factor.into_iter().for_each(|factor| self.put(format!("factor.{mode}"), factor, *kept));
         }
         self.arrays.extend(fit.outliers.clone().map(|outliers| ("outliers".into(), StoredArray::Bool(outliers))));
         Described::Decomposition {
@@ -33,6 +46,8 @@ impl Stored {
             report: fit.report.clone(),
             modes: modes.clone(),
             limit: fit.limit.clone(),
+            lengths,
+            calibration,
         }
     }
 
@@ -91,7 +106,8 @@ impl From<&Model> for Stored {
     fn from(model: &Model) -> Self {
         let mut stored = Self::default();
         let model = match model {
-            Model::Decomposition(model) => stored.put_decomposition(model),
+            Model::Decomposition(model) => stored.put_decomposition(model, None),
+            Model::Monitor(monitor) => stored.put_decomposition(&monitor.model, Some(monitor.calibration.clone())),
             Model::Linear(model) => {
                 stored.put_linear("", model);
                 Described::Linear(model.learned.clone())

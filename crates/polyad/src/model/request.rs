@@ -1,17 +1,20 @@
 //! A decomposition as a user asks for it: one flat set of options, with modes by number or by name.
 
+use ndarray::ArrayView2;
 use polyad_linalg::Real;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
-use super::decomposition::{Decomposition, Method};
+use super::decomposition::{Decomposition, Form, Method};
+use super::preprocessed::Modes;
 use crate::decompose::{
-    Constraint, CpOptions, Fixed, HosvdOptions, L1Options, Loss, ModeId, OnModes, Rank, Start, TuckerOptions,
+    Constraint, CpOptions, Fixed, HosvdOptions, L1Options, Loss, ModeId, OnModes, Parafac2Options, Rank, Start,
+    TuckerOptions, padded, parafac2,
 };
 use crate::error::ensure;
 use crate::label::Mode;
 use crate::solve::{Observer, Stopping};
-use crate::{Error, Result, Tensor};
+use crate::{Error, Observed, Result, Tensor};
 
 /// The name of a [`Method`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -24,6 +27,7 @@ pub enum MethodName {
     Hosvd,
     HosvdL1,
     SvdL1,
+    Parafac2,
 }
 
 /// The options of all decompositions. Each means what it does in the options of its [`Method`].
@@ -34,6 +38,9 @@ pub struct Request {
     pub method: MethodName,
     pub rank: Rank,
     pub max_rank: Option<usize>,
+    /// The modes to centre across, and then those to scale within. The data must be a dense array in memory.
+    pub center: Option<Modes>,
+    pub scale: Option<Modes>,
     pub loss: Option<Loss>,
     pub robust: bool,
     pub nonnegative: OnModes,
@@ -77,13 +84,13 @@ compiled!(f64);
 impl Request {
     /// The name of the first option that is set although the method does not have it.
     pub fn foreign_option(&self) -> Option<&'static str> {
-        use MethodName::{Cp, Hosvd, HosvdL1, SvdL1, Tucker};
+        use MethodName::{Cp, Hosvd, HosvdL1, Parafac2, SvdL1, Tucker};
         let is_set = |modes: &OnModes| *modes != OnModes::default();
-        let iterative = &[Tucker, Cp, HosvdL1, SvdL1][..];
+        let iterative = &[Tucker, Cp, HosvdL1, SvdL1, Parafac2][..];
         let options = [
             ("loss", self.loss.is_some(), &[Cp][..]),
-            ("robust", self.robust, iterative),
-            ("nonnegative", is_set(&self.nonnegative), &[Tucker, Cp]),
+            ("robust", self.robust, &[Tucker, Cp, HosvdL1, SvdL1]),
+            ("nonnegative", is_set(&self.nonnegative), &[Tucker, Cp, Parafac2]),
             ("unimodal", is_set(&self.unimodal), &[Cp]),
             ("simplex", is_set(&self.simplex), &[Cp]),
             ("smooth", is_set(&self.smooth), &[Cp]),
@@ -92,7 +99,7 @@ impl Request {
             ("init", self.init.is_some(), &[Tucker, Cp]),
             ("fixed", !self.fixed.is_empty(), &[Tucker, Cp]),
             ("variant", self.variant.is_some(), &[Cp, Hosvd, HosvdL1, SvdL1]),
-            ("restarts", self.restarts.is_some(), &[Cp]),
+            ("restarts", self.restarts.is_some(), &[Cp, Parafac2]),
             ("tol", self.stopping.tolerance.is_some(), iterative),
             ("max_iter", self.stopping.max_iterations.is_some(), iterative),
         ];
@@ -120,8 +127,42 @@ impl Request {
         modes: Vec<Mode>,
         observer: &mut dyn Observer,
     ) -> Result<Decomposition> {
+        let (method, steps) = self.resolve(data.as_ref().shape().len(), &modes)?;
+        method.fit_preprocessed(data.as_ref(), &steps, observer)?.labelled(modes)
+    }
+
+    /// [`Self::fit`] for matrices that have the same columns. The labels are those of the [`padded`] array.
+    ///
+    /// # Errors
+    /// Those of [`Self::fit`] and of [`parafac2()`].
+    pub fn fit_slices<T: Compiled>(
+        &self,
+        slices: &[ArrayView2<T>],
+        modes: Vec<Mode>,
+        observer: &mut dyn Observer,
+    ) -> Result<Decomposition> {
+        let (method, steps) = self.resolve(3, &modes)?;
+        let mut model = match &method {
+            Method::Parafac2(options) if steps.iter().all(Vec::is_empty) => {
+                let fit = parafac2(slices, options, observer)?;
+                let mut model = method.with::<T>(fit.map(Form::Parafac2));
+                if let suspects @ [_, ..] = &model.suspect_modes()[..] {
+                    let warning = model.swamped_among(suspects, padded(slices)?.view());
+                    model.fit.report.warnings.extend(warning);
+                }
+                model
+            }
+            _ => method.fit_preprocessed(&*Observed::new(padded(slices)?.view())?, &steps, observer)?,
+        };
+        if let Form::Parafac2(model) = &mut model.fit.model {
+            model.extend_to(slices.iter().map(ArrayView2::nrows));
+        }
+        model.labelled(modes)
+    }
+
+    /// The method for data of this order and with these labels, and the modes to centre across and to scale within.
+    fn resolve(&self, order: usize, modes: &[Mode]) -> Result<(Method, [Vec<usize>; 2])> {
         self.check()?;
-        let order = data.as_ref().shape().len();
         let names: Vec<&str> = modes.iter().map(|mode| mode.name.as_str()).collect();
         let mut constraints = Vec::new();
         for (modes, constraint) in [
@@ -138,8 +179,12 @@ impl Request {
             Ok(Fixed { mode: mode.resolve(order, &names)?, components: components.clone() })
         };
         let fixed: Vec<Fixed> = self.fixed.iter().map(fixed).collect::<Result<_>>()?;
-        self.ensure_init_lies_like(&modes, &fixed)?;
-        T::fit(self.with_modes(constraints, fixed)?, data.as_ref(), observer)?.labelled(modes)
+        self.ensure_init_lies_like(modes, &fixed)?;
+        let numbers = |modes: &Option<Modes>, option| {
+            modes.as_ref().map_or(Ok(Vec::new()), |own| own.resolve(option, order, &names))
+        };
+        let steps = [numbers(&self.center, ("center", 0))?, numbers(&self.scale, ("scale", order - 1))?];
+        Ok((self.with_modes(constraints, fixed)?, steps))
     }
 
     /// Refuses a start whose modes are in another order than the data's, or whose fixed rows are for other labels.
@@ -169,9 +214,9 @@ impl Request {
         let rank = self.rank.clone();
         let init = self.init.clone();
         let l1 = |rank: Rank| Ok::<_, Error>(L1Options { rank, variant: self.variant()?, max_rank, stopping, seed });
+        let nonnegative = constraints.iter().map(|&(mode, _)| mode).collect();
         Ok(match self.method {
             MethodName::Tucker => {
-                let nonnegative = constraints.iter().map(|&(mode, _)| mode).collect();
                 Method::Tucker(TuckerOptions { rank, robust, nonnegative, init, fixed, max_rank, stopping, seed })
             }
             MethodName::Cp => Method::Cp(CpOptions {
@@ -191,6 +236,9 @@ impl Request {
             MethodName::Hosvd => Method::Hosvd(HosvdOptions { rank, variant: self.variant()?, max_rank, seed }),
             MethodName::HosvdL1 => Method::HosvdL1(l1(rank)?),
             MethodName::SvdL1 => Method::SvdL1(l1(rank)?),
+            MethodName::Parafac2 => {
+                Method::Parafac2(Parafac2Options { rank, nonnegative, restarts, max_rank, stopping, seed })
+            }
         })
     }
 

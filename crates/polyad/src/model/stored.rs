@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ndarray::ArrayD;
 use serde::{Deserialize, Serialize};
 
-use super::{Method, Precision};
+use super::{Calibration, Method, Precision};
 use crate::decompose::Limit;
 use crate::label::Mode;
 use crate::{Report, classify, linear, multifactor, restore, sparse, vision};
@@ -49,6 +49,12 @@ pub(super) enum Described {
         #[serde(default)]
         modes: Vec<Mode>,
         limit: Option<Limit>,
+        /// For PARAFAC2, the rows of each slice and then those of the tensor.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        lengths: Vec<usize>,
+        /// For a monitor, its limits.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        calibration: Option<Calibration>,
     },
     Linear(linear::Learned),
     Ksvd(sparse::Learned),

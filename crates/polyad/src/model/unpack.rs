@@ -1,19 +1,19 @@
 //! From the stored form of any format version to a model.
 
-use ndarray::{Array, Array1, Array2, ArrayD, Dimension};
+use ndarray::{Array, Array1, Array2, ArrayD, Dimension, s};
 use polyad_linalg::{Real, cast};
 use serde::Deserialize;
 
 use super::stored::{Described, FORMAT_VERSION, Metadata};
-use super::{Decomposition, Form, Method, Model, Recognizer, Stored, StoredArray};
+use super::{Decomposition, Form, Method, Model, Monitor, Recognizer, Stored, StoredArray};
 use crate::classify::{self, Classifier, Nearest, Space};
-use crate::decompose::Fit;
+use crate::decompose::{Fit, Parafac2, Preprocessing};
 use crate::error::{ensure, ensure_shape};
 use crate::linear::{self, Discriminants, Linear, Parts};
 use crate::multifactor::{Cleaner, Multifactor, Variant};
 use crate::restore::Background;
 use crate::sparse::Ksvd;
-use crate::tensor::{Cp, Tucker};
+use crate::tensor::{Cp, Factored, Tucker};
 use crate::vision::SpatialPyramid;
 use crate::{Error, Result};
 
@@ -77,6 +77,37 @@ impl Stored {
         Ok(Tucker { factors: core.shape().iter().enumerate().map(factor).collect::<Result<_>>()?, core })
     }
 
+    fn take_parafac2(&mut self, lengths: &[usize]) -> Result<Parafac2> {
+        let stacked: Array2<f64> = self.take("profiles")?;
+        let (&rows, lengths) = lengths.split_last().unwrap_or((&0, &[]));
+        let total = lengths.iter().try_fold(0usize, |total, &length| total.checked_add(length));
+        ensure!(total == Some(stacked.nrows()), "the profiles do not have the lengths of the slices");
+        let mut end = 0;
+        let next = |&length: &usize| {
+            end += length;
+            stacked.slice(s![end - length..end, ..]).to_owned()
+        };
+        let model = Parafac2 {
+            weights: self.take("weights")?,
+            scores: self.take("factor.0")?,
+            profiles: lengths.iter().map(next).collect(),
+            loadings: self.take("factor.2")?,
+            root: self.take("root")?,
+            rows,
+        };
+        crate::error::ensure_room::<f64>("a slice", &[rows, model.loadings.nrows()])?;
+        Factored::<f64>::validate(&model).map(|()| model)
+    }
+
+    fn take_preprocessing(&mut self, shape: &[usize]) -> Result<Preprocessing> {
+        let mut steps = |name: &str| -> Result<Vec<_>> {
+            let of_mode = |mode: usize| Ok(self.take_any(&format!("{name}.{mode}"))?.map(|own| (mode, own)));
+            (0..shape.len()).map(of_mode).filter_map(Result::transpose).collect()
+        };
+        let preprocessing = Preprocessing { centers: steps("center")?, scales: steps("scale")? };
+        preprocessing.validate(shape).map(|()| preprocessing)
+    }
+
     fn take_linear(&mut self, prefix: &str, learned: linear::Learned) -> Result<Linear> {
         let name = |name: &str| format!("{prefix}{name}");
         let discriminants = self.take_any(&name("weights"))?.zip(self.take_any(&name("offsets"))?);
@@ -110,12 +141,13 @@ impl TryFrom<Stored> for Model {
     fn try_from(mut stored: Stored) -> Result<Self> {
         Stored::format_version(&stored.metadata)?;
         Ok(match serde_json::from_str::<Metadata>(&stored.metadata).map_err(broken)?.model {
-            Described::Decomposition { method, precision, report, modes, limit } => {
-                let model = if let Method::Cp(_) = method {
-                    Form::Cp(stored.take_cp()?)
-                } else {
-                    Form::Tucker(stored.take_tucker()?)
+            Described::Decomposition { method, precision, report, modes, limit, lengths, calibration } => {
+                let model = match method {
+                    Method::Cp(_) => Form::Cp(stored.take_cp()?),
+                    Method::Parafac2(_) => Form::Parafac2(stored.take_parafac2(&lengths)?),
+                    _ => Form::Tucker(stored.take_tucker()?),
                 };
+                let preprocessing = stored.take_preprocessing(&model.shape())?;
                 let outliers = match stored.arrays.remove("outliers") {
                     Some(StoredArray::Bool(outliers)) => {
                         ensure_shape("the array of outliers", outliers.shape(), &model.shape())
@@ -123,9 +155,13 @@ impl TryFrom<Stored> for Model {
                     }
                     _ => None,
                 };
-                Decomposition { method, precision, fit: Fit { model, report, outliers, limit }, modes: Vec::new() }
-                    .labelled(modes)?
-                    .into()
+                let fit = Fit { model, report, outliers, limit };
+                let model =
+                    Decomposition { method, precision, fit, modes: Vec::new(), preprocessing }.labelled(modes)?;
+                match calibration {
+                    Some(calibration) => Monitor::assemble(model, calibration)?.into(),
+                    None => model.into(),
+                }
             }
             Described::Linear(learned) => stored.take_linear("", learned)?.into(),
             Described::Ksvd(learned) => Ksvd::assemble(learned, stored.take("atoms")?)?.into(),

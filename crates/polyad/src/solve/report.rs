@@ -31,6 +31,12 @@ pub struct Report {
     pub history: Vec<f64>,
     /// For `hosvd`, the bound on the relative error that the discarded singular values give.
     pub error_bound: Option<f64>,
+    /// If the data was centred or scaled, the relative error of the fit to what that left.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preprocessed_error: Option<f64>,
+    /// For CP and PARAFAC2, the core consistency of Bro and Kiers (2003), where it is defined and the data is in memory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub core_consistency: Option<f64>,
     /// How the rank was chosen, if it was left out.
     pub rank_choice: Option<RankChoice>,
     /// The strength of each penalty that was given none, as validation chose it.
@@ -94,6 +100,10 @@ pub struct RankTrial {
     pub core_consistency: Option<f64>,
     /// For CP, how well the components of two fits from different starts match, from 0 to 1.
     pub agreement: Option<f64>,
+    /// For the ranks that were put to that test, how well the weakest component comes back in halves of the samples or
+    /// from other starts, from 0 to 1. A rank needs 0.9.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replication: Option<f64>,
 }
 
 /// Something that did not stop a fit, but bears on its result.
@@ -130,6 +140,24 @@ pub enum Warning {
     Unexplained { count: usize },
     /// Shapes have too few points to fix their transforms.
     TooFewPoints { shapes: Vec<usize>, needed: usize },
+    /// A higher rank predicts far better, but its components do not come back.
+    NotReplicated { chosen: usize, predictive: usize },
+    /// The slices of a mode are of such different sizes that the fit ignores the small ones.
+    Swamped { mode: usize, largest: usize, ratio: f64 },
+    /// The search for the rank of a PARAFAC2 model ended at the length of the shortest slice.
+    ShortSlice { slice: usize, rows: usize },
+    /// New samples have values where no normal one has.
+    Unjudged { count: usize },
+}
+
+impl Warning {
+    /// The warning, if the chosen rank leaves much of the data unexplained that the most predictive one explains.
+    pub(crate) fn not_replicated(chosen: &RankTrial, predictive: &RankTrial) -> Option<Self> {
+        /// The share of the sum of squares that counts as much.
+        const MUCH: f64 = 0.05;
+        let lost = chosen.held_out_error.powi(2) - predictive.held_out_error.powi(2);
+        (lost > MUCH).then(|| Self::NotReplicated { chosen: chosen.rank[0], predictive: predictive.rank[0] })
+    }
 }
 
 impl fmt::Display for Warning {
@@ -183,6 +211,21 @@ impl fmt::Display for Warning {
             Self::TooFewPoints { shapes, needed } => {
                 write!(f, "shape {} has fewer than the {needed} points that fix a transform", listed(shapes))
             }
+            Self::NotReplicated { chosen, predictive } => write!(
+                f,
+                "rank {predictive} predicts far better than rank {chosen}, but its components do not come back in halves of the samples or from other starts; to predict rather than interpret, give rank {predictive}"
+            ),
+            Self::Swamped { mode, largest, ratio } => write!(
+                f,
+                "slice {largest} of mode {mode} is {ratio:.0} times as large as the smallest, so the fit ignores the small ones; if they are in different units, scale within mode {mode}"
+            ),
+            Self::Unjudged { count } => {
+                write!(f, "{count} values were not judged, because no normal sample has a value there")
+            }
+            Self::ShortSlice { slice, rows } => write!(
+                f,
+                "the search ended at rank {rows}, because slice {slice} has only so many observed rows; leave that slice out"
+            ),
         }
     }
 }

@@ -6,6 +6,7 @@ use polyad_linalg::{Cholesky, Real, cast, gram};
 use super::passes::ProjectResidual;
 use super::solver::{Candidate, Solver};
 use crate::Result;
+use crate::decompose::matching::match_of;
 use crate::solve::{Observer, Warning};
 use crate::tensor::{Cp, norm};
 
@@ -27,17 +28,9 @@ pub fn degeneracy(model: &Cp<f64>) -> Option<Warning> {
     (congruence < OPPOSITE).then_some(Warning::Degenerate { components: [a, b], congruence })
 }
 
-/// The mean congruence of the components of two models, matched greedily.
+/// The factor match score of two models of the same data.
 pub fn agreement(a: &Cp<f64>, b: &Cp<f64>) -> f64 {
-    let mut congruences = a.congruences(b);
-    let mut total = 0.0;
-    for _ in 0..a.weights.len() {
-        let Some(((row, column), &best)) = congruences.indexed_iter().max_by(|a, b| a.1.total_cmp(b.1)) else { break };
-        total += best.max(0.0);
-        congruences.row_mut(row).fill(-1.0);
-        congruences.column_mut(column).fill(-1.0);
-    }
-    total / a.weights.len() as f64
+    match_of(&a.factors, &b.factors, &[]).map_or(0.0, |found| found.score)
 }
 
 /// 1 − ‖G − I‖²/rank, where G is the least-squares Tucker core for the model's factors (Bro and Kiers 2003).

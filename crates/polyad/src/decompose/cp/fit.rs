@@ -2,8 +2,10 @@
 
 use polyad_linalg::Real;
 
+use super::diagnose::core_consistency;
 use super::finish::finish;
 use super::problem::{CpOptions, CpVariant, Problem};
+use super::replicate::{Samples, can_be_unique};
 use super::search::{Validation, set_strength, strengths_to_try, unset_strengths};
 use super::solver::{Candidate, Solver};
 use super::starts::{best_start, constrained, given_start, is_whole};
@@ -100,6 +102,10 @@ pub fn cp_with_prior<T: Real>(
             report = own;
         }
     }
+    // Data that is out of core is spared the pass, and fixed factors have no say in the core.
+    if data.is_in_memory() && can_be_unique(data.shape()) && !solver.problem.given.fixes_any() {
+        report.core_consistency = core_consistency(&mut solver, &candidate, observer)?;
+    }
     finish(&solver, &candidate, report.after(notes), observer)
 }
 
@@ -153,7 +159,8 @@ fn validate<T: Real>(
     let mut fit = match rank {
         Some(rank) => validation.fit_of_rank(rank, observer)?,
         None => {
-            let (choice, fit) = validation.choose_rank(ceiling, &mut notes.warnings, observer)?;
+            let samples = Samples::of(data, options.seed);
+            let (choice, fit) = validation.choose_rank(ceiling, samples.as_ref(), &mut notes.warnings, observer)?;
             notes.rank_choice = Some(choice);
             fit
         }

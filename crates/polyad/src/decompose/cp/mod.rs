@@ -11,6 +11,7 @@ mod finish;
 mod fit;
 pub mod passes;
 mod problem;
+mod replicate;
 mod restarts;
 mod schedule;
 mod search;
@@ -18,5 +19,7 @@ mod solver;
 mod starts;
 pub mod variational;
 
+pub(crate) use diagnose::degeneracy;
 pub use fit::{cp, cp_with_prior};
 pub use problem::{CpOptions, CpVariant};
+pub(crate) use schedule::{Extrapolation, REVIVING_SWEEPS, revived};

@@ -1,15 +1,17 @@
-//! Choosing a CP rank, and the strengths of penalties, by the loss on held-out entries.
+//! Choosing a CP rank, and the strengths of penalties, by the loss on held-out entries and by replication.
 
 use polyad_linalg::Real;
 
 use super::compress::compressed_start;
 use super::diagnose::{agreement, core_consistency};
 use super::problem::Problem;
+use super::replicate::{Samples, among_starts, can_be_unique};
 use super::restarts::roughly;
 use super::solver::{Candidate, Solver};
 use super::starts::{best_start, constrained, given_start, is_whole, relaxed};
 use crate::Result;
 use crate::decompose::constraint::Constraint;
+use crate::decompose::halves::REPLICATES;
 use crate::decompose::rank::cp_unknowns;
 use crate::score::{HeldOut, Scored, first_unbeaten};
 use crate::solve::random::Random;
@@ -19,6 +21,8 @@ use crate::solve::{Observer, RankChoice, RankTrial, Strength, Warning};
 const PATIENCE: usize = 3;
 /// The share of the data's sum of squares that is too faint to spend components on. It was set on fluorescence data.
 const FAINT: f64 = 1e-3;
+/// A rank that predicts so many times worse than the next, which did not replicate, may be stuck in a poor minimum.
+const CLIFF: f64 = 2.0;
 /// Strengths are tried in steps of this power of ten.
 const STRENGTH_STEP: f64 = 0.5;
 
@@ -29,22 +33,32 @@ pub struct Validation<'a, T> {
     pub random: Random,
 }
 
+/// What the search keeps of one rank.
+struct Tried {
+    fit: Candidate,
+    /// The fit from the other start.
+    rival: Candidate,
+}
+
+/// Takes a start far enough to be compared: without the constraints that need a good start, and then with them.
+pub fn fit_roughly<T: Real>(
+    solver: &mut Solver<T>,
+    candidate: &mut Candidate,
+    observer: &mut dyn Observer,
+) -> Result<()> {
+    let rough = roughly(solver.problem.loss);
+    let problem = relaxed(&solver.problem, candidate.rank());
+    solver.with_problem(problem, |solver| solver.descend(candidate, &rough, observer))?;
+    if !solver.problem.constraints.is_relaxed() {
+        candidate.factors = constrained(std::mem::take(&mut candidate.factors), &solver.problem);
+        solver.descend(candidate, &rough, observer)?;
+    }
+    Ok(())
+}
+
 impl<T: Real> Validation<'_, T> {
     fn score(&self, candidate: &Candidate) -> Scored {
         self.held_out.score(self.solver.predict(candidate, &self.held_out.entries.indices))
-    }
-
-    /// Takes a start far enough to be compared: without the constraints that need a good start, and then with them.
-    fn fit_roughly(&mut self, candidate: &mut Candidate, observer: &mut dyn Observer) -> Result<()> {
-        let solver = &mut self.solver;
-        let rough = roughly(solver.problem.loss);
-        let problem = relaxed(&solver.problem, candidate.rank());
-        solver.with_problem(problem, |solver| solver.descend(candidate, &rough, observer))?;
-        if !solver.problem.constraints.is_relaxed() {
-            candidate.factors = constrained(std::mem::take(&mut candidate.factors), &solver.problem);
-            solver.descend(candidate, &rough, observer)?;
-        }
-        Ok(())
     }
 
     /// The better of a fresh fit and one that grows from the rank below, with its trial.
@@ -53,25 +67,26 @@ impl<T: Real> Validation<'_, T> {
         rank: usize,
         below: Option<&Candidate>,
         observer: &mut dyn Observer,
-    ) -> Result<(Candidate, Scored, RankTrial)> {
+    ) -> Result<(Tried, Scored, RankTrial)> {
         // From a random start, a robust fit can mistake a large component for outliers.
         let compressed = match self.solver.problem.resists_outliers() {
             true => compressed_start(&mut self.solver, rank, None, &mut self.random, observer)?,
             false => None,
         };
         let mut fresh = compressed.unwrap_or_else(|| self.solver.random_start(rank, 0, &mut self.random));
-        self.fit_roughly(&mut fresh, observer)?;
+        fit_roughly(&mut self.solver, &mut fresh, observer)?;
         let mut grown = below.map_or_else(|| fresh.clone(), |below| self.solver.widened(below, rank, &mut self.random));
-        self.fit_roughly(&mut grown, observer)?;
+        fit_roughly(&mut self.solver, &mut grown, observer)?;
         let agreement = Some(agreement(&fresh.model(), &grown.model()));
         let [fresh, grown] = [fresh, grown].map(|fit| (self.score(&fit), fit));
-        let (scored, fit) = if grown.0.mean_loss() < fresh.0.mean_loss() { grown } else { fresh };
+        let [(scored, fit), (_, rival)] =
+            if grown.0.mean_loss() < fresh.0.mean_loss() { [grown, fresh] } else { [fresh, grown] };
         let core_consistency = core_consistency(&mut self.solver, &fit, observer)?;
         let trial = RankTrial { core_consistency, agreement, ..self.held_out.trial(vec![rank], &scored) };
-        Ok((fit, scored, trial))
+        Ok((Tried { fit, rival }, scored, trial))
     }
 
-    /// The chosen rank, and its fit.
+    /// The chosen rank, and its fit: the highest rank that replicates, of those up to the one that predicts best.
     ///
     /// Ranks are tried upwards until three in a row predict no better. In very clean data the gains never quite end,
     /// because components start to model faint artefacts. So once a rank explains 99.9% of the held-out sum of
@@ -80,17 +95,18 @@ impl<T: Real> Validation<'_, T> {
     pub fn choose_rank(
         &mut self,
         ceiling: usize,
+        samples: Option<&Samples<T>>,
         warnings: &mut Vec<Warning>,
         observer: &mut dyn Observer,
     ) -> Result<(RankChoice, Candidate)> {
         let training = self.solver.data();
         let can_be_judged = |&rank: &usize| rank == 1 || 2 * cp_unknowns(training.shape(), rank) <= training.count();
-        let mut fits: Vec<Candidate> = Vec::new();
+        let mut fits: Vec<Tried> = Vec::new();
         let mut scores: Vec<Scored> = Vec::new();
         let mut trials: Vec<RankTrial> = Vec::new();
         let mut best = 0;
         for rank in (1..=ceiling).take_while(can_be_judged) {
-            let (fit, scored, trial) = self.try_rank(rank, fits.last(), observer)?;
+            let (fit, scored, trial) = self.try_rank(rank, fits.last().map(|below| &below.fit), observer)?;
             fits.push(fit);
             scores.push(scored);
             trials.push(trial);
@@ -107,10 +123,59 @@ impl<T: Real> Validation<'_, T> {
         }
         let squared = |position: usize| trials[position].held_out_error.powi(2);
         let counts = |&position: &usize| (0..position).all(|lower| squared(lower) > FAINT.min(2.0 * squared(position)));
-        let chosen = (0..=best).rev().find(counts).unwrap_or(0);
-        warnings.extend((chosen + 1 == ceiling).then_some(Warning::RankCeiling { ceiling }));
+        let predictive = (0..=best).rev().find(counts).unwrap_or(0);
+        let mut chosen = predictive;
+        while chosen > 0 && can_be_unique(training.shape()) {
+            if chosen < predictive && trials[chosen].held_out_error > CLIFF * trials[chosen + 1].held_out_error {
+                self.try_harder(&mut fits[chosen], &mut trials[chosen], &inliers, observer)?;
+            }
+            let replication = self.replication(&mut fits[chosen], samples, observer)?;
+            trials[chosen].replication = Some(replication);
+            if replication >= REPLICATES {
+                break;
+            }
+            chosen -= 1;
+        }
+        warnings.extend(match predictive + 1 == ceiling {
+            true => Some(Warning::RankCeiling { ceiling }),
+            false => Warning::not_replicated(&trials[chosen], &trials[predictive]),
+        });
         warnings.extend(self.held_out.shows_no_structure(&scores[best]).then_some(Warning::NoStructure));
-        Ok((RankChoice { rank: vec![chosen + 1], trials }, fits.swap_remove(chosen)))
+        Ok((RankChoice { rank: vec![chosen + 1], trials }, fits.swap_remove(chosen).fit))
+    }
+
+    /// Replaces the fit of a rank, and its figures, if the usual several starts find one that predicts better.
+    fn try_harder(
+        &mut self,
+        tried: &mut Tried,
+        trial: &mut RankTrial,
+        inliers: &[bool],
+        observer: &mut dyn Observer,
+    ) -> Result<()> {
+        let mut fit = self.fit_of_rank(tried.fit.rank(), observer)?;
+        fit_roughly(&mut self.solver, &mut fit, observer)?;
+        let error = self.held_out.error(&self.score(&fit), inliers);
+        if error < trial.held_out_error {
+            trial.held_out_error = error;
+            trial.core_consistency = core_consistency(&mut self.solver, &fit, observer)?;
+            tried.rival = std::mem::replace(&mut tried.fit, fit);
+        }
+        Ok(())
+    }
+
+    /// How well the weakest component comes back: in halves of the samples if they suffice, and else from other starts.
+    fn replication(
+        &mut self,
+        tried: &mut Tried,
+        samples: Option<&Samples<T>>,
+        observer: &mut dyn Observer,
+    ) -> Result<f64> {
+        let Some(samples) = samples.filter(|samples| samples.suffice_for(tried.fit.rank())) else {
+            return among_starts(&mut self.solver, &mut tried.fit, &tried.rival, &mut self.random, observer);
+        };
+        let mut whole = tried.fit.factors.clone();
+        whole[0] /= self.solver.units();
+        samples.replication(&whole, &self.solver.problem, observer)
     }
 
     /// A fit of this rank, to choose strengths from.
