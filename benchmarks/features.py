@@ -114,6 +114,14 @@ def holed(fit, peer, make, **options):
     return feature
 
 
+def ragged(s, **options):
+    count, rows, columns = s.shape(1, 2, 0.7, share=0.3)
+    rank, lengths = s.rank(4), s.rng.integers(rows // 2 + 2, rows + 2, count)
+    shared = (np.eye(rank) + 0.3)[:, :, None] * s.normal(rank, columns)
+    truth = [linalg.orth(s.normal(own, rank)) @ (s.rng.uniform(0.2, 1.2, rank) @ shared) for own in lengths]
+    return [damage(own, s.rng, 0.05, **options).astype(s.dtype) for own in truth], rank
+
+
 def spoiled(s, *ratios, share):
     return s.tucker(s.shape(*ratios, share=share), s.rank(4), missing=0.1, outliers=0.04)
 
@@ -242,6 +250,14 @@ FEATURES = {
     "cp, robust": lambda s: calls(
         partial(pa.cp, robust=True), s.cp(s.shape(1, 1.3, 0.7, share=0.1), s.rank(4), outliers=0.05), s.rank(4)
     ),
+    "cp, rank left out": lambda s: calls(pa.cp, s.cp(s.shape(1, 1.3, 0.7, share=0.1), s.rank(4))),
+    "cp, centred and scaled": lambda s: calls(
+        partial(pa.cp, center=0, scale=2), s.cp(s.shape(1, 1.3, 0.7, share=0.3), s.rank(6)), s.rank(6)
+    ),
+    "split_half": lambda s: calls(pa.split_half, s.cp(s.shape(1, 1.3, 0.7, share=0.3), s.rank(6)), s.rank(6)),
+    "parafac2": lambda s: calls(pa.parafac2, *ragged(s), TensorLy=tl.decomposition.parafac2),
+    "parafac2, holes": lambda s: calls(pa.parafac2, *ragged(s, missing=0.2)),
+    "monitor": lambda s: calls(partial(pa.monitor, level=0.8), s.cp(s.shape(1.3, 1, 0.7, share=0.1), 3), s.rank(3)),
     "to_tensor, Tucker": rebuilt(pa.tucker, tl.tucker_to_tensor),
     "to_tensor, CP": rebuilt(pa.cp, tl.cp_to_tensor),
     "transform": lambda s: calls(pa.cp(x := s.cp(cube(s).shape, 3), 3).transform, x),
