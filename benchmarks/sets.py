@@ -32,6 +32,12 @@ def pie(data):
     return faces.reshape(-1, 32, 32).astype(np.float32), np.array(list(np.ndindex(faces.shape[:3])))
 
 
+def london(data):
+    """Person × expression, in colour."""
+    x, y = folder(data / "london", "{expression}/{person}.jpg")
+    return x, y[:, ::-1]
+
+
 def spoiled(pictures, rng):
     """10% of the pixels black or white, and 30% missing."""
     pictures, specks = pictures.copy(), rng.random(pictures.shape) < 0.1
