@@ -1,4 +1,4 @@
-//! Dense kernels and factorisations for polyad.
+//! Kernels and factorisations for polyad.
 //!
 //! This is the only crate that names faer, pulp or rayon. Products run in the precision of their
 //! arguments. Factorisations run in `f64` alone, because faer's `f32` QR drops long columns that are
@@ -6,9 +6,11 @@
 
 pub mod batched;
 mod cholesky;
+pub mod coordinate;
 mod copy;
 pub mod elementary;
 mod factor;
+mod fibre_tree;
 pub mod fused;
 mod growing;
 mod memory;
@@ -22,6 +24,7 @@ mod view;
 pub use cholesky::{Cholesky, dual_basis};
 pub use copy::{elements, ordered, ordered_with};
 pub use factor::{NoConvergence, Spectrum, eigh, left_singular, orthonormalize, triangle};
+pub use fibre_tree::FibreTree;
 pub use growing::GrowingCholesky;
 pub use memory::{in_bands, prefetch, zeros};
 pub use product::{Write, gram, multiply, multiply_into};
