@@ -21,6 +21,18 @@ pub enum Error {
         /// Where the first such value is.
         index: Vec<usize>,
     },
+    /// Two entries of a sparse tensor, whose absent cells are missing, are for one cell.
+    #[error(
+        "entries {} and {} both have the coordinates {index:?}; where absent cells are missing, a cell has one value, so take their mean first",
+        entries[0],
+        entries[1]
+    )]
+    Repeated {
+        /// Their positions in the list, as it was given.
+        entries: [usize; 2],
+        /// The cell.
+        index: Vec<usize>,
+    },
     /// Every entry is missing.
     #[error("nothing is observed: every entry of the array of shape {shape:?} is missing")]
     NothingObserved {

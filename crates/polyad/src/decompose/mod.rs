@@ -26,6 +26,7 @@ mod scatter;
 mod serve;
 mod start;
 mod transform;
+pub(crate) mod transform_sparse;
 pub(crate) mod tucker;
 
 pub use constraint::{Constraint, ModeId, OnModes};
@@ -37,7 +38,7 @@ pub(crate) use passes::typical_size;
 pub use preprocess::Preprocessing;
 pub use rank::Rank;
 pub use scatter::{Scatter, Wavelengths};
-pub use serve::serve;
+pub use serve::{serve, serve_sparse};
 pub use start::{Fixed, Start};
 pub(crate) use transform::transform_cp;
 pub use transform::{Multilinear, TransformOptions, Transformed, leverage, transform};

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use ndarray::{Array2, ArrayD, Ix2, Zip};
+use ndarray::{Array1, Array2, ArrayD, Ix2, Zip};
 use polyad_linalg::{Real, cast, fused};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::score::OutlierRule;
 use crate::solve::{Loss, Observer};
+use crate::tensor::entries::Entries;
 use crate::tensor::pass::{Block, Cut, Merge, Pass, Patch, State};
 use crate::tensor::runner::Runner;
 use crate::tensor::sketch::Project;
-use crate::tensor::{Factored, in_memory_order};
+use crate::tensor::{Absent, Factored, Pointwise, in_memory_order, norm};
 use crate::{Result, Tensor};
 
 /// The data times the transpose of `factor(mode)` in each mode that has one.
@@ -52,8 +53,9 @@ impl Merge for Norm {
     }
 }
 
-impl<T: Real, M: Factored<T> + Serialize + DeserializeOwned> Pass<T> for Residual<M> {
-    type Summary = (Norm, Option<Patch<u8>>);
+impl<T: Real, M: Factored<T> + Pointwise + Serialize + DeserializeOwned> Pass<T> for Residual<M> {
+    /// The norm of the residuals, and of the model at the entries that stand out from absent zeros; and the outliers.
+    type Summary = ((Norm, Norm), Option<Patch<u8>>);
 
     fn cut(&self) -> Cut {
         Cut::Long(Vec::new())
@@ -66,20 +68,33 @@ impl<T: Real, M: Factored<T> + Serialize + DeserializeOwned> Pass<T> for Residua
         let flags = self.rule.as_ref().map(|rule| Patch::new(block, flag(rule), Some));
         self.loss.to_means(&mut residual);
         Zip::from(&mut residual).and(&values).for_each(|fitted, &value| *fitted = value - *fitted);
-        (Norm(fused::magnitude(&in_memory_order(residual.view())).norm), flags)
+        ((Norm(fused::magnitude(&in_memory_order(residual.view())).norm), Norm(0.0)), flags)
+    }
+
+    fn map_sparse(&self, entries: &Entries, _: &mut State<T>) -> Self::Summary {
+        let mut fitted = Array1::from(self.model.values_at(entries));
+        self.loss.to_means(&mut fitted);
+        let listed = if entries.absent == Absent::Zero { norm(&fitted) } else { 0.0 };
+        fitted.iter_mut().zip(entries.stored).for_each(|(fitted, value)| *fitted = fused::or_zero(value - *fitted));
+        ((Norm(norm(&fitted)), Norm(listed)), None)
     }
 }
 
 /// The relative error of `model` on the observed entries, and, in memory, the outliers under `rule`.
 pub fn residual<T: Real>(
     data: &Tensor<T>,
-    model: &(impl Factored<T> + Clone + Serialize + DeserializeOwned),
+    model: &(impl Factored<T> + Pointwise + Clone + Serialize + DeserializeOwned),
     loss: Loss,
     rule: Option<&OutlierRule>,
     observer: &mut dyn Observer,
 ) -> Result<(f64, Option<ArrayD<bool>>)> {
     let pass = Residual { model: model.clone(), loss, rule: rule.filter(|_| data.is_in_memory()).cloned() };
-    let (Norm(norm), flags) = Runner::around(data, 1.0).run(&pass, observer)?;
+    let ((Norm(mut norm), Norm(listed)), flags) = Runner::around(data, 1.0).run(&pass, observer)?;
+    if data.has_absent_zeros() {
+        let unit = data.unit();
+        let at_zeros = model.totals(unit).squares - (listed / unit).powi(2);
+        norm = norm.hypot(unit * at_zeros.max(0.0).sqrt());
+    }
     // No model of log-odds is exactly zero, so on data that is, the error is the absolute one.
     let size = if data.norm() > 0.0 { data.norm() } else { (data.count() as f64).sqrt() };
     Ok((norm / size, flags.map(|flags| flags.into_array().mapv(|flag| flag > 0))))
@@ -111,8 +126,18 @@ impl<T: Real> Pass<T> for Sizes {
     }
 
     fn map(&self, block: &Block<T>, _: &mut State<T>) -> Histogram {
+        self.of(&in_memory_order(block.values().view()))
+    }
+
+    fn map_sparse(&self, entries: &Entries, _: &mut State<T>) -> Histogram {
+        self.of(entries.stored)
+    }
+}
+
+impl Sizes {
+    fn of<T: Real>(&self, values: &[T]) -> Histogram {
         let mut counts = vec![0; 1 << (63 - BIN_SHIFT)];
-        for &value in in_memory_order(block.values().view()).iter() {
+        for &value in values {
             counts[((fused::or_zero(value).wide() / self.unit).abs().to_bits() >> BIN_SHIFT) as usize] += 1;
         }
         Histogram(counts.into_iter().enumerate().skip(1).filter(|&(_, count)| count > 0).collect())

@@ -15,7 +15,7 @@ use crate::solve::{Loss, Observer, Stopping, check};
 use crate::tensor::blocks::Ranges;
 use crate::tensor::product::times_each;
 use crate::tensor::{Cp, Factored, Tucker, column_products, ensure_mode, fold, kronecker, norm, unfolded};
-use crate::{Observed, Result};
+use crate::{Observed, Result, Tensor};
 
 /// Entries that a thread takes at a time, unless that is less than a batch of samples.
 const BATCH_ENTRIES: usize = 1 << 15;
@@ -112,7 +112,7 @@ pub struct Transformed {
     pub outliers: Option<ArrayD<bool>>,
 }
 
-fn leverage_among(known: &Array2<f64>, scores: &Array2<f64>) -> Result<Array1<f64>> {
+pub fn leverage_among(known: &Array2<f64>, scores: &Array2<f64>) -> Result<Array1<f64>> {
     let known = known.mapv(fused::or_zero);
     let unit = norm(&known).max(f64::MIN_POSITIVE);
     let inverse = Cholesky::ridged(&gram(&(known / unit).t()), f64::EPSILON)?.inverse_factor();
@@ -147,9 +147,22 @@ pub fn transform<T: Real, U: Real>(
     samples.diagnose(scores, Loss::Squares, options.robust, observer)
 }
 
-/// [`transform`] for a CP model, under the loss and the constraints that it was fitted with.
+/// Of the constraints that a CP model was fitted with, those that hold for new samples along `mode`.
 ///
 /// Unimodality and smoothness tie the fitted samples to each other, so they say nothing of new ones.
+fn constraints_on_samples(fitted_with: &CpOptions, mode: usize) -> Vec<(usize, Constraint)> {
+    let applies = |&&(own, constraint): &&(usize, Constraint)| match constraint {
+        Constraint::Unimodal | Constraint::Simplex | Constraint::NonNegative => false,
+        Constraint::Smooth(_) => own != mode,
+        _ => true,
+    };
+    let nonnegative = fitted_with.nonnegative
+        || fitted_with.constraints.iter().any(|&(own, kind)| own == mode && kind.is_nonnegative());
+    let kept = fitted_with.constraints.iter().filter(applies).copied();
+    kept.chain(nonnegative.then_some((mode, Constraint::NonNegative))).collect()
+}
+
+/// [`transform`] for a CP model, under the loss and the constraints that it was fitted with.
 pub fn transform_cp<U: Real>(
     model: &Cp<f64>,
     fitted_with: &CpOptions,
@@ -159,19 +172,24 @@ pub fn transform_cp<U: Real>(
     observer: &mut dyn Observer,
 ) -> Result<Transformed> {
     let samples = Samples::new(model, data, mode)?;
-    let applies = |&(own, constraint): &(usize, Constraint)| match constraint {
-        Constraint::Unimodal | Constraint::Simplex => None,
-        Constraint::Smooth(_) if own == mode => None,
-        Constraint::NonNegative if own != mode => None,
-        _ => Some((own, constraint)),
+    let constraints = constraints_on_samples(fitted_with, mode);
+    let scores = if fitted_with.loss.is_squares() && !constraints.iter().any(|(_, own)| own.is_penalty()) {
+        samples.regress(&TransformOptions { mode, robust, nonnegative: !constraints.is_empty() }, observer)?
+    } else {
+        scores_by_cp(model, fitted_with, data, mode, robust, observer)?
     };
-    let nonnegative = fitted_with.nonnegative
-        || fitted_with.constraints.iter().any(|&(own, kind)| own == mode && kind.is_nonnegative());
-    let constraints: Vec<_> = fitted_with.constraints.iter().filter_map(applies).collect();
-    if fitted_with.loss.is_squares() && !constraints.iter().any(|(_, own)| own.is_penalty()) {
-        let scores = samples.regress(&TransformOptions { mode, robust, nonnegative }, observer)?;
-        return samples.diagnose(scores, Loss::Squares, robust, observer);
-    }
+    samples.diagnose(scores, fitted_with.loss, robust, observer)
+}
+
+/// The scores of samples along `mode`, from a fit in which all other modes are fixed.
+pub fn scores_by_cp<U: Real>(
+    model: &Cp<f64>,
+    fitted_with: &CpOptions,
+    data: &Tensor<U>,
+    mode: usize,
+    robust: bool,
+    observer: &mut dyn Observer,
+) -> Result<Array2<f64>> {
     let others = || (0..model.factors.len()).filter(|&other| other != mode);
     let mut init = Start { core: None, ..model.into() };
     init.factors[mode] = None;
@@ -179,7 +197,7 @@ pub fn transform_cp<U: Real>(
         rank: Rank::All(model.weights.len()),
         loss: fitted_with.loss,
         robust,
-        constraints: constraints.into_iter().chain(nonnegative.then_some((mode, Constraint::NonNegative))).collect(),
+        constraints: constraints_on_samples(fitted_with, mode),
         init: Some(init),
         fixed: others().map(Fixed::from).collect(),
         restarts: Some(1),
@@ -189,7 +207,15 @@ pub fn transform_cp<U: Real>(
     let own: Cp<f64> = cp(data, &options, observer)?.model.cast();
     let ratios =
         own.weights.iter().zip(&model.weights).map(|(own, &fitted)| if fitted > 0.0 { own / fitted } else { 0.0 });
-    samples.diagnose(&own.factors[mode] * &ratios.collect::<Array1<f64>>(), fitted_with.loss, robust, observer)
+    Ok(&own.factors[mode] * &ratios.collect::<Array1<f64>>())
+}
+
+/// Checks that samples along `mode` have the sizes of a model of this `shape` in every other mode.
+pub fn ensure_samples(shape: &[usize], samples: &[usize], mode: usize) -> Result<()> {
+    ensure_mode(mode, shape.len())?;
+    let mut expected = shape.to_vec();
+    expected[mode] = samples.get(mode).copied().unwrap_or(1);
+    ensure_shape("the new data", samples, &expected)
 }
 
 /// New samples beside a model.
@@ -203,10 +229,7 @@ struct Samples<'a, U> {
 
 impl<'a, U: Real> Samples<'a, U> {
     fn new<T: Real>(model: &impl Multilinear<T>, data: &'a Observed<'a, U>, mode: usize) -> Result<Self> {
-        let mut expected = model.shape();
-        ensure_mode(mode, expected.len())?;
-        expected[mode] = data.shape().get(mode).copied().unwrap_or(1);
-        ensure_shape("the new data", data.shape(), &expected)?;
+        ensure_samples(&model.shape(), data.shape(), mode)?;
         Ok(Self { data, mode, basis: model.basis(mode)?, known: model.scores(mode) })
     }
 

@@ -2,15 +2,16 @@
 
 use std::collections::HashSet;
 
-use ndarray::Array1;
+use ndarray::{Array1, Array2};
 use polyad_linalg::Real;
 use rand::RngExt;
 
+use super::thinning::Thinning;
 use super::{Excess, Gaps, OutlierRule, Ties, first_unbeaten, median};
 use crate::solve::random::{Random, Stream, seeded};
 use crate::solve::{Loss, Observer, RankTrial};
 use crate::tensor::grid::Grid;
-use crate::tensor::{Hidden, Sample, norm, unravel};
+use crate::tensor::{Cp, Hidden, Pointwise, Sample, Totals, norm, unravel};
 use crate::{Result, Tensor};
 
 /// The share of the observed entries that is hidden, unless that is more than [`MOST`].
@@ -42,6 +43,8 @@ pub struct HeldOut {
     quadratic_up_to: Option<f64>,
     /// A typical size of the values, by which they and the predictions are divided.
     unit: f64,
+    /// If absent cells are zero, how those are scored.
+    thinning: Option<Thinning>,
 }
 
 /// One candidate's values at the held-out entries, and its loss at each.
@@ -49,6 +52,8 @@ pub struct HeldOut {
 pub struct Scored {
     predicted: Array1<f64>,
     losses: Array1<f64>,
+    /// Its norm over the absent zeros that go with those entries.
+    at_zeros: f64,
 }
 
 /// Moved copies of the gaps of an array in memory, if its holes clump. Each slice keeps half of its entries.
@@ -84,15 +89,12 @@ fn scattered<T: Real>(
     random: &mut Random,
     observer: &mut dyn Observer,
 ) -> Result<(Vec<Vec<usize>>, Vec<f64>)> {
-    let mut left = data.counts().to_vec();
+    let mut left = data.stored_counts().to_vec();
     let mut seen = HashSet::new();
     let mut taken = Vec::new();
     let mut values = Vec::new();
-    let draws = (wanted / data.fraction()).ceil() as usize;
-    for start in (0..draws).step_by(BATCH) {
-        let draw = |_| unravel(random.random_range(0..data.entries() as u64) as usize, data.shape());
-        let drawn: Vec<Vec<usize>> = (start..draws.min(start + BATCH)).map(draw).collect();
-        for (value, index) in data.at(&drawn, observer)?.into_iter().zip(drawn) {
+    let mut take = |indices: Vec<Vec<usize>>, found: Vec<f64>| {
+        for (index, value) in indices.into_iter().zip(found) {
             if !value.is_nan()
                 && index.iter().zip(&left).all(|(&index, left)| left[index] > 1)
                 && seen.insert(index.clone())
@@ -102,6 +104,18 @@ fn scattered<T: Real>(
                 taken.push(index);
             }
         }
+    };
+    if data.is_sparse() {
+        let (drawn, found) = data.draw(wanted, random.random(), observer)?;
+        take(drawn, found);
+        return Ok((taken, values));
+    }
+    let draws = (wanted / data.fraction()).ceil() as usize;
+    for start in (0..draws).step_by(BATCH) {
+        let draw = |_| unravel(random.random_range(0..data.entries() as u64) as usize, data.shape());
+        let drawn: Vec<Vec<usize>> = (start..draws.min(start + BATCH)).map(draw).collect();
+        let found = data.at(&drawn, observer)?;
+        take(drawn, found);
     }
     Ok((taken, values))
 }
@@ -116,7 +130,7 @@ impl HeldOut {
         observer: &mut dyn Observer,
     ) -> Result<Option<Self>> {
         let mut random = seeded(seed, Stream::HeldOut);
-        let wanted = (SHARE * data.count() as f64).min(MOST);
+        let wanted = (SHARE * data.stored() as f64).min(MOST);
         let (taken, values) = match in_gaps(data, wanted as usize, &mut random) {
             Some(taken) => data.at(&taken, observer).map(|values| (taken, values))?,
             None => scattered(data, wanted, &mut random, observer)?,
@@ -132,9 +146,22 @@ impl HeldOut {
             false => norm(values) / (values.len() as f64).sqrt(),
         };
         // Absolute residuals would favour the model that is zero everywhere, so there a typical miss counts by its square.
-        let is_tied = || !loss.traits().is_additive || Ties::of(values.to_vec()).is_intermittent();
+        let is_tied = || !loss.traits().is_additive || data.has_absent_zeros() || Ties::of(values.to_vec()).is_intermittent();
         let quadratic_up_to = robust.then(|| if is_tied() { 1.0 } else { 0.0 });
-        Ok((values.len() >= 2).then(|| Self { hidden: data.hiding(taken), entries, loss, quadratic_up_to, unit }))
+        if values.len() < 2 {
+            return Ok(None);
+        }
+        let hidden = data.hiding(taken);
+        let thinning = match data.has_absent_zeros() {
+            true => Some(Thinning::new(data, &data.without(&hidden, observer)?, &entries, seed, observer)?),
+            false => None,
+        };
+        Ok(Some(Self { hidden, entries, loss, quadratic_up_to, unit, thinning }))
+    }
+
+    /// The cells at which a model's values are needed to score it, one in each row.
+    pub fn indices(&self) -> &Array2<usize> {
+        self.thinning.as_ref().map_or(&self.entries.indices, |thinning| &thinning.indices)
     }
 
     /// `data` without the hidden entries.
@@ -142,28 +169,56 @@ impl HeldOut {
         data.without(&self.hidden, observer)
     }
 
-    /// Scores a model by its values at the held-out entries.
+    /// Scores a model of dense data by its values at the held-out entries.
     pub fn score(&self, predicted: Array1<f64>) -> Scored {
-        let entrywise = self.loss.entrywise(1.0);
-        let least = match self.loss.traits().needs_positive_model {
-            true => LEAST_MEAN * self.entries.values.mean().unwrap_or(0.0),
+        self.score_with(predicted, |_| Totals::default())
+    }
+
+    /// Scores a CP model of the training data, which is in `units` of the data's own.
+    pub fn score_cp(&self, model: &Cp<f64>, units: f64) -> Scored {
+        self.score_with(model.at(self.indices()) / units, |unit| model.totals(unit * units))
+    }
+
+    /// Scores a model by its values at [`Self::indices`]. If absent cells are zero, `totals` is asked for the model's
+    /// totals in multiples of some unit.
+    pub fn score_with(&self, values: Array1<f64>, totals: impl FnOnce(f64) -> Totals) -> Scored {
+        let traits = self.loss.traits();
+        let (predicted, zeros) = match &self.thinning {
+            Some(thinning) => {
+                let (predicted, zeros) = thinning.split(&(values / self.unit), totals(self.unit));
+                (predicted * self.unit, zeros)
+            }
+            None => (values, Totals::default()),
+        };
+        let values = &self.entries.values;
+        let mean = values.mean().unwrap_or(0.0);
+        let least = |entry: usize| match traits.needs_positive_model {
+            true => LEAST_MEAN * self.thinning.as_ref().map_or(mean, |thinning| thinning.independent[entry]),
             false => f64::MIN,
         };
-        let loss = |(value, predicted): (&f64, &f64)| {
-            let size = entrywise.residual(value / self.unit, predicted.max(least) / self.unit).abs().min(LARGEST);
-            self.quadratic_up_to.map_or(size * size, |bend| size.hypot(bend) - bend)
+        // The entries share the zeros' loss. Their own is a squared residual, or half of that if robust.
+        let of_zeros = traits.at_zero.map_or(0.0, |zero| zero.loss(zeros)) / values.len() as f64;
+        let of_zeros = if self.quadratic_up_to.is_some() { of_zeros } else { 2.0 * of_zeros };
+        let entrywise = self.loss.entrywise(1.0);
+        let loss = |(entry, (value, predicted)): (usize, (&f64, &f64))| {
+            let size = entrywise.residual(value / self.unit, predicted.max(least(entry)) / self.unit).abs().min(LARGEST);
+            self.quadratic_up_to.map_or(size * size, |bend| size.hypot(bend) - bend) + of_zeros
         };
-        Scored { losses: self.entries.values.iter().zip(&predicted).map(loss).collect(), predicted }
+        let losses = values.iter().zip(&predicted).enumerate().map(loss).collect();
+        Scored { losses, predicted, at_zeros: self.unit * zeros.squares.sqrt() }
     }
 
     /// The score of the model that has the held-out entries' own mean or, if robust, their median everywhere.
     pub fn score_of_constant(&self) -> Scored {
+        if let Some(thinning) = &self.thinning {
+            return self.score_with(thinning.constant(1.0).0, |unit| thinning.constant(unit).1);
+        }
         let values = &self.entries.values;
         let centre = match self.quadratic_up_to {
             Some(0.0) => median(values.to_vec()),
             _ => (values / values.len() as f64).sum(),
         };
-        self.score(Array1::from_elem(values.len(), self.loss.entrywise(1.0).link(centre)))
+        self.score_with(Array1::from_elem(values.len(), self.loss.entrywise(1.0).link(centre)), |_| Totals::default())
     }
 
     /// Which entries count in an error: all or, in a robust comparison, the inliers about these predictions.
@@ -189,6 +244,7 @@ impl HeldOut {
         };
         let entrywise = self.loss.entrywise(1.0);
         let error = norm_of_inliers(&(candidate.predicted.mapv(|model| entrywise.mean(model)) - &self.entries.values));
+        let error = error.hypot(candidate.at_zeros);
         if error > 0.0 { (error / norm_of_inliers(&self.entries.values)).min(LARGEST) } else { 0.0 }
     }
 

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::noise::{DEVIATIONS_PER_MEDIAN, ENTRIES_PER_SLICE, Estimator, NoiseScale, Residual, Tails};
 use super::{Ties, median};
 use crate::solve::{Loss, Observer};
-use crate::tensor::Sample;
 use crate::tensor::grid::Grid;
+use crate::tensor::{Sample, cells};
 use crate::{Result, Tensor};
 
 /// No residual is an outlier within this many scales, however light the tails. Normal noise passes it once in 1.7 million.
@@ -80,7 +80,8 @@ impl OutlierRule {
         let (sample, fitted) = draw(&modes, TESTING)?;
         let (rule, residuals) = Self::of_sample(&sample, &fitted, loss, T::EPSILON, &[]);
         let has_scales = |&mode: &usize| {
-            ENTRIES_PER_SLICE * data.shape()[mode] <= data.count().min(ESTIMATING.1.end)
+            ENTRIES_PER_SLICE * data.shape()[mode] <= data.stored().min(ESTIMATING.1.end)
+                && cells(data.shape()) < usize::MAX as f64
                 && slices_differ(&residuals, &grid, mode)
         };
         let modes: Vec<usize> = modes.into_iter().filter(has_scales).collect();

@@ -9,7 +9,9 @@ mod quality;
 mod roc;
 pub(crate) mod running_scale;
 mod selection;
+pub(crate) mod slices;
 mod splits;
+mod thinning;
 pub(crate) mod ties;
 
 pub use flagged::{Flagged, flagged};

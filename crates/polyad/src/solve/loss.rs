@@ -9,7 +9,7 @@ use polyad_linalg::elementary::{exp, ln};
 use polyad_linalg::fused::{clip, dot, vectorized};
 use serde::{Deserialize, Serialize};
 
-use crate::tensor::Domain;
+use crate::tensor::{Domain, Totals};
 
 /// Huber's threshold in standard deviations, which keeps 95% of the efficiency of squares on normal noise.
 const HUBER_THRESHOLD: f64 = 1.345;
@@ -86,6 +86,22 @@ pub struct Traits {
     pub has_unit_dispersion: bool,
     /// A ridge on all factors, for a loss that may have no minimum without one.
     pub ridge: f64,
+    /// The loss at a value of zero, if its sum over all cells has a closed form.
+    pub at_zero: Option<AtZero>,
+}
+
+/// A loss that is slope · m + ½ · curvature · m² where the value is zero.
+#[derive(Clone, Copy)]
+pub struct AtZero {
+    pub slope: f64,
+    pub curvature: f64,
+}
+
+impl AtZero {
+    /// The loss over cells at which the model has these totals.
+    pub fn loss(self, totals: Totals) -> f64 {
+        self.slope * totals.sum + 0.5 * self.curvature * totals.squares
+    }
 }
 
 const ADDITIVE: Traits = Traits {
@@ -96,6 +112,8 @@ const ADDITIVE: Traits = Traits {
     degree: Some(2),
     has_unit_dispersion: false,
     ridge: 0.0,
+    // An absent zero is never an outlier, so this serves Huber's loss too.
+    at_zero: Some(AtZero { slope: 0.0, curvature: 1.0 }),
 };
 
 /// A loss as functions of one value and the model's value there. Mark them `#[inline(always)]`, so that they vectorise.
@@ -271,6 +289,7 @@ impl Entrywise for Poisson {
             degree: Some(1),
             has_unit_dispersion: true,
             ridge: 0.0,
+            at_zero: Some(AtZero { slope: 1.0, curvature: 0.0 }),
         }
     }
 
@@ -302,6 +321,7 @@ impl Entrywise for Bernoulli {
             degree: None,
             has_unit_dispersion: true,
             ridge: 0.01,
+            at_zero: None,
             ..ADDITIVE
         }
     }
@@ -345,6 +365,7 @@ impl Entrywise for Gamma {
             needs_positive_model: true,
             step: 0.5,
             degree: Some(0),
+            at_zero: None,
             ..ADDITIVE
         }
     }

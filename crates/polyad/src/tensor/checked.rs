@@ -8,10 +8,11 @@ use polyad_linalg::Real;
 
 use super::blocks::{Ranges, part};
 use super::domain::{Domain, Violations};
-use super::pass::{Block, Reading};
+use super::pass::{Block, Patch, Reading};
 use super::runner::Runner;
 use super::sketch::{Sketch, Sketched};
 use super::source::{Journal, Source};
+use super::sparse::{Absent, Sparse, cells};
 use super::statistics::{Gather, Statistics, Summarize};
 use crate::error::ensure;
 use crate::solve::{Observer, Silent, Warning};
@@ -24,6 +25,9 @@ const SKETCH_COPIES: usize = 8;
 const SKETCH_WIDTH: usize = 16;
 /// Two to this power, and its reciprocal, are normal numbers.
 const LARGEST_EXPONENT: f64 = 1000.0;
+
+/// Cells are counted up to this number, which only a sparse tensor can exceed.
+const MOST_COUNTED: usize = usize::MAX / size_of::<f64>();
 
 /// `ArrayViewD`, with the element named so that the lifetime can shrink.
 type View<'a, T> = ndarray::ArrayBase<ndarray::ViewRepr<&'a T>, ndarray::IxDyn, T>;
@@ -58,13 +62,15 @@ impl<T> Memory<'_, T> {
 #[expect(clippy::large_enum_variant, reason = "there is one for a whole tensor")]
 pub(super) enum Place<'a, T> {
     Memory(Memory<'a, T>),
-    /// With its journal, and the sorted indices of entries that read as holes.
+    Sparse(&'a Sparse),
+    /// With its journal, and the sorted indices of entries that are left out.
     OutOfCore(Source<'a, T>, Option<&'a dyn Journal>, Vec<Vec<usize>>),
 }
 
 /// What a decomposition takes: a tensor in which every observed value is finite, and at least one is observed.
 ///
-/// An [`Observed`](super::Observed) is one that lies in memory. [`Tensor::open`] gives one that does not.
+/// An [`Observed`](super::Observed) is a dense array in memory. [`Tensor::sparse`] gives a list of entries, and
+/// [`Tensor::open`] a tensor that is not in memory.
 #[derive(Clone)]
 pub struct Tensor<'a, T> {
     pub(super) place: Place<'a, T>,
@@ -73,6 +79,9 @@ pub struct Tensor<'a, T> {
     norm: f64,
     /// For each mode, the observed entries of each slice.
     counts: Vec<Vec<usize>>,
+    count: usize,
+    /// If it is sparse, the same for the entries that it lists.
+    listed: Vec<Vec<usize>>,
     /// Taken with the summary statistics, if the tensor is not in memory, to spare the first fit a pass.
     sketch: Option<Arc<Mutex<Option<Sketched<T>>>>>,
 }
@@ -94,6 +103,8 @@ pub(crate) enum Hidden {
     /// True at the observed entries that remain.
     Mask(ArrayD<bool>),
     Listed(Vec<Vec<usize>>),
+    /// The entries that remain of a sparse tensor.
+    Rest(Sparse),
 }
 
 impl<'a, T: Real> Tensor<'a, T> {
@@ -105,25 +116,34 @@ impl<'a, T: Real> Tensor<'a, T> {
         Self::checked(Place::OutOfCore(source, journal, Vec::new()), observer)
     }
 
+    /// Checks a sparse tensor. Nothing that is done with it costs in proportion to its cells.
+    ///
+    /// # Errors
+    /// If nothing is observed, or a mode is so long that its factor would not fit in memory.
+    pub fn sparse(sparse: &'a Sparse) -> Result<Self> {
+        Self::checked(Place::Sparse(sparse), &mut Silent)
+    }
+
     pub(super) fn checked(place: Place<'a, T>, observer: &mut dyn Observer) -> Result<Self> {
         let shape = match &place {
             Place::Memory(memory) => memory.values.shape().to_vec(),
+            Place::Sparse(sparse) => sparse.shape().to_vec(),
             Place::OutOfCore(Source::Stream(stream, _), ..) => stream.shape(),
             Place::OutOfCore(Source::Cluster(cluster), ..) => cluster.shape(),
         };
         if shape.is_empty() || shape.contains(&0) {
             return Err(Error::Empty { shape });
         }
-        let entries = shape.iter().fold(1usize, |product, &size| product.saturating_mul(size));
-        ensure!(entries < usize::MAX / size_of::<f64>(), "a tensor of shape {shape:?} has too many entries");
         shape.iter().try_for_each(|&size| crate::error::ensure_room::<[f64; 4]>("a factor", &[size]))?;
-        let mut data = Self { place, shape: shape.clone(), largest: 0.0, norm: 0.0, counts: Vec::new(), sketch: None };
-        let sketch = matches!(&data.place, Place::OutOfCore(.., hidden) if hidden.is_empty())
+        let mut data = Self { place, shape: shape.clone(), largest: 0.0, norm: 0.0, counts: Vec::new(), count: 0, listed: Vec::new(), sketch: None };
+        let entries = data.entries();
+        ensure!(entries < MOST_COUNTED || data.is_sparse(), "a tensor of shape {shape:?} has too many entries");
+        let sketch = matches!(&data.place, Place::OutOfCore(.., hidden) if hidden.is_empty() && !data.is_sparse())
             .then(|| Sketch::new(&shape, data.room(), data.long_mode()))
             .flatten();
         let digested = matches!(&data.place, Place::OutOfCore(_, Some(_), hidden) if hidden.is_empty());
         let pass = Summarize { sketch, digested };
-        let Statistics { largest, norm, holes, sketched, .. } = Runner::around(&data, 1.0).run(&pass, observer)?;
+        let Statistics { largest, norm, holes, listed, sketched, .. } = Runner::around(&data, 1.0).run(&pass, observer)?;
         (data.largest, data.norm) = (largest, norm);
         if largest.is_infinite() {
             return Err(Error::Infinite { index: data.first(Domain::Real)? });
@@ -132,10 +152,7 @@ impl<'a, T: Real> Tensor<'a, T> {
         data.sketch = sketched.map(|(sketch, product)| {
             Arc::new(Mutex::new(Some(Sketched { factors: sketch.factors, product: product.into_array() })))
         });
-        data.counts = shape.iter().map(|&size| vec![entries / size; size]).collect();
-        for (counts, holes) in data.counts.iter_mut().zip(holes.into_iter().flatten()) {
-            counts.iter_mut().zip(holes.into_array()).for_each(|(count, holes)| *count -= holes as usize);
-        }
+        data.count_slices(holes.unwrap_or_default(), listed.unwrap_or_default());
         match data.count() {
             0 => Err(Error::NothingObserved { shape }),
             _ if norm.is_infinite() => Err(Error::Overflow),
@@ -148,14 +165,31 @@ impl<'a, T: Real> Tensor<'a, T> {
         }
     }
 
+    /// Sets the counts from each slice's holes and, for a sparse tensor, from its listed entries that are observed.
+    fn count_slices(&mut self, holes: Vec<Patch<f64>>, listed: Vec<Patch<f64>>) {
+        let as_counts = |sums: Patch<f64>| sums.into_array().iter().map(|&sum| sum as usize).collect::<Vec<_>>();
+        self.listed = listed.into_iter().map(as_counts).collect();
+        if self.absent() == Some(Absent::Missing) {
+            self.counts = self.listed.clone();
+            self.count = self.stored();
+            return;
+        }
+        let holes: Vec<Vec<usize>> = holes.into_iter().map(as_counts).collect();
+        self.count = self.entries() - holes.first().map_or(0, |holes| holes.iter().sum());
+        self.counts = self.shape.iter().map(|&size| vec![self.entries() / size; size]).collect();
+        for (counts, holes) in self.counts.iter_mut().zip(holes) {
+            counts.iter_mut().zip(holes).for_each(|(count, holes)| *count = count.saturating_sub(holes));
+        }
+    }
+
     /// The size of each mode.
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
 
-    /// The number of observed entries.
+    /// The number of observed entries, up to 2⁶¹. The absent zeros of a sparse tensor are among them.
     pub fn count(&self) -> usize {
-        self.counts[0].iter().sum()
+        self.count
     }
 
     /// Whether every entry is observed.
@@ -164,10 +198,48 @@ impl<'a, T: Real> Tensor<'a, T> {
     }
 
     pub(crate) fn entries(&self) -> usize {
-        self.shape.iter().product()
+        self.shape.iter().fold(1usize, |product, &size| product.saturating_mul(size)).min(MOST_COUNTED)
     }
 
-    /// If so, a pass may ask for blocks that span whole modes, and its summary may be as large as the tensor.
+    /// For a sparse tensor, what its absent cells stand for.
+    pub(crate) fn absent(&self) -> Option<Absent> {
+        match self.place {
+            Place::Sparse(sparse) => Some(sparse.absent()),
+            Place::OutOfCore(Source::Cluster(cluster), ..) => cluster.absent(),
+            Place::Memory(_) | Place::OutOfCore(Source::Stream(..), ..) => None,
+        }
+    }
+
+    pub(crate) fn is_sparse(&self) -> bool {
+        self.absent().is_some()
+    }
+
+    /// If so, passes see only the listed entries, and their callers add the zeros' part in closed form.
+    pub(crate) fn has_absent_zeros(&self) -> bool {
+        self.absent() == Some(Absent::Zero)
+    }
+
+    /// Refuses absent zeros on behalf of a `method` that has no closed form for them.
+    pub(crate) fn ensure_no_absent_zeros(&self, method: &str, instead: &str) -> Result<()> {
+        ensure!(
+            !self.has_absent_zeros(),
+            "{method} would have to visit each absent zero, and a sparse tensor of shape {:?} has too many; use {instead}",
+            self.shape
+        );
+        Ok(())
+    }
+
+    /// The observed entries that are held: all of a dense tensor's, and those that a sparse one lists.
+    pub(crate) fn stored(&self) -> usize {
+        self.listed.first().map_or(self.count, |counts| counts.iter().sum())
+    }
+
+    /// For each mode, those of each slice.
+    pub(crate) fn stored_counts(&self) -> &[Vec<usize>] {
+        if self.is_sparse() { &self.listed } else { &self.counts }
+    }
+
+    /// Whether it is a dense array in memory. If so, a pass may ask for blocks that span whole modes, and its summary may be as large as the tensor.
     pub(crate) fn is_in_memory(&self) -> bool {
         matches!(self.place, Place::Memory(_))
     }
@@ -176,6 +248,7 @@ impl<'a, T: Real> Tensor<'a, T> {
     pub(crate) fn room(&self) -> usize {
         match self.place {
             Place::Memory(_) => usize::MAX,
+            Place::Sparse(sparse) => sparse.values().len(),
             Place::OutOfCore(Source::Stream(_, memory), ..) => {
                 (SUMMARY_SHARE * memory as f64) as usize / size_of::<T>()
             }
@@ -188,7 +261,7 @@ impl<'a, T: Real> Tensor<'a, T> {
         let longest = (0..self.shape.len()).max_by_key(|&mode| self.shape[mode])?;
         let others = self.shape.iter().enumerate().filter(|&(mode, _)| mode != longest).map(|(_, &size)| size);
         let long = match self.place {
-            Place::Memory(_) => false,
+            Place::Memory(_) | Place::Sparse(_) => false,
             Place::OutOfCore(Source::Cluster(_), ..) => {
                 others.max().is_some_and(|next| self.shape[longest] >= 2 * next)
             }
@@ -218,7 +291,8 @@ impl<'a, T: Real> Tensor<'a, T> {
                 .map(|index| if seen(index) { values[&index[..]].wide() } else { f64::NAN })
                 .collect());
         }
-        let (mut order, mut values): (Vec<usize>, _) = ((0..indices.len()).collect(), vec![f64::NAN; indices.len()]);
+        let mut order: Vec<usize> = (0..indices.len()).collect();
+        let mut values = vec![if self.has_absent_zeros() { 0.0 } else { f64::NAN }; indices.len()];
         order.sort_by_key(|&position| &indices[position]);
         let found = Runner::around(self, 1.0)
             .run(&Gather(order.iter().map(|&position| indices[position].clone()).collect()), observer)?;
@@ -229,13 +303,16 @@ impl<'a, T: Real> Tensor<'a, T> {
     /// For a tensor in memory that has holes, whether each entry in C order is one.
     pub(crate) fn missing(&self) -> Option<Vec<bool>> {
         let Place::Memory(memory) = &self.place else { return None };
-        let whole =
-            memory.block(self.shape.iter().map(|&size| 0..size).collect(), Reading { scale: 1.0, filled: None });
+        let whole = memory.block(self.shape.iter().map(|&size| 0..size).collect(), Reading::PLAIN);
         (!self.is_complete())
             .then(|| polyad_linalg::elements(whole.values().view()).iter().map(|value| value.is_nan()).collect())
     }
 
+    /// Leaves out some entries. In a sparse tensor they become absent, and so may become zeros.
     pub(crate) fn hiding(&self, mut indices: Vec<Vec<usize>>) -> Hidden {
+        if let Place::Sparse(sparse) = self.place {
+            return Hidden::Rest(sparse.without(&indices));
+        }
         let Place::Memory(Memory { values, mask, .. }) = &self.place else {
             indices.sort_unstable();
             return Hidden::Listed(indices);
@@ -250,6 +327,7 @@ impl<'a, T: Real> Tensor<'a, T> {
         let mut place: Place<'b, T> = self.place.clone();
         match (&mut place, hidden) {
             (Place::Memory(memory), Hidden::Mask(remaining)) => memory.mask = Some(remaining.view()),
+            (Place::Sparse(sparse), Hidden::Rest(rest)) => *sparse = rest,
             (Place::OutOfCore(.., own), Hidden::Listed(indices)) => own.clone_from(indices),
             _ => unreachable!("they were made for this tensor"),
         }
@@ -259,10 +337,13 @@ impl<'a, T: Real> Tensor<'a, T> {
     /// Refuses holes on behalf of `method`.
     pub(crate) fn ensure_complete(&self, method: &'static str, instead: &'static str) -> Result<()> {
         if self.is_complete() {
-            Ok(())
-        } else {
-            Err(Error::Hole { method, index: self.first(Domain::Observed)?, instead })
+            return Ok(());
         }
+        ensure!(
+            self.absent() != Some(Absent::Missing),
+            "{method} cannot take missing values, and the absent cells of this sparse tensor are missing; use {instead}"
+        );
+        Err(Error::Hole { method, index: self.first(Domain::Observed)?, instead })
     }
 
     /// The index of the first entry that is known to lie outside `domain`.
@@ -284,7 +365,7 @@ impl<'a, T: Real> Tensor<'a, T> {
     pub(crate) fn weight_unit(&self) -> Option<f64> {
         match &self.place {
             Place::Memory(memory) => memory.weights.as_ref().map(|_| memory.weight_unit),
-            Place::OutOfCore(..) => None,
+            Place::Sparse(_) | Place::OutOfCore(..) => None,
         }
     }
 
@@ -317,12 +398,17 @@ impl<'a, T: Real> Tensor<'a, T> {
 
     /// The share of entries that are observed.
     pub(crate) fn fraction(&self) -> f64 {
-        self.count() as f64 / self.entries() as f64
+        self.count() as f64 / self.cells()
+    }
+
+    /// The cells that the counts are shares of. Unlike zeros, holes are not counted, so they have no limit.
+    fn cells(&self) -> f64 {
+        if self.has_absent_zeros() { self.entries() as f64 } else { cells(&self.shape) }
     }
 
     /// The share of each slice of `mode` that is observed.
     pub(crate) fn slice_fractions(&self, mode: usize) -> impl Iterator<Item = f64> {
-        let entries = (self.entries() / self.shape()[mode]) as f64;
+        let entries = self.cells() / self.shape()[mode] as f64;
         self.counts[mode].iter().map(move |&count| count as f64 / entries)
     }
 
@@ -331,7 +417,8 @@ impl<'a, T: Real> Tensor<'a, T> {
         (0..self.counts.len()).flat_map(|mode| self.slice_fractions(mode)).fold(0.0, f64::max)
     }
 
-    pub(crate) fn is_sparse(&self) -> bool {
+    /// Whether so little is observed that a tile lists its entries.
+    pub(crate) fn is_mostly_missing(&self) -> bool {
         self.fraction() < super::tile::SPARSE
     }
 

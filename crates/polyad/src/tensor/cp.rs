@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayD, ArrayView2, Axis, s};
-use polyad_linalg::{Real, cast, multiply};
+use polyad_linalg::{Real, cast, fused, gram, multiply};
 use serde::{Deserialize, Serialize};
 
-use super::{Factored, column_products, reshaped};
+use super::entries::Entries;
+use super::form::totals_of_scores;
+use super::{Factored, Pointwise, Totals, column_products, reshaped};
 use crate::Result;
 use crate::error::{ensure, ensure_shape};
 
@@ -56,6 +58,20 @@ impl<T: Real> Factored<T> for Cp<T> {
     }
 }
 
+impl<T: Real> Pointwise for Cp<T> {
+    fn values_at(&self, entries: &Entries) -> Vec<f64> {
+        let Cp { weights, mut factors } = self.cast::<f64>();
+        factors[0] *= &weights;
+        entries.cp_values(&factors)
+    }
+
+    fn slice_totals(&self, mode: usize, unit: f64) -> Vec<Totals> {
+        let Cp { weights, mut factors } = self.cast::<f64>();
+        factors.iter_mut().for_each(|factor| factor.mapv_inplace(fused::or_zero));
+        totals_of_scores(&(&factors[mode] * &(weights / unit)), &Cp::sums_without(&factors, mode), &Cp::gram_without(&factors, mode))
+    }
+}
+
 impl<T: Real> Cp<T> {
     /// The same model in another precision.
     pub fn cast<U: Real>(&self) -> Cp<U> {
@@ -79,6 +95,19 @@ impl Cp<f64> {
     pub(crate) fn lengths_without(factors: &[Array2<f64>], mode: usize) -> Array1<f64> {
         let others = factors.iter().enumerate().filter(|&(other, _)| other != mode);
         others.fold(Array1::ones(factors[0].ncols()), |product, (_, factor)| product * column_lengths(factor.view()))
+    }
+
+    /// The column sums of the Khatri-Rao product of all factors but one.
+    pub(crate) fn sums_without(factors: &[Array2<f64>], mode: usize) -> Array1<f64> {
+        let others = factors.iter().enumerate().filter(|&(other, _)| other != mode);
+        others.fold(Array1::ones(factors[0].ncols()), |product, (_, factor)| product * factor.sum_axis(Axis(0)))
+    }
+
+    /// The Gram matrix of that product.
+    pub(crate) fn gram_without(factors: &[Array2<f64>], mode: usize) -> Array2<f64> {
+        let rank = factors[0].ncols();
+        let others = factors.iter().enumerate().filter(|&(other, _)| other != mode);
+        others.fold(Array2::ones((rank, rank)), |product, (_, factor)| product * gram(&factor.t()))
     }
 
     /// The factors with each weight shared evenly among them.

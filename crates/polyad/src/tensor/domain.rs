@@ -3,6 +3,7 @@
 use polyad_linalg::Real;
 use serde::{Deserialize, Serialize};
 
+use super::entries::Entries;
 use super::pass::{Block, Cut, Merge, Pass, State};
 use super::{in_memory_order, unravel};
 
@@ -78,5 +79,12 @@ impl<T: Real> Pass<T> for Domain {
         let local = unravel(values.iter().position(is_outside)?, values.shape());
         let index = local.iter().zip(&block.ranges).map(|(index, range)| range.start + index).collect();
         Some(Violations { count, index, value: values[&local[..]].wide() })
+    }
+
+    fn map_sparse(&self, entries: &Entries, _: &mut State<T>) -> Option<Violations> {
+        let outside = || (0..entries.stored.len()).filter(|&entry| !self.holds(entries.stored[entry]));
+        let index = |entry: usize| entries.indices.iter().map(move |own| own[entry]);
+        let first = outside().min_by(|&a, &b| index(a).cmp(index(b)))?;
+        Some(Violations { count: outside().count(), index: entries.index(first), value: entries.stored[first] })
     }
 }

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use ndarray::{ArrayD, IxDyn};
-use polyad_linalg::{Real, elements, threads, zeros};
+use ndarray::{Array1, Array2, ArrayD, Axis, IxDyn};
+use polyad_linalg::{Real, elements, multiply, threads, zeros};
 
 use super::blocks::slabs;
+use super::entries::Entries;
 use crate::Result;
 use crate::error::{ensure, ensure_room};
 
@@ -61,4 +62,45 @@ pub trait Factored<T: Real>: Sync {
         });
         Ok(tensor)
     }
+}
+
+/// A model's sums over all cells. With them, the absent zeros of a sparse tensor need not be visited.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct Totals {
+    pub sum: f64,
+    pub squares: f64,
+}
+
+impl Totals {
+    /// The same sums over these values.
+    pub fn of(values: &[f64]) -> Self {
+        Self { sum: values.iter().sum(), squares: polyad_linalg::fused::dot(values, values) }
+    }
+
+    /// The sums over the other cells, when `part` is those over some.
+    #[must_use]
+    pub fn without(self, part: Self) -> Self {
+        Self { sum: self.sum - part.sum, squares: (self.squares - part.squares).max(0.0) }
+    }
+}
+
+/// A model that can be compared with a sparse tensor.
+pub trait Pointwise {
+    /// Its value at each entry.
+    fn values_at(&self, entries: &Entries) -> Vec<f64>;
+
+    /// Its sums over each slice of `mode`, in multiples of `unit`.
+    fn slice_totals(&self, mode: usize, unit: f64) -> Vec<Totals>;
+
+    /// Its sums over all cells, in multiples of `unit`. A slice that is NaN counts for nothing.
+    fn totals(&self, unit: f64) -> Totals {
+        let add = |all: Totals, own: Totals| Totals { sum: all.sum + own.sum, squares: all.squares + own.squares };
+        self.slice_totals(0, unit).into_iter().fold(Totals::default(), add)
+    }
+}
+
+/// The totals of slices whose `scores` multiply a basis that has these column sums and this Gram matrix.
+pub(super) fn totals_of_scores(scores: &Array2<f64>, sums: &Array1<f64>, gram: &Array2<f64>) -> Vec<Totals> {
+    let squares = (multiply(scores, gram) * scores).sum_axis(Axis(1));
+    scores.dot(sums).into_iter().zip(squares).map(|(sum, squares)| Totals { sum, squares: squares.max(0.0) }).collect()
 }

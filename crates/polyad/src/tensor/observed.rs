@@ -100,7 +100,7 @@ impl<'a, T: Real> Observed<'a, T> {
     /// A block in its own units.
     pub(crate) fn block(&self, ranges: Ranges) -> Block<'_, T> {
         let Place::Memory(memory) = &self.0.place else { unreachable!("it was made from an array") };
-        memory.block(ranges, Reading { scale: 1.0, filled: None })
+        memory.block(ranges, Reading::PLAIN)
     }
 
     fn slices(&self, slices: Range<usize>) -> Block<'_, T> {

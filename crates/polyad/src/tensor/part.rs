@@ -6,9 +6,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::blocks::{Ranges, part};
-use super::memory_order;
 use super::pass::{Block, Merge, Pass, Reading, State};
-use crate::error::ensure;
+use super::{Sparse, memory_order};
+use crate::error::{ensure, ensure_shape};
 use crate::{Error, Result};
 
 /// What one chunk keeps between the passes of a robust fit.
@@ -25,6 +25,56 @@ pub struct Chunk<'a, T> {
     pub kept: &'a mut Kept,
 }
 
+/// Some entries of a sparse tensor, for [`serve_sparse`](crate::decompose::serve_sparse).
+pub struct Partition<'a> {
+    /// The entries, with the shape of the whole tensor.
+    pub entries: &'a Sparse,
+    /// Their state.
+    pub kept: &'a mut Kept,
+}
+
+/// What a worker holds.
+pub trait Part<T: Real> {
+    /// Merges the summary of each of its blocks into `total`.
+    fn map<P: Pass<T>>(&mut self, setting: &Setting, pass: &P, total: &mut Option<P::Summary>) -> Result<()>;
+}
+
+impl<T: Real> Part<T> for Chunk<'_, T> {
+    fn map<P: Pass<T>>(&mut self, setting: &Setting, pass: &P, total: &mut Option<P::Summary>) -> Result<()> {
+        let Self { origin, values, kept } = self;
+        if values.is_empty() {
+            return Ok(());
+        }
+        let ends = origin.iter().zip(values.shape()).map(|(start, size)| start + size);
+        let fits = [origin.len(), values.ndim()] == [setting.shape.len(); 2]
+            && ends.zip(&setting.shape).all(|(end, &size)| end <= size);
+        ensure!(
+            fits,
+            "a chunk of shape {:?} at {origin:?} is not within the shape {:?}",
+            values.shape(),
+            setting.shape
+        );
+        setting.map(pass, origin, values.view().into(), kept, |summary| total.merge(Some(summary)));
+        Ok(())
+    }
+}
+
+impl<T: Real> Part<T> for Partition<'_> {
+    fn map<P: Pass<T>>(&mut self, setting: &Setting, pass: &P, total: &mut Option<P::Summary>) -> Result<()> {
+        ensure_shape("a partition", self.entries.shape(), &setting.shape)?;
+        let rest = (!setting.hidden.is_empty()).then(|| self.entries.without(&setting.hidden));
+        let sparse = rest.as_ref().unwrap_or(self.entries);
+        let blocks = sparse.blocks();
+        self.kept.0.resize(blocks.len(), Vec::new());
+        threads::map_merge(
+            blocks.into_iter().zip(&mut self.kept.0),
+            |(range, kept)| State::lending(kept, |state| pass.map_sparse(&sparse.block(range, setting.reading), state)),
+            |summary| total.merge(Some(summary)),
+            &mut || Ok(()),
+        )
+    }
+}
+
 /// What a part must know of the whole.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Setting {
@@ -32,7 +82,7 @@ pub struct Setting {
     pub reading: Reading,
     /// The entries of a tile.
     pub tile: usize,
-    /// The indices of entries that read as holes, in order.
+    /// The indices of entries that are left out, in order.
     pub hidden: Vec<Vec<usize>>,
 }
 
@@ -100,21 +150,10 @@ pub fn heading<P>() -> String {
     format!("{} {}", env!("CARGO_PKG_VERSION"), std::any::type_name::<P>())
 }
 
-/// Runs what follows the heading of a job on some chunks, and merges their summaries into the `earlier` answer.
-pub fn answer<T: Real, P: Pass<T>>(job: &[u8], chunks: &mut [Chunk<T>], earlier: Option<&[u8]>) -> Result<Vec<u8>> {
+/// Runs what follows the heading of a job on some parts, and merges their summaries into the `earlier` answer.
+pub fn answer<T: Real, P: Pass<T>>(job: &[u8], parts: &mut [impl Part<T>], earlier: Option<&[u8]>) -> Result<Vec<u8>> {
     let (setting, pass): (Setting, P) = decode(job)?.0;
     let mut total: Option<P::Summary> = earlier.map(decode).transpose()?.and_then(|(total, _)| total);
-    for Chunk { origin, values, kept } in chunks.iter_mut().filter(|chunk| !chunk.values.is_empty()) {
-        let ends = origin.iter().zip(values.shape()).map(|(start, size)| start + size);
-        let fits = [origin.len(), values.ndim()] == [setting.shape.len(); 2]
-            && ends.zip(&setting.shape).all(|(end, &size)| end <= size);
-        ensure!(
-            fits,
-            "a chunk of shape {:?} at {origin:?} is not within the shape {:?}",
-            values.shape(),
-            setting.shape
-        );
-        setting.map(&pass, origin, values.view().into(), kept, |summary| total.merge(Some(summary)));
-    }
+    parts.iter_mut().try_for_each(|part| part.map(&setting, &pass, &mut total))?;
     Ok(encode(&total))
 }

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::blocks::{Ranges, bricks, part, slabs};
+use super::entries::Entries;
 use super::tile::Tile;
 
 /// Entries of a block that is read once.
@@ -27,6 +28,11 @@ pub trait Pass<T: Real>: Serialize + DeserializeOwned + Sync {
     fn cut(&self) -> Cut;
 
     fn map(&self, block: &Block<T>, state: &mut State<T>) -> Self::Summary;
+
+    /// The same for some entries of a sparse tensor. A pass that needs [`Cut::Whole`] has no such form.
+    fn map_sparse(&self, _: &Entries, _: &mut State<T>) -> Self::Summary {
+        unreachable!("only a dense array in memory is cut along whole modes")
+    }
 
     /// Whether later passes need the state that this one leaves.
     fn sets_state(&self) -> bool {
@@ -89,6 +95,11 @@ impl<T: Real> State<T> {
         result
     }
 
+    /// The values kept for the entries of a sparse block.
+    pub fn kept(&mut self) -> &mut Vec<f32> {
+        &mut self.values
+    }
+
     /// The tile of `block`, made on first use, and the values kept for its entries.
     pub fn open(&mut self, block: &Block<T>, inner: usize) -> (&Tile<T>, &mut Vec<f32>) {
         (self.tile.get_or_insert_with(|| Tile::new(block, inner)), &mut self.values)
@@ -102,6 +113,11 @@ pub struct Reading {
     pub scale: f64,
     /// If set, holes read as zero and scaled values are clipped to this size.
     pub filled: Option<f64>,
+}
+
+impl Reading {
+    /// The values as they are stored.
+    pub const PLAIN: Self = Self { scale: 1.0, filled: None };
 }
 
 /// A block of the data, as it is stored.
@@ -201,6 +217,11 @@ impl<T: LinalgScalar> Patch<T> {
         };
         let (shape, ranges) = values.shape().iter().enumerate().map(axis).unzip();
         Self { shape, ranges, values }
+    }
+
+    /// A share that may reach every entry.
+    pub fn whole(values: ArrayD<T>) -> Self {
+        Self { shape: values.shape().to_vec(), ranges: values.shape().iter().map(|&size| 0..size).collect(), values }
     }
 
     /// The whole array.

@@ -1,5 +1,7 @@
 //! Runs passes over a tensor, on all threads.
 
+use std::ops::Range;
+
 use polyad_linalg::{Real, threads};
 
 use super::blocks::{Ranges, grid};
@@ -7,7 +9,7 @@ use super::checked::{Memory, Place};
 use super::out_of_core::OutOfCore;
 use super::part::Setting;
 use super::pass::{Cut, Merge, Pass, Reading, State};
-use super::{Tensor, memory_order};
+use super::{Sparse, Tensor, memory_order};
 use crate::Result;
 use crate::solve::{Observer, check};
 
@@ -16,7 +18,7 @@ pub const TILE: usize = 1 << 15;
 /// A tile that lists its observed entries spans at most so many times as many.
 const MOST_WIDENING: f64 = 64.0;
 /// Values of these sizes need no scaling, even where their products are summed in single precision.
-const UNSCALED: std::ops::Range<f64> = 1e-4..1e6;
+const UNSCALED: Range<f64> = 1e-4..1e6;
 /// Two to this power, and its reciprocal, are normal numbers.
 const LARGEST_EXPONENT: f64 = 1020.0;
 
@@ -28,6 +30,8 @@ pub struct Runner<'a, T> {
     pub reading: Reading,
     /// In memory, the mode that the tiles lie along, and each tile's ranges and state.
     tiles: Option<(usize, Blocks<T>)>,
+    /// For a sparse tensor, the entries and the state of each block.
+    runs: Vec<(Range<usize>, State<T>)>,
     out_of_core: Option<OutOfCore<'a, T>>,
 }
 
@@ -42,17 +46,12 @@ impl<'a, T: Real> Runner<'a, T> {
         let in_range = typical == 0.0 || UNSCALED.contains(&typical);
         let scale =
             if in_range { 1.0 } else { (-typical.log2().round()).clamp(-LARGEST_EXPONENT, LARGEST_EXPONENT).exp2() };
-        Self { data, reading: Reading { scale, filled: None }, tiles: None, out_of_core: None }
+        Self { data, reading: Reading { scale, filled: None }, tiles: None, runs: Vec::new(), out_of_core: None }
     }
 
     /// A runner over the same data that reads holes as zero and clips the rest to `limit`.
     pub fn filled(&self, limit: f64) -> Self {
-        Self {
-            data: self.data,
-            reading: Reading { filled: Some(limit), ..self.reading },
-            tiles: None,
-            out_of_core: None,
-        }
+        Self { reading: Reading { filled: Some(limit), ..self.reading }, ..Self::around(self.data, 1.0) }
     }
 
     pub fn shape(&self) -> &'a [usize] {
@@ -66,10 +65,11 @@ impl<'a, T: Real> Runner<'a, T> {
 
     pub fn run<P: Pass<T>>(&mut self, pass: &P, observer: &mut dyn Observer) -> Result<P::Summary> {
         let (data, reading, cut) = (self.data, self.reading, pass.cut());
-        let sparse = matches!(cut, Cut::Tiles(_)) && data.is_sparse();
+        let sparse = matches!(cut, Cut::Tiles(_)) && data.is_mostly_missing();
         let tile = if sparse { (TILE as f64 * data.fraction().recip().min(MOST_WIDENING)) as usize } else { TILE };
         let memory = match &data.place {
             Place::Memory(memory) => memory,
+            Place::Sparse(sparse) => return self.run_sparse(sparse, pass, observer),
             Place::OutOfCore(source, journal, hidden) => {
                 // The sketch is large, and serves only a first pass.
                 data.take_sketch();
@@ -97,6 +97,21 @@ impl<'a, T: Real> Runner<'a, T> {
         )?;
         // The next pass starts with the blocks that are still in cache.
         blocks.reverse();
+        Ok(total.expect("a tensor has at least one block"))
+    }
+
+    fn run_sparse<P: Pass<T>>(&mut self, sparse: &Sparse, pass: &P, observer: &mut dyn Observer) -> Result<P::Summary> {
+        if self.runs.is_empty() {
+            self.runs = sparse.blocks().into_iter().map(|range| (range, State::default())).collect();
+        }
+        let reading = self.reading;
+        let mut total = None;
+        threads::map_merge(
+            self.runs.iter_mut(),
+            |(range, state)| pass.map_sparse(&sparse.block(range.clone(), reading), state),
+            |summary| total.merge(Some(summary)),
+            &mut || check(observer),
+        )?;
         Ok(total.expect("a tensor has at least one block"))
     }
 }

@@ -28,16 +28,19 @@ impl Sample {
         Self { grid: Grid::new(shape), indices, values }
     }
 
-    /// The position of each entry in C order.
+    /// The position of each entry in C order. It wraps round in a sparse tensor that has more cells than positions.
     pub fn positions(&self) -> impl Iterator<Item = usize> {
-        let position = |(mode, index): (usize, &usize)| index * self.grid.stride(mode);
-        self.indices.rows().into_iter().map(move |index| index.iter().enumerate().map(position).sum())
+        let position = |(mode, index): (usize, &usize)| index.wrapping_mul(self.grid.stride(mode));
+        self.indices.rows().into_iter().map(move |index| index.iter().enumerate().map(position).fold(0, usize::wrapping_add))
     }
 }
 
 impl<T: Real> Tensor<'_, T> {
     /// About `wanted` observed entries, spread evenly over all slices. They depend only on the shape and the holes.
     pub(crate) fn sample(&self, wanted: usize, observer: &mut dyn Observer) -> Result<Sample> {
+        if self.is_sparse() {
+            return self.sample_of_sparse(wanted, observer);
+        }
         let draws = ((wanted as f64 / self.fraction()) as usize).min(MOST_DRAWS);
         let positions = (0..self.entries()).step_by(even_step(self.entries(), draws, self.shape()));
         let indices: Vec<Vec<usize>> = positions.map(|position| unravel(position, self.shape())).collect();

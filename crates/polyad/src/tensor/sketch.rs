@@ -4,6 +4,8 @@ use ndarray::{Array2, ArrayD, s};
 use polyad_linalg::{Real, cast, orthonormalize};
 use serde::{Deserialize, Serialize};
 
+use super::Tucker;
+use super::entries::Entries;
 use super::pass::{Block, Cut, Pass, Patch, State};
 use super::product::times_each;
 use crate::solve::random::{Stream, normal, seeded};
@@ -34,6 +36,13 @@ impl<T: Real> Pass<T> for Project<T> {
 
     fn map(&self, block: &Block<T>, _: &mut State<T>) -> Patch<T> {
         Patch::new(block, self.of(block), |mode| self.factors[mode].is_none().then_some(mode))
+    }
+
+    fn map_sparse(&self, entries: &Entries, _: &mut State<T>) -> Patch<T> {
+        let width = |(factor, &size): (&Option<Array2<T>>, &usize)| factor.as_ref().map_or(size, Array2::ncols);
+        let core = ArrayD::zeros(self.factors.iter().zip(entries.shape).map(width).collect::<Vec<_>>());
+        let model = Tucker { core, factors: self.factors.clone() };
+        Patch::whole(entries.tucker_gradient(&entries.values(), &model, |_| false).core)
     }
 }
 

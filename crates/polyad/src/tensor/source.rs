@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use ndarray::ArrayD;
 
+use super::Absent;
 use crate::Result;
 
 /// A tensor that is read block by block, such as one in a file. NaN is missing.
@@ -44,6 +45,12 @@ impl<S: Read + Write + Seek + Send> Scratch for S {}
 pub trait Cluster: Sync {
     /// The size of each mode.
     fn shape(&self) -> Vec<usize>;
+
+    /// For a sparse tensor, what its absent cells stand for. The workers then hold [`Partition`](super::Partition)s that
+    /// have no cell in common, and answer with [`serve_sparse`](crate::decompose::serve_sparse).
+    fn absent(&self) -> Option<Absent> {
+        None
+    }
 
     /// Has `job` served on every chunk once, and returns the answers, in an order that does not depend on timing.
     ///

@@ -1,10 +1,11 @@
 //! The passes that take the summary statistics of the input, and that read single entries.
 
-use ndarray::{ArrayViewD, Axis};
+use ndarray::{Array1, ArrayViewD, Axis};
 use polyad_linalg::{Real, fused};
 use serde::{Deserialize, Serialize};
 
 use super::digest::digest_of;
+use super::entries::Entries;
 use super::part::within;
 use super::pass::{Block, Cut, Merge, Pass, Patch, State};
 use super::sketch::Sketch;
@@ -24,6 +25,8 @@ pub struct Statistics<T> {
     pub norm: f64,
     /// For each mode, the holes in each slice; `None` if there are none at all.
     pub holes: Option<Vec<Patch<f64>>>,
+    /// For each mode of a sparse tensor, the listed entries of each slice that are no holes.
+    pub listed: Option<Vec<Patch<f64>>>,
     /// The sketch of the blocks that have none.
     pub sketched: Option<Patch<T>>,
     pub digest: u64,
@@ -34,6 +37,7 @@ impl<T: Real> Merge for Statistics<T> {
         (self.largest, self.norm) = (self.largest.max(other.largest), self.norm.hypot(other.norm));
         self.digest = self.digest.wrapping_add(other.digest);
         self.holes.merge(other.holes);
+        self.listed.merge(other.listed);
         self.sketched.merge(other.sketched);
         self.sketched.take_if(|_| self.holes.is_some());
     }
@@ -59,7 +63,17 @@ impl<T: Real> Pass<T> for Summarize<T> {
         });
         let sketched = self.sketch.as_ref().filter(|_| holes.is_none()).map(|sketch| sketch.map(block, state));
         let digest = if self.digested { digest_of(block) } else { 0 };
-        Statistics { largest, norm, holes, sketched, digest }
+        Statistics { largest, norm, holes, listed: None, sketched, digest }
+    }
+
+    fn map_sparse(&self, entries: &Entries, _: &mut State<T>) -> Statistics<T> {
+        let fused::Magnitude { largest, norm, holes } = fused::magnitude(entries.stored);
+        let count = |of_holes: bool| {
+            let sums = |mode| entries.slice_sums(mode, |entry| f64::from(entries.stored[entry].is_nan() == of_holes));
+            (0..entries.shape.len()).map(|mode| Patch::whole(Array1::from(sums(mode)).into_dyn())).collect()
+        };
+        let holes = (holes > 0).then(|| count(true));
+        Statistics { largest, norm, holes, listed: Some(count(false)), sketched: None, digest: 0 }
     }
 
     fn digest(&self) -> Option<fn(&Statistics<T>) -> u64> {
@@ -107,5 +121,10 @@ impl<T: Real> Pass<T> for Gather {
         Gathered(
             within(&self.0, &block.ranges).map(|(position, index)| (position, values[&index[..]].wide())).collect(),
         )
+    }
+
+    fn map_sparse(&self, entries: &Entries, _: &mut State<T>) -> Gathered {
+        let found = |(position, index): (usize, &Vec<usize>)| Some((position, entries.stored[entries.position(index)?]));
+        Gathered(self.0.iter().enumerate().filter_map(found).collect())
     }
 }

@@ -9,6 +9,7 @@ use std::cell::RefCell;
 use ndarray::{Array2, ArrayRef2, ArrayView2, ArrayViewD, ArrayViewMut2};
 use polyad_linalg::{Real, SparsePattern, Write, elements, fused, multiply, multiply_into};
 
+use super::entries::{Entries, converted};
 use super::pass::Block;
 
 /// Below this share of observed entries, iterating over a list of them beats dense products.
@@ -43,6 +44,12 @@ impl<T: Real> Tile<T> {
             (values, weights) = (pattern.gather(&values), weights.map(|weights| pattern.gather(&weights)));
         }
         Self { shape, pattern, values, weights }
+    }
+
+    /// The values of a sparse block as a single fibre, for the steps that take one entry at a time.
+    pub fn of_entries(entries: &Entries) -> Self {
+        let values = converted(&entries.values());
+        Self { shape: (1, values.len()), pattern: None, values, weights: None }
     }
 
     /// Writes how much each entry counts: its own weight times its robust weight, if it has those, and zero for a hole.

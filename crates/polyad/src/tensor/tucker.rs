@@ -3,11 +3,13 @@
 use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayD, ArrayView1, ArrayView2, Axis, Slice, s};
-use polyad_linalg::{Real, Spectrum, cast, elements, fused, left_singular, multiply, orthonormalize};
+use polyad_linalg::{Real, Spectrum, cast, elements, fused, gram, left_singular, multiply, orthonormalize};
 use serde::{Deserialize, Serialize};
 
+use super::entries::Entries;
+use super::form::totals_of_scores;
 use super::product::{times, times_each};
-use super::{Factored, unfolded};
+use super::{Factored, Pointwise, Totals, unfolded};
 use crate::Result;
 use crate::error::{ensure, ensure_shape};
 
@@ -54,6 +56,31 @@ impl<T: Real> Factored<T> for Tucker<T> {
     }
 }
 
+impl<T: Real> Pointwise for Tucker<T> {
+    fn values_at(&self, entries: &Entries) -> Vec<f64> {
+        entries.tucker_values(self)
+    }
+
+    fn slice_totals(&self, mode: usize, unit: f64) -> Vec<Totals> {
+        let mut model = self.cast::<f64>().without_nan();
+        model.core /= unit;
+        let sums: Vec<Array2<f64>> = (0..model.factors.len())
+            .map(|other| model.factor(other).map_or_else(|| Array1::ones(model.core.shape()[other]), |own| own.sum_axis(Axis(0))).insert_axis(Axis(0)))
+            .collect();
+        let sums = times_each(model.core.view(), |other| (other != mode).then(|| sums[other].view()));
+        let sums: Array1<f64> = sums.iter().copied().collect();
+        let slices = unfolded(model.core.view(), mode);
+        let weighted = model.core_times_grams(mode);
+        match &model.factors[mode] {
+            Some(factor) => totals_of_scores(factor, &sums, &multiply(&slices, &weighted.t())),
+            None => {
+                let squares = (weighted * slices).sum_axis(Axis(1));
+                sums.into_iter().zip(squares).map(|(sum, squares)| Totals { sum, squares }).collect()
+            }
+        }
+    }
+}
+
 impl<T: Real> Tucker<T> {
     /// The same model in another precision.
     pub fn cast<U: Real>(&self) -> Tucker<U> {
@@ -87,14 +114,20 @@ impl<T: Real> Tucker<T> {
 impl Tucker<f64> {
     /// The model's values at the rows of `indices`.
     pub(crate) fn at(&self, indices: &Array2<usize>) -> Array1<f64> {
+        self.basis_at(indices, None).remove_axis(Axis(1))
+    }
+
+    /// For each row of `indices`, the core contracted with that cell's rows of all factors but the `kept` one.
+    pub(crate) fn basis_at(&self, indices: &Array2<usize>, kept: Option<usize>) -> Array2<f64> {
         // With the whole modes first, an entry's part of the core is one run, which each factor's row then shortens.
         let (factored, whole): (Vec<usize>, Vec<usize>) =
-            (0..self.factors.len()).partition(|&mode| self.factors[mode].is_some());
-        let core = self.core.view().permuted_axes([&whole[..], &factored[..]].concat());
+            (0..self.factors.len()).filter(|&mode| Some(mode) != kept).partition(|&mode| self.factors[mode].is_some());
+        let core = self.core.view().permuted_axes([&whole[..], &factored[..], kept.as_slice()].concat());
         let core = elements(core);
-        let run: usize = factored.iter().map(|&mode| self.core.shape()[mode]).product();
+        let run: usize = factored.iter().chain(&kept).map(|&mode| self.core.shape()[mode]).product();
+        let mut rows = Array2::zeros((indices.nrows(), kept.map_or(1, |mode| self.core.shape()[mode])));
         let mut part = Vec::new();
-        let value = |index: ArrayView1<usize>| {
+        for (index, mut out) in indices.outer_iter().zip(rows.outer_iter_mut()) {
             let start = whole.iter().fold(0, |start, &mode| start * self.core.shape()[mode] + index[mode]);
             part.clear();
             part.extend_from_slice(&core[start * run..][..run]);
@@ -108,9 +141,23 @@ impl Tucker<f64> {
                     .for_each(|(slice, &weight)| fused::add_scaled(sums, weight, slice));
                 part.truncate(length);
             }
-            part[0]
-        };
-        indices.outer_iter().map(value).collect()
+            out.assign(&ArrayView1::from(&part));
+        }
+        rows
+    }
+
+    /// The same model with zeros in the slices of which nothing is known.
+    pub(crate) fn without_nan(mut self) -> Self {
+        self.core.iter_mut().chain(self.factors.iter_mut().flatten().flatten()).for_each(|own| *own = fused::or_zero(*own));
+        self
+    }
+
+    /// The core times the Gram matrices of all factors but that of `mode`, unfolded along that mode.
+    pub(crate) fn core_times_grams(&self, mode: usize) -> Array2<f64> {
+        let of_other = |other: usize| self.factor(other).filter(|_| other != mode).map(|own| gram(&own.t()));
+        let grams: Vec<_> = (0..self.factors.len()).map(of_other).collect();
+        let product = times_each(self.core.view(), |other| grams[other].as_ref().map(|own| own.view()));
+        unfolded(product.view(), mode).into_owned()
     }
 
     /// The same tensor with orthonormal factors. No factor may have more columns than rows.

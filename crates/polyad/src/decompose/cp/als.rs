@@ -11,16 +11,17 @@
 //! takes one step of IRLS, and any constraint but non-negativity is left to [AO-ADMM](super::ao_admm).
 
 use ndarray::{Array2, ArrayD, Ix2};
-use polyad_linalg::{Real, cast, gram};
+use polyad_linalg::{Real, cast, multiply};
 
 use super::ao_admm::{self, Multipliers};
+use super::em;
 use super::equations::{Normal, Subproblem};
 use super::passes::{Mttkrp, WeightedMttkrp, reduce};
 use crate::Result;
 use crate::decompose::constraint::{Constraint, Constraints};
 use crate::solve::{Loss, Observer};
 use crate::tensor::runner::Runner;
-use crate::tensor::{Cp, balanced_split, inner};
+use crate::tensor::{Cp, Pointwise, balanced_split, inner};
 
 pub type Factors = Vec<Array2<f64>>;
 
@@ -33,6 +34,8 @@ const SMALL_SUMMARY: usize = 1 << 18;
 /// Out of core, a shared summary may have this many entries, or this share of the data's.
 const SMALL_MESSAGE: usize = 1 << 16;
 const DATA_PER_MESSAGE: usize = 1024;
+/// A sparse tensor has so many entries for each number of a shared summary.
+const ENTRIES_PER_SUMMARY: usize = 2;
 
 /// What a sweep achieved. Both are on the scale of a weighted sum of squares, which is twice the loss.
 #[derive(Clone, Copy, Default)]
@@ -57,6 +60,7 @@ pub struct Objective<'a> {
 
 pub struct Als<'a, T> {
     pub runner: Runner<'a, T>,
+    robust: bool,
     /// Whether rows need normal equations of their own.
     weighted: bool,
     /// Whether the weights stay the same when a factor changes, so that modes can share a pass.
@@ -86,7 +90,7 @@ impl<'a, T: Real> Als<'a, T> {
     pub fn new(runner: Runner<'a, T>, loss: Loss, robust: bool) -> Self {
         let is_quadratic = loss == Loss::Squares;
         let weighted = robust || !is_quadratic || !runner.data.is_uniform() || runner.shape().len() == 1;
-        Self { runner, weighted, is_quadratic }
+        Self { runner, robust, weighted, is_quadratic }
     }
 
     /// The longest mode, along which tiles lie.
@@ -102,7 +106,7 @@ impl<'a, T: Real> Als<'a, T> {
         const WEIGHING: f64 = 10.0;
         let data = self.runner.data;
         let rank = rank as f64;
-        let entries = if data.is_sparse() { LISTED * data.count() } else { data.entries() } as f64;
+        let entries = if data.is_sparse() || data.is_mostly_missing() { LISTED * data.stored() } else { data.entries() } as f64;
         let passes = if self.is_quadratic { 2.0 } else { 2.0 * data.shape().len() as f64 };
         passes * entries * if self.weighted { rank * (rank + 3.0) / 2.0 + WEIGHING } else { rank + READING }
     }
@@ -111,6 +115,10 @@ impl<'a, T: Real> Als<'a, T> {
     fn groups(&self, rank: usize) -> Vec<Vec<usize>> {
         let data = self.runner.data;
         let shape = data.shape();
+        let width = if self.weighted { rank * (rank + 3) / 2 } else { rank };
+        if data.is_sparse() {
+            return self.sparse_groups(width);
+        }
         let groups: Vec<Vec<usize>> = if self.weighted {
             let leading = (0..shape.len()).filter(|&mode| mode != self.inner());
             let summary = leading.clone().map(|mode| shape[mode]).product::<usize>().saturating_mul(rank * rank / 2);
@@ -121,7 +129,6 @@ impl<'a, T: Real> Als<'a, T> {
             vec![(0..balanced_split(shape)).collect(), (balanced_split(shape)..shape.len()).collect()]
         };
         // Where summaries travel or are recorded, large ones cost more than the passes that they save.
-        let width = if self.weighted { rank * (rank + 3) / 2 } else { rank };
         let room = match data.is_in_memory() {
             true => usize::MAX,
             false => data.room().min(data.entries() / DATA_PER_MESSAGE).max(SMALL_MESSAGE),
@@ -136,6 +143,25 @@ impl<'a, T: Real> Als<'a, T> {
         groups.into_iter().filter(|group| !group.is_empty()).flat_map(split).collect()
     }
 
+    /// In a sparse tensor, the shortest modes share a pass while their summary, of `width` columns, is small beside it.
+    fn sparse_groups(&self, width: usize) -> Vec<Vec<usize>> {
+        let data = self.runner.data;
+        let shape = data.shape();
+        let room = if self.is_quadratic { data.room().min(data.stored() / ENTRIES_PER_SUMMARY) } else { 0 };
+        let mut modes: Vec<usize> = (0..shape.len()).collect();
+        modes.sort_by_key(|&mode| shape[mode]);
+        let fits = |&count: &usize| modes[..count].iter().fold(width, |size, &mode| size.saturating_mul(shape[mode])) <= room;
+        let (shared, alone) = modes.split_at((2..shape.len()).take_while(fits).last().unwrap_or(1));
+        [shared.to_vec()].into_iter().chain(alone.iter().map(|&mode| vec![mode])).collect()
+    }
+
+    /// Whether the problem is plain Poisson CP of sparse counts, for which [`em`] is far cheaper than IRLS.
+    fn suits_em(&self, objective: &Objective) -> bool {
+        let data = self.runner.data;
+        let is_plain = objective.constraints.is_relaxed() && objective.fixed.iter().all(Vec::is_empty);
+        objective.loss == Loss::Poisson && data.has_absent_zeros() && data.is_complete() && !self.robust && is_plain
+    }
+
     /// Updates each factor in turn.
     pub fn sweep(
         &mut self,
@@ -144,6 +170,9 @@ impl<'a, T: Real> Als<'a, T> {
         multipliers: &mut [Multipliers],
         observer: &mut dyn Observer,
     ) -> Result<Swept> {
+        if self.suits_em(objective) {
+            return em::sweep(&mut self.runner, factors, observer);
+        }
         let rank = factors[0].ncols();
         let is_free = |mode: &usize| objective.fixed[*mode].len() < rank;
         let mut swept = Swept::default();
@@ -152,7 +181,10 @@ impl<'a, T: Real> Als<'a, T> {
         for group in &groups {
             let partial = self.contract(factors, group, objective, groups.last() == Some(group), observer)?;
             for mode in group.iter().copied().filter(is_free) {
-                let (normal, mut right) = equations(&partial, factors, group, mode);
+                let (mut normal, mut right) = equations(&partial, factors, group, mode);
+                if self.weighted && self.runner.data.has_absent_zeros() {
+                    add_absent_zeros(&mut normal, &mut right, factors, mode, objective.loss);
+                }
                 if !self.is_quadratic {
                     // The pass gave minus the gradient at the current factor.
                     right += &normal.times(&factors[mode]);
@@ -181,6 +213,8 @@ impl<'a, T: Real> Als<'a, T> {
         observer: &mut dyn Observer,
     ) -> Result<Partial<T>> {
         let rank = factors[0].ncols();
+        let at_zero = objective.loss.traits().at_zero.filter(|_| self.runner.data.has_absent_zeros() && !self.is_quadratic);
+        let of_zeros = at_zero.map_or(0.0, |zero| 2.0 * zero.loss(Cp::normalized(factors.clone()).totals(1.0)));
         let factors: Vec<Array2<T>> = factors.iter().map(|factor| cast(factor)).collect();
         if !self.weighted {
             let right = self.runner.run(&Mttkrp { factors, group: group.to_vec() }, observer)?.into_array();
@@ -200,7 +234,7 @@ impl<'a, T: Real> Als<'a, T> {
             summed,
         };
         let ((right, normal), total) = self.runner.run(&pass, observer)?;
-        Ok(Partial { right: right.into_array(), normal: Some(normal.into_array()), total })
+        Ok(Partial { right: right.into_array(), normal: Some(normal.into_array()), total: total + of_zeros })
     }
 }
 
@@ -219,13 +253,19 @@ fn equations<T: Real>(
     };
     let normal = match &partial.normal {
         Some(normal) => Normal::Packed(reduced(normal, pairs)),
-        None => {
-            let rank = factors[mode].ncols();
-            let others = factors.iter().enumerate().filter(|&(other, _)| other != mode);
-            Normal::Shared(others.fold(Array2::ones((rank, rank)), |product, (_, factor)| product * gram(&factor.t())))
-        }
+        None => Normal::Shared(Cp::gram_without(factors, mode)),
     };
     (normal, cast(&reduced(&partial.right, Array2::clone)))
+}
+
+/// Adds to the equations of `mode` those of a tensor that is zero everywhere.
+fn add_absent_zeros<T: Real>(normal: &mut Normal<T>, right: &mut Array2<f64>, factors: &Factors, mode: usize, loss: Loss) {
+    let zero = loss.traits().at_zero.expect("other losses are refused");
+    let curvature = Cp::gram_without(factors, mode) * zero.curvature;
+    if !loss.is_squares() {
+        *right -= &(multiply(&factors[mode], &curvature) + Cp::sums_without(factors, mode) * zero.slope);
+    }
+    normal.add(&curvature);
 }
 
 /// The next factor of `mode`, and how far AO-ADMM still is from meeting its constraints.

@@ -43,6 +43,10 @@ pub fn compressed_start<T: Real>(
     observer: &mut dyn Observer,
 ) -> Result<Option<Candidate>> {
     let data = solver.data();
+    // A Tucker model of a sparse tensor costs more than the sweeps that it would save.
+    if data.is_sparse() {
+        return Ok(None);
+    }
     let seed = random.random();
     let order = data.shape().len();
     let ranks: Ranks = clamped(&vec![Some(rank); order], data, &mut Vec::new())?;

@@ -22,6 +22,16 @@ fn triangle(rank: usize) -> impl Iterator<Item = (usize, usize)> {
 }
 
 impl<T: Real> Normal<T> {
+    /// Adds `matrix` to that of every row.
+    pub fn add(&mut self, matrix: &Array2<f64>) {
+        match self {
+            Self::Shared(normal) => *normal += matrix,
+            Self::Packed(packed) => {
+                *packed += &triangle(matrix.nrows()).map(|index| T::of(matrix[index])).collect::<Array1<T>>();
+            }
+        }
+    }
+
     /// Each row of `factor` times its matrix.
     pub fn times(&self, factor: &Array2<f64>) -> Array2<f64> {
         let packed = match self {

@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 use crate::score::{RunningScale, ScaleSums};
 use crate::solve::Loss;
 use crate::solve::loss::linearize;
+use crate::tensor::entries::{Entries, converted};
 use crate::tensor::pass::{Block, Cut, Pass, Patch, State};
 use crate::tensor::product::{times, times_each};
 use crate::tensor::tile::{Tile, tile_order, with_scratch};
-use crate::tensor::{Cp, Factored, column_products, reshaped};
+use crate::tensor::{Absent, Cp, Factored, Totals, column_products, reshaped};
 
 /// Geman and McClure's weight is a quarter at this many scales. It was tuned on planted outliers, and the second, for
 /// skewed noise, on planted rainfall.
@@ -102,6 +103,10 @@ impl<T: Real> Pass<T> for Mttkrp<T> {
         let partial = if self.group.len() + 1 == order.len() { partial } else { reduce(partial.view(), other) };
         Patch::new(block, partial, |axis| self.group.get(axis).copied())
     }
+
+    fn map_sparse(&self, entries: &Entries, _: &mut State<T>) -> Patch<T> {
+        entries.mttkrp(&entries.values(), &self.factors, &self.group)
+    }
 }
 
 impl<T> Mttkrp<T> {
@@ -116,6 +121,9 @@ impl<T> Mttkrp<T> {
 /// columns, which gives every row its own normal equations. The group is the inner mode, or does not hold it.
 ///
 /// For a loss other than squares, W includes its IRLS weights, and minus its derivative takes the place of X.
+///
+/// Where absent cells are zero, the caller adds the terms of a tensor that is zero everywhere. Each listed entry then
+/// gives only what it changes in them.
 #[derive(Serialize, Deserialize)]
 pub struct WeightedMttkrp<T> {
     pub factors: Vec<Array2<T>>,
@@ -172,6 +180,30 @@ impl<T: Real> Pass<T> for WeightedMttkrp<T> {
             })
         })
     }
+
+    fn map_sparse(&self, entries: &Entries, state: &mut State<T>) -> Self::Summary {
+        let tile = Tile::<f64>::of_entries(entries);
+        let at_zero = self.loss.traits().at_zero.filter(|_| entries.absent == Absent::Zero);
+        let mut weights = Vec::new();
+        tile.entry_weights(state.kept(), &mut weights);
+        let mut right;
+        let mut total;
+        if self.loss.is_squares() {
+            right = weights.clone();
+            total = fused::weigh(&mut right, &tile.values);
+        } else {
+            let fitted = entries.cp_values(&self.factors);
+            right = fitted.clone();
+            let loss = self.loss.entrywise(self.deviation);
+            total = 2.0 * linearize(&*loss, &tile.values, &mut right, &mut weights, self.summed);
+            if let Some(zero) = at_zero {
+                right.iter_mut().zip(&fitted).for_each(|(downhill, model)| *downhill += zero.slope + zero.curvature * model);
+                total -= 2.0 * zero.loss(Totals::of(&fitted));
+            }
+        }
+        at_zero.iter().for_each(|zero| weights.iter_mut().for_each(|weight| *weight -= zero.curvature));
+        ((entries.mttkrp(&right, &self.factors, &self.group), entries.mttkrp(&weights, &self.pairs, &self.group)), total)
+    }
 }
 
 /// Measures the residuals against a robust scale. In a robust fit, it sets the IRLS weights of Geman and McClure's loss.
@@ -193,20 +225,32 @@ impl<T: Real> Pass<T> for Reweight<T> {
 
     fn map(&self, block: &Block<T>, state: &mut State<T>) -> ScaleSums {
         let (tile, weights) = state.open(block, self.inner);
-        let is_additive = self.loss.traits().is_additive;
-        weights.resize(tile.values.len(), 0.0);
-        let sums = with_scratch(|model: &mut Vec<T>| {
+        with_scratch(|model: &mut Vec<T>| {
             fitted(&self.factors, block, tile, self.inner, model);
-            if is_additive {
-                return self.scale.measure(&tile.values, model, weights);
-            }
+            self.reweight(&tile.values, model, weights)
+        })
+    }
+
+    fn map_sparse(&self, entries: &Entries, state: &mut State<T>) -> ScaleSums {
+        self.reweight(&converted(&entries.values()), &mut converted(&entries.cp_values(&self.factors)), state.kept())
+    }
+
+    fn sets_state(&self) -> bool {
+        self.robust
+    }
+}
+
+impl<T: Real> Reweight<T> {
+    fn reweight(&self, values: &[T], model: &mut [T], weights: &mut Vec<f32>) -> ScaleSums {
+        let is_additive = self.loss.traits().is_additive;
+        weights.resize(values.len(), 0.0);
+        let sums = if is_additive {
+            self.scale.measure(values, model, weights)
+        } else {
             let loss = self.loss.entrywise(1.0);
-            model
-                .iter_mut()
-                .zip(&tile.values)
-                .for_each(|(own, value)| *own = T::of(loss.residual(value.wide(), own.wide())));
+            model.iter_mut().zip(values).for_each(|(own, value)| *own = T::of(loss.residual(value.wide(), own.wide())));
             self.scale.measure(model, &vec![T::zero(); model.len()], weights)
-        });
+        };
         if !self.robust {
             weights.clear();
         }
@@ -224,10 +268,6 @@ impl<T: Real> Pass<T> for Reweight<T> {
             },
         );
         sums
-    }
-
-    fn sets_state(&self) -> bool {
-        self.robust
     }
 }
 

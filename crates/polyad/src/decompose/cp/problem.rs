@@ -80,17 +80,25 @@ impl Problem {
         ensure!(options.restarts != Some(0), "at least one start is needed");
         let shape = data.shape();
         let traits = options.loss.traits();
+        let name = format!("{:?}", options.loss).to_lowercase();
         let everywhere = (0..shape.len()).filter(|_| options.nonnegative || traits.needs_positive_model);
         let listed = everywhere.map(|mode| (mode, Constraint::NonNegative)).chain(options.constraints.iter().copied());
         let constraints = Constraints::new(listed, shape)?;
         let given = Given::new(options.init.as_ref(), &options.fixed, shape)?;
         ensure_feasible(&given, &constraints)?;
+        ensure!(
+            !data.has_absent_zeros() || traits.domain.holds(0.0),
+            "the {name} loss takes {}, but the absent cells of this sparse tensor are zero",
+            traits.domain.description()
+        );
+        if traits.at_zero.is_none() {
+            data.ensure_no_absent_zeros(&format!("the {name} loss"), "the poisson loss, which is as good for rare events")?;
+        }
         if traits.domain != Domain::Real
             && let Some(outside) = data.outside(traits.domain, observer)?
         {
             return Err(Error::Invalid(format!(
-                "the {} loss takes {}, but the value at index {:?} is {}",
-                format!("{:?}", options.loss).to_lowercase(),
+                "the {name} loss takes {}, but the value at index {:?} is {}",
                 traits.domain.description(),
                 outside.index,
                 outside.value

@@ -134,7 +134,9 @@ impl<'a, T: Real> Solver<'a, T> {
     }
 
     fn random_factors(&self, rank: usize, size: f64, random: &mut Random) -> Factors {
-        let draw = |(mode, &rows): (usize, &usize)| match self.problem.constraints.is_nonnegative(mode) {
+        // A start of mixed signs is all but orthogonal to a sparse tensor.
+        let is_positive = |mode: usize| self.problem.constraints.is_nonnegative(mode) || self.data().is_sparse();
+        let draw = |(mode, &rows): (usize, &usize)| match is_positive(mode) {
             true => uniform((rows, rank), random) * size,
             false => normal((rows, rank), random) * size,
         };
@@ -161,7 +163,7 @@ impl<'a, T: Real> Solver<'a, T> {
         let mut factors = self.random_factors(rank, self.entry(rank), random);
         self.put_all_given(&mut factors);
         let ridge = AnnealedRidge::KINDS[attempt % AnnealedRidge::KINDS.len()];
-        Candidate { ridge: if self.accelerated { ridge } else { AnnealedRidge::default() }, ..self.start_from(factors) }
+        Candidate { ridge: if self.accelerated && !self.data().has_absent_zeros() { ridge } else { AnnealedRidge::default() }, ..self.start_from(factors) }
     }
 
     /// Turns the first columns of each factor to all those that the caller gave.
@@ -229,6 +231,13 @@ impl<'a, T: Real> Solver<'a, T> {
             + self.problem.loss.traits().ridge
     }
 
+    /// What the tolerance is a share of, when a model leaves `left` of the `total` sum of squares. The best model of
+    /// scattered events may explain a very small share of them, and must be found all the same.
+    fn at_stake(&self, left: f64, total: f64) -> f64 {
+        let is_scattered = self.data().has_absent_zeros() && self.problem.loss.is_squares() && !self.problem.robust;
+        if is_scattered { left.min(total - left) } else { left }
+    }
+
     /// Sweeps until the fall of the error still to come is below the tolerance times the error, or the fit is exact.
     pub fn descend(
         &mut self,
@@ -263,7 +272,7 @@ impl<'a, T: Real> Solver<'a, T> {
             if let Some(scale) = &mut candidate.scale {
                 let sums = self.reweight(&start, *scale, observer)?;
                 scale_change = scale.update(sums, SLOWEST_FALL, LEAST_SCALE.max(ROUNDING_ERRORS * T::EPSILON));
-                candidate.loss = sums.usual_residual(count);
+                candidate.loss = sums.usual_residual(self.data().stored() as f64);
             }
             let objective = Objective {
                 loss: self.problem.loss,
@@ -284,7 +293,7 @@ impl<'a, T: Real> Solver<'a, T> {
             if candidate.scale.is_none() {
                 candidate.loss = error;
             }
-            let allowed = (2.0 * tolerance * left.max(T::EPSILON * total)).max(finest * finest * total);
+            let allowed = (2.0 * tolerance * self.at_stake(left, total).max(T::EPSILON * total)).max(finest * finest * total);
             let is_settled = candidate.ridge.is_off() && scale_change < SETTLED_SCALE && gain <= allowed;
             settled_sweeps = if is_settled { settled_sweeps + 1 } else { 0 };
             Ok(Step { error, converged: settled_sweeps >= 2 })

@@ -9,24 +9,28 @@ use polyad_linalg::Real;
 use super::als::Factors;
 use super::compress::compressed_start;
 use super::diagnose::agreement;
+use super::merging;
 use super::problem::Problem;
 use super::restarts::{MOST_STARTS, confirmed, is_exact, lowest, roughly};
 use super::schedule::revived;
 use super::solver::{Candidate, Solver};
 use crate::Result;
 use crate::decompose::constraint::Constraints;
+use crate::decompose::passes::typical_size;
 use crate::error::ensure;
 use crate::solve::random::Random;
 use crate::solve::{Observer, Staged};
-use crate::tensor::{Cp, norm};
+use crate::tensor::{Cp, Domain, norm};
 
 /// Starts are tried without question while one sweep of each costs this many multiplications in all.
 const CHEAP: f64 = 3e7;
 /// Until the best start is known, this prior keeps components from running off into the holes.
 const STARTING_PRIOR: f64 = 3.0;
-/// If a likelihood keeps the components of the best least-squares start to this congruence, that counts as a second
-/// start which agrees.
+/// If one loss keeps the components of another's best start to this congruence, that counts as a second start which
+/// agrees.
 const STABLE: f64 = 0.9;
+/// Where outliers are expected, the start of a sparse fit sees no value above so many typical ones.
+const CLIPPED_AT: f64 = 10.0;
 
 /// The problem that the starts solve. All that the caller gave is held, so that the random rest adapts to it.
 pub fn relaxed(problem: &Problem, rank: usize) -> Problem {
@@ -74,6 +78,28 @@ pub fn given_start<T: Real>(solver: &mut Solver<T>, observer: &mut dyn Observer)
     solver.resume(factors, observer)
 }
 
+/// For a sparse tensor of counts, a start by [`merging`]. It is the best of a Poisson model, so an additive loss tries
+/// it only at its first attempt.
+pub fn counted_start<T: Real>(
+    solver: &mut Solver<T>,
+    rank: usize,
+    attempt: usize,
+    random: &mut Random,
+    observer: &mut dyn Observer,
+) -> Result<Option<Candidate>> {
+    let data = solver.data();
+    let is_wanted = solver.problem.given.is_empty() && (attempt == 0 || !solver.problem.loss.traits().is_additive);
+    if !data.has_absent_zeros() || !is_wanted || data.norm() == 0.0 || data.outside(Domain::NonNegative, observer)?.is_some() {
+        return Ok(None);
+    }
+    let mut runner = match solver.problem.resists_outliers() {
+        true => solver.als.runner.filled(CLIPPED_AT * typical_size(data, observer)? * solver.units()),
+        false => solver.als.runner.filled(f64::MAX),
+    };
+    runner.reading.filled.take_if(|&mut limit| limit == f64::MAX && data.is_complete());
+    solver.resume(merging::start(&mut runner, rank, random, observer)?, observer).map(Some)
+}
+
 /// The best start: `restarts` random ones or, by default, as many as are cheap and then more until two agree.
 pub fn best_start<T: Real>(
     solver: &mut Solver<T>,
@@ -100,14 +126,17 @@ pub fn best_start<T: Real>(
             let rough = roughly(problem.loss);
             let least_squares = candidates.first().filter(|_| !problem.loss.traits().is_additive).map(Candidate::model);
             candidates.iter_mut().try_for_each(|candidate| solver.descend(candidate, &rough, observer).map(drop))?;
-            let is_stable = least_squares.is_some_and(|start| agreement(&start, &candidates[0].model()) > STABLE);
+            let mut is_stable = least_squares.is_some_and(|start| agreement(&start, &candidates[0].model()) > STABLE);
             for tried in 0..restarts.unwrap_or(MOST_STARTS) {
                 let is_confirmed = confirmed(&mut candidates, problem.loss) || is_stable;
                 if is_confirmed && (tried >= cheap || restarts.is_none() && is_exact(&candidates[0])) {
                     break;
                 }
-                let mut candidate = solver.random_start(rank, tried, random);
+                let counted = counted_start(solver, rank, tried, random, observer)?;
+                let of_counts = counted.as_ref().filter(|_| problem.loss.traits().is_additive).map(Candidate::model);
+                let mut candidate = counted.unwrap_or_else(|| solver.random_start(rank, tried, random));
                 solver.descend(&mut candidate, &rough, observer)?;
+                is_stable |= of_counts.is_some_and(|start| agreement(&start, &candidate.model()) > STABLE);
                 candidates.push(candidate);
             }
             Ok(())

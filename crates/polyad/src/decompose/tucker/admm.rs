@@ -55,6 +55,7 @@ impl Admm {
         given: &Given,
         observer: &mut dyn Observer,
     ) -> Result<(Solved, Report)> {
+        data.ensure_no_absent_zeros("an L1 fit", "a robust cp")?;
         let typical = typical_size(data, observer)?;
         let mut runner = Runner::around(data, typical);
         let scale = runner.reading.scale;

@@ -20,6 +20,8 @@ const TOLERANCE: f64 = 1e-6;
 const CAP: usize = 1000;
 /// An exact fit is done when its error is this share of the tolerance.
 const EXACT_OF_TOLERANCE: f64 = 1e-3;
+/// A difference of sums of squares is good to so many rounding errors.
+const ROUNDING_ERRORS: f64 = 16.0;
 /// It stops after so many iterations in a row that gain less than the tolerance.
 pub const IDLE: usize = 3;
 /// Pairs of steps and changes of gradient that are remembered. A pair with a smaller cosine would spoil the curvature.
@@ -56,6 +58,10 @@ impl<T: Real> Correction<T> for Downhill {
             tile.entry_weights(&[], weights);
             2.0 * linearize(&*self.loss.entrywise(self.deviation), &tile.values, fitted, weights, true)
         })
+    }
+
+    fn add_squares(total: &mut f64, squares: f64) {
+        *total += squares;
     }
 }
 
@@ -156,7 +162,10 @@ pub fn solve<T: Real>(
     let scale = runner.reading.scale;
     let tolerance = stopping.tolerance.unwrap_or(TOLERANCE);
     // Outliers can make the norm of the data any size, so only least squares is ever called exact.
-    let exact = if loss.loss.is_squares() {
+    let exact = if runner.data.has_absent_zeros() {
+        // The zeros' part is a difference of sums of squares.
+        norm * norm * ROUNDING_ERRORS * T::EPSILON
+    } else if loss.loss.is_squares() {
         (norm * (EXACT_OF_TOLERANCE * tolerance).max(4.0 * T::EPSILON)).powi(2)
     } else {
         0.0
@@ -168,9 +177,11 @@ pub fn solve<T: Real>(
     let report = stopping.iterate(CAP, observer, |observer| {
         let before = descent.squares;
         descent.step(observer)?;
-        idle = if before - descent.squares <= 2.0 * tolerance * before { idle + 1 } else { 0 };
+        // The best model of scattered events may explain a very small share of them.
+        let at_stake = if descent.runner.data.has_absent_zeros() { before.min(norm * norm - before) } else { before };
+        idle = if before - descent.squares <= 2.0 * tolerance * at_stake.abs() { idle + 1 } else { 0 };
         Ok(Step {
-            error: descent.squares.sqrt() / norm.max(f64::MIN_POSITIVE),
+            error: descent.squares.max(0.0).sqrt() / norm.max(f64::MIN_POSITIVE),
             converged: idle >= IDLE || descent.squares <= exact,
         })
     })?;

@@ -11,18 +11,17 @@ use std::cmp::Reverse;
 use ndarray::{Array2, ArrayD, ArrayRef2, Axis, concatenate};
 use polyad_linalg::{Real, cast, left_singular, multiply, orthonormalize};
 
-use serde::{Deserialize, Serialize};
-
 use super::finish::unresolvable;
+use super::power;
 use super::truncate::{Goal, sequential};
-use crate::decompose::passes::{matrix, project};
+use crate::decompose::passes::project;
 use crate::decompose::rank::{Ranks, clamped};
 use crate::solve::random::{Random, Stream, normal, seeded};
 use crate::solve::{Observer, Report, Step, Stopping};
-use crate::tensor::pass::{Block, Cut, Pass, Patch, Reading, State};
+use crate::tensor::pass::Reading;
 use crate::tensor::product::{times, times_each};
 use crate::tensor::runner::Runner;
-use crate::tensor::sketch::{Project, Sketched};
+use crate::tensor::sketch::Sketched;
 use crate::tensor::{Tucker, norm, unfolded};
 use crate::{Result, Tensor};
 
@@ -81,31 +80,6 @@ pub struct Hooi {
     over_relaxation: f64,
 }
 
-/// The data, contracted with the factors in all modes but one, against the core in all those modes.
-#[derive(Serialize, Deserialize)]
-pub struct PowerStep<T> {
-    others: Project<T>,
-    core: ArrayD<T>,
-    mode: usize,
-}
-
-impl<T: Real> Pass<T> for PowerStep<T> {
-    type Summary = Patch<T>;
-
-    fn cut(&self) -> Cut {
-        self.others.cut()
-    }
-
-    fn map(&self, block: &Block<T>, _: &mut State<T>) -> Patch<T> {
-        let whole = |mode: usize| mode != self.mode && self.others.factors[mode].is_none();
-        let core = self.core.slice_each_axis(|own| {
-            if whole(own.axis.index()) { block.ranges[own.axis.index()].clone().into() } else { (..).into() }
-        });
-        let rows = multiply(&unfolded(self.others.of(block).view(), self.mode), &unfolded(core, self.mode).t());
-        Patch::new(block, rows.into_dyn(), |axis| (axis == 0).then_some(self.mode))
-    }
-}
-
 /// What an update achieved.
 #[derive(Clone, Copy, Default)]
 struct Gain {
@@ -148,7 +122,7 @@ impl Hooi {
                     ranks[mode].is_some_and(|rank| rank + OVERSAMPLING <= own.ncols())
                 })
             };
-            runner.reading == Reading { scale: 1.0, filled: None } && (0..shape.len()).all(suits)
+            runner.reading == Reading::PLAIN && (0..shape.len()).all(suits)
         };
         let (mut factors, product) = match runner.data.take_sketch().filter(usable) {
             Some(Sketched { factors, product }) => {
@@ -193,7 +167,7 @@ impl Hooi {
         while hooi.sketched.contains(&true) {
             hooi.sweep(runner, observer)?;
         }
-        long.map(|mode| hooi.power_step(runner, mode, ranks[mode], observer)).transpose()?;
+        long.map(|mode| power::step(runner, &mut hooi.model, mode, ranks[mode], observer)).transpose()?;
         for &mode in &hooi.stalest.clone() {
             ranks[mode].map(|rank| hooi.model.align(mode, rank)).transpose()?;
         }
@@ -227,6 +201,9 @@ impl Hooi {
         seed: u64,
         observer: &mut dyn Observer,
     ) -> Result<Tucker<f64>> {
+        if runner.data.is_sparse() {
+            return power::compress(runner, ranks, seed, observer);
+        }
         let mut hooi = Self::start(runner, ranks, seed, observer)?;
         if hooi.can_improve() {
             hooi.pass(runner, observer)?;
@@ -276,29 +253,9 @@ impl Hooi {
     fn pass<T: Real>(&mut self, runner: &mut Runner<T>, observer: &mut dyn Observer) -> Result<Gain> {
         let Some(long) = self.long else { return self.sweep(runner, observer) };
         let before = norm(&self.model.core).powi(2);
-        self.power_step(runner, long, self.ranks[long], observer)?;
+        power::step(runner, &mut self.model, long, self.ranks[long], observer)?;
         let coupling = self.sweep(runner, observer)?.coupling;
         Ok(Gain { squares: (norm(&self.model.core).powi(2) - before).max(0.0), coupling })
-    }
-
-    /// Updates the factor of the long mode. The core is then out of date.
-    fn power_step<T: Real>(
-        &mut self,
-        runner: &mut Runner<T>,
-        mode: usize,
-        rank: Option<usize>,
-        observer: &mut dyn Observer,
-    ) -> Result<()> {
-        let rank = rank.expect("the long mode is truncated");
-        let mut shape = self.model.core.shape().to_vec();
-        let directions = left_singular(&unfolded(self.model.core.view(), mode).t(), shape[mode])?.vectors;
-        shape[mode] = directions.ncols();
-        let core = cast(&crate::tensor::fold(directions.t(), mode, &shape)?);
-        let mut others = self.model.cast().factors;
-        others[mode] = None;
-        let rows = matrix(runner.run(&PowerStep { others: Project { factors: others }, core, mode }, observer)?);
-        self.model.factors[mode] = Some(left_singular(&rows, rank)?.vectors);
-        Ok(())
     }
 
     /// One pass, that updates the stalest modes and the core.

@@ -51,7 +51,7 @@ pub struct HosvdOptions {
 ///
 /// The report's `error_bound` is √(Σₙ Σᵢ σₙᵢ²)/‖X‖, summed over the singular values that each mode discards. The
 /// error is within √N of the best for these ranks; [`tucker`](crate::decompose::tucker()) closes that gap. A tensor
-/// that is not in memory always takes the randomized variant.
+/// that is sparse or not in memory always takes the randomized variant.
 ///
 /// # Errors
 /// If an entry is missing or has a weight, or the ranks or the target cannot be used.
@@ -63,6 +63,9 @@ pub fn hosvd<'a, T: Real>(
     let data = data.as_ref();
     data.ensure_complete("hosvd", "tucker or hosvd_l1")?;
     ensure!(data.is_uniform(), "hosvd takes no weights; use tucker");
+    if options.variant == HosvdVariant::Classical {
+        data.ensure_no_absent_zeros("the classical variant", "the default one")?;
+    }
     let mut runner = Runner::new(data);
     let mut report = Report::default();
     let goal = match options.rank {

@@ -281,7 +281,7 @@ pub fn solve<T: Real>(
             step_size /= 2.0;
             best.momentum = Momentum::default();
         }
-        let error = squares.sqrt() / size.max(f64::MIN_POSITIVE);
+        let error = squares.max(0.0).sqrt() / size.max(f64::MIN_POSITIVE);
         Ok(Step { error, converged: idle >= IDLE || error <= EXACT })
     })?;
     let modes = best.free_modes();

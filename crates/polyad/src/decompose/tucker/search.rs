@@ -4,7 +4,7 @@
 //! predict as well as any number does. Modes that use up their room get twice as much, until none does. The
 //! path does not depend on the ceiling, so neither does the answer, unless the ceiling is reached.
 
-use ndarray::{Array1, Array2, Axis, s};
+use ndarray::{Array1, Array2, ArrayRefD, Axis, s};
 use polyad_linalg::{Real, multiply, threads};
 
 use super::solve::solve;
@@ -12,7 +12,7 @@ use crate::decompose::rank::{Rank, Ranks, ceiling, clamped, unknowns};
 use crate::decompose::start::Given;
 use crate::score::{HeldOut, Scored};
 use crate::solve::{Loss, Observer, RankChoice, Report, Staged, Stopping, Warning};
-use crate::tensor::{Tucker, unfolded};
+use crate::tensor::{Totals, Tucker, norm, unfolded};
 use crate::{Error, Result, Tensor};
 
 /// Components that a mode must leave unused for its rank to count as found.
@@ -86,7 +86,7 @@ fn grow<T: Real>(
     let as_ranks = |ranks: &[usize]| -> Ranks { ranks.iter().map(|&rank| Some(rank)).collect() };
     let stopping = if search.robust { ROBUST } else { LEAST_SQUARES };
     let nothing = Given::nothing(shape.len());
-    let indices = &held_out.entries.indices;
+    let indices = held_out.indices();
 
     let mut room = allowed(&vec![1 + SPARE; shape.len()])?;
     let mut best: Option<Scored> = None;
@@ -101,13 +101,17 @@ fn grow<T: Real>(
         let mut model = solved.model;
         model.core /= solved.scale;
         let needed = |mode: usize| {
-            let scores: Vec<_> =
-                predictions_by_rank(&model, mode, indices).into_iter().map(|own| held_out.score(own)).collect();
+            let score = |(last, predicted): (usize, Array1<f64>)| {
+                let kept = model.core.slice_axis(Axis(mode), (..=last).into());
+                held_out.score_with(predicted, |unit| squares_of(&kept, unit))
+            };
+            let scores: Vec<_> = predictions_by_rank(&model, mode, indices).into_iter().enumerate().map(score).collect();
             1 + held_out.simplest(&scores)
         };
         let used = allowed(&(0..shape.len()).map(needed).collect::<Vec<_>>())?;
-        let predicted = held_out
-            .score(predictions_by_rank(&truncated(&model, &used), 0, indices).pop().expect("a rank is at least 1"));
+        let model = truncated(&model, &used);
+        let predicted = predictions_by_rank(&model, 0, indices).pop().expect("a rank is at least 1");
+        let predicted = held_out.score_with(predicted, |unit| squares_of(&model.core, unit));
         choice.trials.push(held_out.trial(used.clone(), &predicted));
         if best.as_ref().is_some_and(|best| !held_out.beats(&predicted, best)) {
             break;
@@ -122,6 +126,11 @@ fn grow<T: Real>(
         room = next;
     }
     Ok((choice, best.expect("the first trial is kept")))
+}
+
+/// The totals that least squares needs, of a model that has this core and orthonormal factors.
+fn squares_of(core: &ArrayRefD<f64>, unit: f64) -> Totals {
+    Totals { sum: 0.0, squares: (norm(core) / unit).powi(2) }
 }
 
 /// The leading components of each mode.

@@ -49,12 +49,12 @@ pub fn solve<T: Real>(
                 descent::solve(runner, start, Downhill { loss: Loss::Huber, deviation }, stopping, observer)?
             }
         }
-    } else if data.is_uniform() && given.is_empty() {
+    } else if data.is_uniform() && given.is_empty() && !data.is_sparse() {
         let mut hooi = Hooi::start(&mut runner, &truncating(ranks, data.shape()), seed, observer)?;
         let report = hooi.converge(&mut runner, stopping, observer)?;
         (Solved::projection(hooi.model, &runner), report)
     } else {
-        let start = if data.is_uniform() || given.core.is_some() {
+        let start = if data.is_uniform() || data.has_absent_zeros() || given.core.is_some() {
             Point::start(&runner, ranks, given, f64::MAX, seed, observer)?
         } else {
             // Under squares alone, a few large entries can capture a component early on, which then grows in the holes.

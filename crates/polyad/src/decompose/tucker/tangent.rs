@@ -6,7 +6,7 @@
 //! updated from a single pass.
 
 use ndarray::{Array1, Array2, ArrayD, Axis, concatenate};
-use polyad_linalg::{Real, Write, cast, left_singular, multiply, multiply_into, orthonormalize};
+use polyad_linalg::{Real, Write, cast, fused, left_singular, multiply, multiply_into, orthonormalize};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -17,11 +17,12 @@ use crate::decompose::passes::{matrix, project};
 use crate::decompose::rank::{Ranks, truncating};
 use crate::decompose::start::Given;
 use crate::solve::Observer;
+use crate::tensor::entries::{Entries, converted};
 use crate::tensor::pass::{Block, Cut, Merge, Pass, Patch, State};
 use crate::tensor::product::{times, times_each};
 use crate::tensor::runner::Runner;
 use crate::tensor::tile::{Tile, tile_order, with_scratch};
-use crate::tensor::{Factored, Tucker, reshaped, unfolded};
+use crate::tensor::{Absent, Factored, Totals, Tucker, cells, norm, reshaped, unfolded};
 
 /// A shrunk component keeps this share of its size, so that its direction can go on improving.
 const DORMANT: f64 = 1e-4;
@@ -33,7 +34,7 @@ const OF_REAL_COMPONENT: f64 = 0.25;
 /// A slice of the core below this share of the largest is zero to rounding.
 const NEGLIGIBLE: f64 = 1e-14;
 
-/// How a loss rotations the model's values on a tile into the correction D.
+/// How a loss turns the model's values on a tile into the correction D.
 pub trait Correction<T: Real>: Clone + Serialize + DeserializeOwned + Sync {
     type Sums: Merge + Serialize + DeserializeOwned + Send;
     /// Whether it uses `kept`.
@@ -41,6 +42,9 @@ pub trait Correction<T: Real>: Clone + Serialize + DeserializeOwned + Sync {
 
     /// Replaces `fitted` by D. `kept` lasts from one pass to the next.
     fn correct(&self, tile: &Tile<T>, kept: &mut Vec<f32>, fitted: &mut [T]) -> Self::Sums;
+
+    /// Counts squared residuals at absent zeros. Only least squares is fitted to those.
+    fn add_squares(_: &mut Self::Sums, _: f64) {}
 }
 
 /// Finds D block by block, and sums its products with the model.
@@ -98,6 +102,25 @@ impl<T: Real, C: Correction<T>> Pass<T> for TangentPass<T, C> {
         factors.push(Some(share(last, along_last)));
         let whole = |axis: usize| model.factors[axis].is_none().then_some(self.order[axis]);
         ((Patch::new(block, projected.unwrap_or(across), whole), factors), sums)
+    }
+
+    /// Where absent cells are zero, D is minus the model there. The caller subtracts the whole model, so the listed
+    /// entries add it back.
+    fn map_sparse(&self, entries: &Entries, state: &mut State<T>) -> Self::Summary {
+        let axes = crate::tensor::inverse_order(&self.order);
+        let factors = axes.iter().map(|&axis| self.model.factors[axis].clone()).collect();
+        let model = Tucker { core: self.model.core.clone().permuted_axes(&axes[..]), factors };
+        let fitted = entries.tucker_values(&model);
+        let mut correction: Vec<T> = converted(&fitted);
+        let mut sums = self.correction.correct(&Tile::of_entries(entries), state.kept(), &mut correction);
+        let mut correction: Vec<f64> = converted(&correction);
+        if entries.absent == Absent::Zero {
+            fused::add_scaled(&mut correction, 1.0, &fitted);
+            C::add_squares(&mut sums, -Totals::of(&fitted).squares);
+        }
+        let Tucker { core, mut factors } = entries.tucker_gradient(&correction, &model, |_| true);
+        let shares = self.order.iter().map(|&mode| Some(Patch::whole(factors[mode].take()?.into_dyn())));
+        ((Patch::whole(core.permuted_axes(&self.order[..])), shares.collect()), sums)
     }
 }
 
@@ -297,7 +320,7 @@ impl Point {
         let whole = whole.map(|(&size, _)| size as f64).product::<f64>();
         let factored = self.model.factors.iter().flatten().map(|factor| (factor.nrows() as f64).sqrt()).sum::<f64>();
         let gain = (factored + if whole > 1.0 { whole.sqrt() } else { 0.0 }) * fraction.sqrt();
-        let entries = self.model.shape().iter().product::<usize>() as f64;
+        let entries = cells(&self.model.shape());
         gain.min(OF_REAL_COMPONENT * fraction * entries.sqrt())
     }
 
@@ -318,13 +341,19 @@ impl Point {
         let core = cast(&self.model.core.view().permuted_axes(&order[..]).as_standard_layout());
         let factors = order.iter().map(|&mode| self.model.factor(mode).map(|factor| cast(&factor))).collect();
         let pass = TangentPass { model: Tucker { core, factors }, order, correction: correction.clone() };
-        let ((core, products), sums) = runner.run(&pass, observer)?;
+        let ((core, products), mut sums) = runner.run(&pass, observer)?;
 
         let axes = crate::tensor::inverse_order(&pass.order);
         let mut products = products;
         let part = |(mode, &axis): (usize, &usize)| Some(matrix(products[axis].take()?) * self.inverse_sizes(mode));
         let factors = axes.iter().enumerate().map(part).collect();
-        Ok((self.tangential(Tangent { core: cast(&core.into_array().permuted_axes(axes)), factors }), sums))
+        let mut core: ArrayD<f64> = cast(&core.into_array().permuted_axes(axes));
+        if runner.data.has_absent_zeros() {
+            // The model's own tangent is its core.
+            core -= &self.model.core;
+            C::add_squares(&mut sums, norm(&self.model.core).powi(2));
+        }
+        Ok((self.tangential(Tangent { core, factors }), sums))
     }
 
     /// `direction` with each factor's part made orthogonal to that factor, or zero if the factor is fixed.
