@@ -17,6 +17,7 @@ mod nmf;
 mod parts;
 mod pca;
 pub(crate) mod principal;
+mod sparse;
 pub(crate) mod unmix;
 
 pub use ica::{Architecture, IcaOptions};

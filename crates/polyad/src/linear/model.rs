@@ -8,14 +8,15 @@ use super::ica::{self, Architecture, IcaOptions};
 use super::incomplete;
 use super::lda::{self, LdaOptions};
 use super::lpp::{self, LppOptions};
-use super::nmf::{self, NmfOptions};
+use super::nmf::{self, NmfOptions, Products};
 use super::parts::{Discriminants, Parts};
 use super::pca::{self, PcaOptions};
+use super::sparse::SparseRows;
 use crate::error::{ensure, ensure_room, ensure_shape};
 use crate::label::{Factor, Prediction};
 use crate::solve::{Observer, Report, check};
-use crate::tensor::{column_signs, reshaped};
-use crate::{Error, Observed, Result};
+use crate::tensor::{Sparse, column_signs, reshaped};
+use crate::{Error, Observed, Result, Tensor};
 
 /// Samples are projected in batches of about so many values, which fit the cache, but of at least so many samples.
 const BATCH_VALUES: usize = 1 << 16;
@@ -102,7 +103,7 @@ impl LinearMethod {
         self.ensure_complete(data)?;
         ensure!(count > 1, "{} needs more than 1 sample", self.name());
         classes.iter().try_for_each(|classes| classes.validate(count))?;
-        let (mut parts, report) = match self {
+        let found = match self {
             Self::Pca(options) if !data.is_complete() => incomplete::pca(data, options, observer)?,
             Self::Nmf(options) if !data.is_complete() => incomplete::nmf(data, options, observer)?,
             Self::Pca(options) => pca::fit(data, options, observer)?,
@@ -111,8 +112,33 @@ impl LinearMethod {
             }
             Self::Lpp(options) => lpp::fit(data, classes, options, observer)?,
             Self::Ica(options) => ica::fit(data, options, observer)?,
-            Self::Nmf(options) => nmf::fit(data, options, observer)?,
+            Self::Nmf(options) => {
+                let scale = data.unit().recip();
+                nmf::fit(data, &data.rows(0..count, |value| T::of(value * scale)), options, observer)?
+            }
         };
+        self.finish(found, data, classes)
+    }
+
+    /// Fits the rows of a sparse matrix. PCA and NMF cost in proportion to its entries, unless it has holes.
+    ///
+    /// # Errors
+    /// As [`Self::fit`]; and if the method needs the dense array, and that does not fit in memory.
+    pub fn fit_sparse(&self, samples: &Sparse, observer: &mut dyn Observer) -> Result<Linear> {
+        let data = Tensor::sparse(samples)?;
+        let rows = || SparseRows::new(samples, &data);
+        let stays_sparse = stays_sparse(samples, &data) && samples.shape()[0] > 1;
+        let found = match self {
+            Self::Pca(options) if stays_sparse => pca::fit_sparse(rows(), options, observer)?,
+            Self::Nmf(options) if stays_sparse => nmf::fit(&data, &rows(), options, observer)?,
+            _ => return self.fit(&Observed::new(samples.to_dense::<f64>()?.view())?, None, observer),
+        };
+        self.finish(found, &data, None)
+    }
+
+    /// Fixes the signs, and notes the units.
+    fn finish<T: Real>(&self, found: (Parts, Report), data: &Tensor<T>, classes: Option<&Factor>) -> Result<Linear> {
+        let (mut parts, report) = found;
         let signs = column_signs(parts.patterns.as_ref().unwrap_or(&parts.components).t()).insert_axis(Axis(1));
         parts.components *= &signs;
         parts.patterns.iter_mut().for_each(|patterns| *patterns *= &signs);
@@ -132,6 +158,11 @@ impl LinearMethod {
         };
         Linear::assemble(learned, parts)
     }
+}
+
+/// Whether `samples` is a matrix without holes that is better left sparse.
+fn stays_sparse(samples: &Sparse, data: &Tensor<f64>) -> bool {
+    samples.shape().len() == 2 && data.has_absent_zeros() && data.is_complete() && !samples.is_small()
 }
 
 impl Linear {
@@ -225,6 +256,24 @@ impl Linear {
             _ => self.projected(data, &parts.components, observer)?,
         };
         Ok(codes.mapv(|code| T::of(code * self.learned.code_unit)))
+    }
+
+    /// [`Self::transform`] for the rows of a sparse matrix.
+    ///
+    /// # Errors
+    /// As that; and if it has holes, and its dense array does not fit in memory.
+    pub fn transform_sparse(&self, samples: &Sparse, observer: &mut dyn Observer) -> Result<Array2<f64>> {
+        let Self { parts, learned: Learned { unit, code_unit, .. } } = self;
+        if !stays_sparse(samples, &Tensor::sparse(samples)?) || parts.mean.iter().any(|value| value.is_nan()) {
+            return self.transform(&Observed::new(samples.to_dense()?.view())?, observer);
+        }
+        ensure_shape("each sample", &samples.shape()[1..], parts.mean.shape())?;
+        let products = SparseRows::about(samples, *unit, parts.mean.view()).projected(&parts.components);
+        let products = products.t().as_standard_layout().into_owned();
+        Ok(match self.method() {
+            LinearMethod::Nmf(options) => nmf::codes(&parts.components, products, options.penalty(*unit), observer)?,
+            _ => products,
+        } * *code_unit)
     }
 
     /// The samples that have these codes.

@@ -1,7 +1,7 @@
 //! Non-negative matrix factorisation by hierarchical alternating least squares with extrapolation (Cichocki and Phan
 //! 2009; Ang and Gillis 2019).
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, Zip};
+use ndarray::{Array1, Array2, ArrayRef2, ArrayView2, Axis, Zip};
 use polyad_linalg::{Real, Spectrum, cast, gram, multiply, threads};
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,7 @@ use crate::decompose::tucker::Keep;
 use crate::error::ensure;
 use crate::solve::{Momentum, Observer, Report, Step, Stopping, check};
 use crate::tensor::{inner, norm};
-use crate::{Observed, Result};
+use crate::{Result, Tensor};
 
 /// The defaults of [`NmfOptions::stopping`].
 const TOLERANCE: f64 = 1e-4;
@@ -77,15 +77,59 @@ struct Factors {
     parts: Array2<f64>,
 }
 
-pub fn fit<T: Real>(data: &Observed<T>, options: &NmfOptions, observer: &mut dyn Observer) -> Result<(Parts, Report)> {
+/// What NMF needs of a matrix X of samples × features, dense or sparse.
+pub trait Products {
+    fn dim(&self) -> (usize, usize);
+
+    /// `codes` · X.
+    fn combined(&self, codes: &ArrayRef2<f64>) -> Array2<f64>;
+
+    /// `parts` · Xᵀ.
+    fn projected(&self, parts: &ArrayRef2<f64>) -> Array2<f64>;
+
+    /// The largest singular values, and their right vectors.
+    fn leading(&self, keep: Keep, seed: u64, observer: &mut dyn Observer) -> Result<Spectrum>;
+
+    /// ‖X − `codes` · `parts`‖² without cancellation, where that is affordable.
+    fn exact_residual(&self, codes: &Array2<f64>, parts: &Array2<f64>) -> Option<f64>;
+}
+
+impl<T: Real> Products for Array2<T> {
+    fn dim(&self) -> (usize, usize) {
+        (self.nrows(), self.ncols())
+    }
+
+    fn combined(&self, codes: &ArrayRef2<f64>) -> Array2<f64> {
+        cast(&multiply(&cast(codes), self))
+    }
+
+    fn projected(&self, parts: &ArrayRef2<f64>) -> Array2<f64> {
+        cast(&multiply(&cast(parts), &self.t()))
+    }
+
+    fn leading(&self, keep: Keep, seed: u64, observer: &mut dyn Observer) -> Result<Spectrum> {
+        leading(self.view(), keep, seed, observer)
+    }
+
+    fn exact_residual(&self, codes: &Array2<f64>, parts: &Array2<f64>) -> Option<f64> {
+        Some(norm(&(multiply::<T>(&cast(codes), &cast(parts)) - self)).powi(2))
+    }
+}
+
+/// Factorises `rows`, which are the samples of `data` divided by its unit.
+pub fn fit<T: Real>(
+    data: &Tensor<T>,
+    rows: &dyn Products,
+    options: &NmfOptions,
+    observer: &mut dyn Observer,
+) -> Result<(Parts, Report)> {
     let NmfOptions { components, stopping, seed, .. } = options;
     options.validate()?;
     let scale = data.unit().recip();
-    let count = data.shape()[0];
-    let rows = data.rows(0..count, |value| T::of(value * scale));
+    let (count, length) = rows.dim();
     let alpha = options.penalty(data.unit());
     let total = (data.norm() * scale).powi(2).max(f64::MIN_POSITIVE);
-    let mut best = start(rows.view(), *components, *seed, observer)?;
+    let mut best = start(rows, *components, *seed, observer)?;
     let mut warnings = shortfall(components.unwrap_or(0), best.parts.nrows())?;
     warnings.extend(data.negative_warning(observer)?);
 
@@ -98,12 +142,12 @@ pub fn fit<T: Real>(data: &Observed<T>, options: &NmfOptions, observer: &mut dyn
         let mut normal = gram(&ahead.codes);
         let lengths = ahead.parts.map_axis(Axis(1), |part| part.dot(&part).sqrt().max(VANISHED));
         normal.diag_mut().scaled_add(alpha, &(ahead.codes.sum_axis(Axis(1)) / lengths));
-        let parts = hals(&ahead.parts, &normal, cast(&multiply(&cast(&ahead.codes), &rows)));
+        let parts = hals(&ahead.parts, &normal, rows.combined(&ahead.codes));
         ahead.parts = extrapolated(&parts, &best.parts, momentum.weight());
 
         let normal = gram(&ahead.parts);
         let right =
-            cast(&multiply(&cast(&ahead.parts), &rows.t())) - (normal.diag().sqrt() * alpha).insert_axis(Axis(1));
+            rows.projected(&ahead.parts) - (normal.diag().sqrt() * alpha).insert_axis(Axis(1));
         let codes = hals(&ahead.codes, &normal, right.clone());
         let objective = (total - 2.0 * inner(&codes, &right)? + inner(&gram(&codes), &normal)?).max(0.0);
         if objective <= lowest {
@@ -124,11 +168,11 @@ pub fn fit<T: Real>(data: &Observed<T>, options: &NmfOptions, observer: &mut dyn
 
     let lengths = best.parts.map_axis(Axis(1), |part| part.dot(&part).sqrt());
     let parts = best.parts / lengths.mapv(|length| length.max(f64::MIN_POSITIVE)).insert_axis(Axis(1));
-    let right: Array2<f64> = cast(&multiply(&rows, &cast(&parts.t())));
+    let right = rows.projected(&parts).t().as_standard_layout().into_owned();
     let codes = codes(&parts, right.clone(), alpha, observer)?;
     let mut left = total - 2.0 * inner(&codes, &right)? + inner(&gram(&codes.t()), &gram(&parts))?;
     if left < cancellation::<T>(total) {
-        left = norm(&(multiply::<T>(&cast(&codes), &cast(&parts)) - &rows)).powi(2);
+        left = rows.exact_residual(&codes, &parts).unwrap_or(left.max(0.0));
     }
     report.relative_error = if data.norm() > 0.0 { (left / total).sqrt() } else { 0.0 };
     let strengths = codes.pow2().sum_axis(Axis(0)) / count as f64;
@@ -137,7 +181,7 @@ pub fn fit<T: Real>(data: &Observed<T>, options: &NmfOptions, observer: &mut dyn
     let parts = parts.select(Axis(0), &order);
     let strengths = strengths.select(Axis(0), &order);
     let notes = Report { warnings, ..Report::default() };
-    Ok((Parts::new(Array1::zeros(rows.ncols()), parts, strengths, total / count as f64), report.after(notes)))
+    Ok((Parts::new(Array1::zeros(length), parts, strengths, total / count as f64), report.after(notes)))
 }
 
 /// The exact codes of samples, from their inner products with the components.
@@ -161,13 +205,13 @@ pub fn codes(
 }
 
 /// NNDSVD: the larger non-negative half of each pair of singular vectors (Boutsidis and Gallopoulos 2008).
-fn start<T: Real>(
-    rows: ArrayView2<T>,
+fn start(
+    rows: &dyn Products,
     components: Option<usize>,
     seed: u64,
     observer: &mut dyn Observer,
 ) -> Result<Factors> {
-    let mut spectrum = leading(rows, Keep::Rank(components.unwrap_or(2 * DEFAULT_COMPONENTS)), seed, observer)?;
+    let mut spectrum = rows.leading(Keep::Rank(components.unwrap_or(2 * DEFAULT_COMPONENTS)), seed, observer)?;
     if components.is_none() {
         let values = spectrum.values.to_vec();
         let rank = if values.len() < FEW_VALUES {
@@ -179,7 +223,7 @@ fn start<T: Real>(
     }
     let Spectrum { vectors, .. } = spectrum;
     let mut parts = vectors.t().as_standard_layout().into_owned();
-    let mut codes: Array2<f64> = cast(&multiply(&cast(&parts), &rows.t()));
+    let mut codes = rows.projected(&parts);
     for (mut code, mut part) in codes.outer_iter_mut().zip(parts.outer_iter_mut()) {
         let half =
             |sign: f64| [&code, &part].map(|each| each.fold(0.0, |sum, value| sum + (sign * value).max(0.0).powi(2)));

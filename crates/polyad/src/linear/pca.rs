@@ -4,8 +4,10 @@ use ndarray::{Array1, Array2, Axis, Zip};
 use polyad_linalg::{Real, Spectrum, eigh, gram, threads};
 use serde::{Deserialize, Serialize};
 
+use super::nmf::Products;
 use super::parts::{Parts, ensure_components, shortfall};
 use super::principal::{Centred, cancellation, leading, mean_of, rounding_floor};
+use super::sparse::SparseRows;
 use crate::decompose::tucker::Keep;
 use crate::error::ensure;
 use crate::solve::{Observer, Report, check};
@@ -45,30 +47,52 @@ impl PcaOptions {
         );
         Ok(())
     }
+
+    /// What to keep of so many samples of this length, whose squares about their mean add up to `total`.
+    fn keep(&self, count: usize, length: usize, total: f64) -> Keep {
+        match self.variance {
+            Some(share) if share < 1.0 && total > 0.0 => Keep::AllBut((1.0 - share) * total),
+            _ => Keep::Rank(self.components.unwrap_or(length.min(count - 1))),
+        }
+    }
 }
 
 pub fn fit<T: Real>(data: &Observed<T>, options: &PcaOptions, observer: &mut dyn Observer) -> Result<(Parts, Report)> {
-    let &PcaOptions { components, variance, whiten, seed } = options;
     options.validate()?;
     let (count, length) = data.samples()?;
-    let wanted = components.unwrap_or(length.min(count - 1));
-    let variance = variance.filter(|&share| share < 1.0);
-    let keep = |total: f64| match variance {
-        Some(share) if total > 0.0 => Keep::AllBut((1.0 - share) * total),
-        _ => Keep::Rank(wanted),
-    };
-    let Principal { mean, kept, total, relative_error } = match in_one_pass(data, keep, observer)? {
+    let keep = |total: f64| options.keep(count, length, total);
+    let principal = match in_one_pass(data, keep, observer)? {
         Some(found) => found,
         None => {
             let centred = Centred::<T>::new(data);
             let total = norm(&centred.rows).powi(2);
             let kept = match keep(total) {
-                Keep::Rank(wanted) if whiten => centred.components(wanted, seed, observer)?,
-                keep => leading(centred.rows.view(), keep, seed, observer)?,
+                Keep::Rank(wanted) if options.whiten => centred.components(wanted, options.seed, observer)?,
+                keep => leading(centred.rows.view(), keep, options.seed, observer)?,
             };
             Principal { relative_error: centred.unexplained(&kept, total), mean: centred.mean, kept, total }
         }
     };
+    finish(principal, count, options)
+}
+
+/// The same for a sparse matrix. Its components come from a Gram matrix, which hides those below √ε of the largest.
+pub fn fit_sparse(rows: SparseRows, options: &PcaOptions, observer: &mut dyn Observer) -> Result<(Parts, Report)> {
+    const RESOLVED: f64 = 1e-6;
+    options.validate()?;
+    let (count, length) = rows.dim();
+    let mut principal = rows.principal(|total| options.keep(count, length, total), options.seed, observer)?;
+    if options.whiten {
+        let values = &principal.kept.values;
+        let resolved = values.iter().filter(|&&value| value > RESOLVED * values[0]).count();
+        principal.kept = principal.kept.leading(resolved);
+    }
+    finish(principal, count, options)
+}
+
+fn finish(principal: Principal, count: usize, options: &PcaOptions) -> Result<(Parts, Report)> {
+    let Principal { mean, kept, total, relative_error } = principal;
+    let &PcaOptions { components, whiten, .. } = options;
     let warnings = shortfall(components.unwrap_or(0), kept.values.len())?;
     let freedom = (count - 1) as f64;
     let mut parts = Parts::new(mean, kept.vectors.reversed_axes(), kept.values.pow2() / freedom, total / freedom);
@@ -81,11 +105,11 @@ pub fn fit<T: Real>(data: &Observed<T>, options: &PcaOptions, observer: &mut dyn
 }
 
 /// The mean, the components that are kept, and the sum of the squares of all.
-struct Principal {
-    mean: Array1<f64>,
-    kept: Spectrum,
-    total: f64,
-    relative_error: f64,
+pub struct Principal {
+    pub mean: Array1<f64>,
+    pub kept: Spectrum,
+    pub total: f64,
+    pub relative_error: f64,
 }
 
 /// For many short samples, from a covariance that is summed batch by batch. `None` where that keeps too few digits.
