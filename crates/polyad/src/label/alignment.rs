@@ -49,11 +49,33 @@ impl Alignment {
         Self::new(model, given, Role::Samples(mode))
     }
 
+    /// For each mode of a model, the mode of a list of entries that goes there, and the model's slice for each of that
+    /// mode's labels if they are not in order. The entries may lack labels. Those along `samples` are their own.
+    ///
+    /// # Errors
+    /// If the modes differ, or the entries have a label that the model lacks.
+    pub fn places_in_model(model: &[Mode], given: &[Mode], samples: Option<usize>) -> Result<Vec<(usize, Option<Vec<u32>>)>> {
+        let role = samples.map_or(Role::Companion, Role::Samples);
+        let axes: Option<Vec<usize>> = matched_modes(model, given, role).and_then(|axes| axes.into_iter().collect());
+        let axes = axes.ok_or_else(|| other_modes(model, given, Role::Samples(0)))?;
+        let places = |(mode, axis): (usize, usize)| {
+            let (own, given) = (&model[mode], &given[axis]);
+            if Some(mode) == samples || own.levels == given.levels || own.levels.is_empty() {
+                return Ok((axis, None));
+            }
+            let known: HashMap<String, u32> = own.levels.iter().map(Label::to_string).zip(0..).collect();
+            let place = |label: &Label| {
+                known.get(&label.to_string()).copied().ok_or_else(|| {
+                    Error::Invalid(format!("the model does not know the {} {label}; it has {}", own.name, own.some_levels()))
+                })
+            };
+            Ok((axis, Some(given.levels.iter().map(place).collect::<Result<_>>()?)))
+        };
+        axes.into_iter().enumerate().map(places).collect()
+    }
+
     fn new(reference: &[Mode], given: &[Mode], role: Role) -> Result<Self> {
-        let axes = matched_modes(reference, given, role).ok_or_else(|| {
-            let names = |modes: &[Mode]| some_of(modes.iter().map(|mode| &mode.name));
-            Error::Invalid(format!("the modes are {}, but {} has {}", names(given), role.reference(), names(reference)))
-        })?;
+        let axes = matched_modes(reference, given, role).ok_or_else(|| other_modes(reference, given, role))?;
         let mut slices = vec![None; given.len()];
         for (mode, axis) in axes.iter().enumerate().filter(|&(mode, _)| role != Role::Samples(mode)) {
             if let Some(axis) = *axis {
@@ -110,6 +132,11 @@ impl Role {
     fn reference(self) -> &'static str {
         if self == Self::Companion { "the data" } else { "the model" }
     }
+}
+
+fn other_modes(reference: &[Mode], given: &[Mode], role: Role) -> Error {
+    let names = |modes: &[Mode]| some_of(modes.iter().map(|mode| &mode.name));
+    Error::Invalid(format!("the modes are {}, but {} has {}", names(given), role.reference(), names(reference)))
 }
 
 /// Whether the mode has a name of its own, and not one that polyad or xarray gives by default.

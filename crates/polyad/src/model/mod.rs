@@ -1,7 +1,9 @@
 //! The one list of methods and of fitted models, for callers that choose among them at run time.
 
+mod anomalies;
 mod decomposition;
 mod monitor;
+mod sparse;
 mod pack;
 mod preprocessed;
 mod recognizer;
@@ -12,6 +14,7 @@ mod study;
 mod units;
 mod unpack;
 
+pub use anomalies::{UnusualCell, UnusualSlice};
 pub use decomposition::{Decomposition, Form, Method, Precision};
 pub use monitor::{Calibration, Checked, Limits, Monitor, MonitorOptions};
 pub use preprocessed::Modes;

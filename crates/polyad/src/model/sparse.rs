@@ -1,0 +1,152 @@
+//! Decompositions of sparse tensors, and any decomposition at single cells.
+
+use ndarray::Array1;
+use polyad_linalg::threads;
+
+use super::decomposition::{Decomposition, Form, Method, Precision};
+use super::request::{Compiled, MethodName, Request};
+use crate::decompose::transform_sparse::{transform_cp, transform_tucker};
+use crate::decompose::{CpOptions, TransformOptions, Transformed};
+use crate::error::ensure_shape;
+use crate::label::{Alignment, Mode};
+use crate::solve::{Loss, Observer};
+use crate::tensor::entries::Entries;
+use crate::tensor::{Absent, Pointwise, Sparse, cells, ensure_indices};
+use crate::{Error, Observed, Result, Tensor};
+
+/// A method that has no sparse form is run on the dense array, up to so many cells.
+const MOST_CELLS_FOR_DENSE_METHODS: f64 = (1 << 25) as f64;
+/// A thread evaluates a model at no fewer cells than this.
+const FEWEST_CELLS: usize = 1 << 14;
+
+impl Request {
+    /// Whether the method would have to visit the absent cells.
+    fn needs_every_cell(&self, absent: Absent) -> bool {
+        let visits_zeros = match self.method {
+            MethodName::Cp => self.loss == Some(Loss::Bernoulli),
+            MethodName::Tucker => self.robust,
+            MethodName::Hosvd => self.variant.is_some(),
+            MethodName::HosvdL1 | MethodName::SvdL1 => true,
+        };
+        visits_zeros && absent == Absent::Zero
+    }
+
+    /// Runs the method on a sparse tensor, in the precision `T`. A small one is fitted as a dense array, which is quicker.
+    ///
+    /// # Errors
+    /// Those of [`Self::fit`]; and if the method must visit every cell, and they are too many.
+    pub fn fit_sparse<T: Compiled>(&self, data: &Sparse, modes: Vec<Mode>, observer: &mut dyn Observer) -> Result<Decomposition> {
+        if data.is_small() || self.needs_every_cell(data.absent()) && cells(data.shape()) <= MOST_CELLS_FOR_DENSE_METHODS {
+            return self.fit(&Observed::new(data.to_dense::<T>()?.view())?, modes, observer);
+        }
+        // Sums over scattered entries gain nothing from single precision, so only the result has it.
+        let mut model = self.fit(&Tensor::<f64>::sparse(data)?, modes, observer)?;
+        if T::EPSILON > f64::EPSILON {
+            model.precision = Precision::Float32;
+            model.fit.model = match model.fit.model {
+                Form::Cp(own) => Form::Cp(own.cast::<T>().cast()),
+                Form::Tucker(own) => Form::Tucker(own.cast::<T>().cast()),
+            };
+        }
+        Ok(model)
+    }
+}
+
+impl Form {
+    pub(super) fn pointwise(&self) -> &(dyn Pointwise + Sync) {
+        match self {
+            Self::Cp(model) => model,
+            Self::Tucker(model) => model,
+        }
+    }
+}
+
+impl Decomposition {
+    /// The model's values, before any link function, at cells that are known to lie inside it.
+    pub(super) fn values_at(&self, indices: &[Vec<u32>]) -> Vec<f64> {
+        let shape = self.fit.model.shape();
+        let count = indices[0].len();
+        let batch = count.div_ceil(threads::count()).max(FEWEST_CELLS);
+        let of_batch = |start: usize| {
+            let cells = Entries::of_cells(&shape, indices.iter().map(|own| &own[start..count.min(start + batch)]));
+            self.fit.model.pointwise().values_at(&cells)
+        };
+        threads::collect((0..count).step_by(batch), of_batch).concat()
+    }
+
+    /// The mean of the data at some cells, as [`Self::to_tensor`] has it. `indices` holds, for each mode, the index of
+    /// every cell.
+    ///
+    /// # Errors
+    /// If there is not one list for each mode, their lengths differ, or an index is out of range.
+    pub fn at(&self, indices: &[Vec<u32>]) -> Result<Array1<f64>> {
+        let shape = self.fit.model.shape();
+        ensure_indices(&shape, indices, indices.first().map_or(0, Vec::len))?;
+        let mut values = Array1::from(self.values_at(indices));
+        self.method.loss().to_means(&mut values);
+        Ok(values)
+    }
+
+    /// The indices and the shape of entries that have the labels `given`, laid out as the model is. The slices along
+    /// `samples` are their own. Without labels on both sides, they go by position.
+    ///
+    /// # Errors
+    /// If the modes differ, an index has no label, or the model lacks a label.
+    pub fn locate(&self, indices: &[Vec<u32>], given: &[Mode], samples: Option<usize>) -> Result<(Vec<Vec<u32>>, Vec<usize>)> {
+        let sizes: Vec<usize> = given.iter().map(|mode| mode.levels.len()).collect();
+        ensure_indices(&sizes, indices, indices.first().map_or(0, Vec::len))?;
+        if self.modes.is_empty() {
+            return Ok((indices.to_vec(), sizes));
+        }
+        let located = |(mode, (axis, places)): (usize, (usize, Option<Vec<u32>>))| match places {
+            Some(places) => (indices[axis].iter().map(|&index| places[index as usize]).collect(), self.modes[mode].levels.len()),
+            None => (indices[axis].clone(), sizes[axis]),
+        };
+        Ok(Alignment::places_in_model(&self.modes, given, samples)?.into_iter().enumerate().map(located).unzip())
+    }
+
+    /// The sum of [`Self::to_tensor`], without making it. `None` for a model of log-odds.
+    pub fn total(&self) -> Option<f64> {
+        self.method.loss().models_the_mean().then(|| self.fit.model.pointwise().totals(1.0).sum)
+    }
+
+    /// For each entry of the sparse tensor that a robust model was fitted to, whether it is an outlier.
+    ///
+    /// # Errors
+    /// If the fit was not robust, or the shapes differ.
+    pub fn outliers_among(&self, data: &Sparse) -> Result<Vec<bool>> {
+        ensure_shape("the data", data.shape(), &self.fit.model.shape())?;
+        let Some(limit) = &self.fit.limit else { return Err(Error::Invalid("only a robust fit has outliers".into())) };
+        let fitted = self.values_at(data.indices());
+        Ok((0..fitted.len()).map(|entry| limit.is_exceeded(&data.index(entry), data.values()[entry], fitted[entry])).collect())
+    }
+
+    /// [`Self::transform`] for sparse samples. Unless they are small, their outliers are left out but not flagged.
+    ///
+    /// # Errors
+    /// Those of [`Self::transform`]; and if it would have to visit every cell, and they are too many.
+    pub fn transform_sparse(
+        &self,
+        samples: &Sparse,
+        mode: usize,
+        robust: Option<bool>,
+        observer: &mut dyn Observer,
+    ) -> Result<Transformed> {
+        let is_robust = robust.unwrap_or(self.fit.limit.is_some());
+        let visits_zeros = match &self.fit.model {
+            Form::Cp(_) => self.method.loss() == Loss::Bernoulli,
+            Form::Tucker(model) => is_robust || model.factors.get(mode).is_some_and(Option::is_none),
+        };
+        if samples.is_small() || visits_zeros && cells(samples.shape()) <= MOST_CELLS_FOR_DENSE_METHODS {
+            return self.transform(&Observed::new(samples.to_dense::<f64>()?.view())?, mode, robust, observer);
+        }
+        match (&self.fit.model, &self.method) {
+            (Form::Cp(model), Method::Cp(options)) => transform_cp(model, options, samples, mode, is_robust, observer),
+            (Form::Cp(model), _) => transform_cp(model, &CpOptions::default(), samples, mode, is_robust, observer),
+            (Form::Tucker(model), method) => {
+                let nonnegative = matches!(method, Method::Tucker(options) if options.nonnegative.contains(&mode));
+                transform_tucker(model, samples, &TransformOptions { mode, robust: is_robust, nonnegative }, observer)
+            }
+        }
+    }
+}
