@@ -6,19 +6,21 @@ use std::path::Path;
 use ndarray::{ArrayD, ArrayViewD};
 use ndarray_npy::WriteNpyExt;
 use polyad::label::Mode;
+use polyad::tensor::Absent;
 use polyad::{Real, Result};
 use serde::Deserialize;
 
 use crate::array::{is_netcdf, matlab, read_labelled_array, tiff};
 use crate::decode::read_stored;
+use crate::sparse::read_coordinate_file;
 use crate::table::{number_in, write_long};
 use crate::{
     AnyArray, Case, Coordinates, Decimal, Element, EmptyRows, Table, has_extension, is_array, is_picture, is_table,
 };
-use crate::{list_matrices, unreadable, write_file};
+use crate::{SparseData, is_coordinate_file, list_matrices, unreadable, write_file};
 
 /// The kinds of file that [`read_data`] reads, in words.
-pub const KINDS: &str = ".npy, .npz, .mat, .h5, .nc, .tif, .csv, .tsv, .txt, .dat, .xlsx, .xls, .ods and pictures";
+pub const KINDS: &str = ".npy, .npz, .mat, .h5, .nc, .tif, .tns, .mtx, .csv, .tsv, .txt, .dat, .xlsx, .xls, .ods and pictures";
 
 /// How a file of numbers is read.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -46,6 +48,37 @@ pub struct ReadOptions {
     pub empty_rows: Option<EmptyRows>,
     /// Whether labels of a long table that differ only in case are one.
     pub case: Option<Case>,
+    /// What the cells that have no row or entry stand for. Unset, they are missing in a long table, and zero in a list
+    /// of coordinates.
+    pub absent: Option<Absent>,
+    /// Whether the rows of a table are events, to be counted over the [modes](crate::EventModes).
+    pub count: bool,
+    /// The column of such a table that is added up instead.
+    pub sum: Option<String>,
+}
+
+impl ReadOptions {
+    /// Whether the rows of a table are events.
+    pub fn counts_events(&self) -> bool {
+        self.count || self.sum.is_some()
+    }
+
+    /// Checks that the options go with each other, and with this kind of file.
+    fn check(&self, path: &Path) -> std::result::Result<(), &'static str> {
+        let has_columns = is_table(path) && !path.is_dir();
+        let has_layout = self.wide || self.average || self.value.is_some();
+        if self.counts_events() && (has_layout || self.count == self.sum.is_some() || self.absent == Some(Absent::Missing)) {
+            Err("--count and --sum go neither with each other nor with --wide, --value, --average or --absent missing")
+        } else if !has_columns && (self.counts_events() || !path.is_dir() && (has_layout || !self.modes.is_empty())) {
+            Err("is not a table, so --wide, --value, --modes, --average, --count and --sum do not apply")
+        } else if self.absent.is_some() && (self.wide || !has_columns && !is_coordinate_file(path)) {
+            Err("has no absent cells, so --absent does not apply; it is for long tables, .tns and .mtx files")
+        } else if is_coordinate_file(path) && !self.missing.is_empty() {
+            Err("is a list of coordinates, so --missing does not apply; write nan for a missing value")
+        } else {
+            Ok(())
+        }
+    }
 }
 
 /// The labels of an array, and all that is needed to write another like it.
@@ -138,23 +171,57 @@ impl Data {
     }
 }
 
-/// Reads an array, a table, a picture, or a folder that has a matrix for each sample.
+/// The numbers of a file, as an array or as a list of entries.
+#[derive(Clone, Debug)]
+pub enum Loaded {
+    /// An array.
+    Dense(Data),
+    /// A list of entries.
+    Sparse(SparseData),
+}
+
+/// How a long table whose absent rows are missing values is held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    /// As an array, or not at all.
+    Dense,
+    /// As an array, unless that is too large or next to empty. The array remembers how to write the table again.
+    DenseIfPractical,
+    /// As a list if that is smaller.
+    Smaller,
+}
+
+/// Reads an array, a table, a list of coordinates, a picture, or a folder that has a matrix for each sample.
 ///
 /// A picture has its values as they are stored, its alpha as a last channel, and its frames, if it moves, as a first mode.
 ///
 /// # Errors
 /// If the file cannot be read, or is ambiguous. The message names the cause, and the option that settles it.
 pub fn read_data(path: &Path, options: &ReadOptions) -> Result<Data> {
+    match read_tensor(path, options, Storage::Dense)? {
+        Loaded::Dense(data) => Ok(data),
+        Loaded::Sparse(data) => data.to_dense().map_err(|cause| unreadable(path, cause)),
+    }
+}
+
+/// [`read_data`], except that lists of coordinates, events, and long tables whose absent rows are zero stay sparse.
+///
+/// # Errors
+/// As [`read_data`].
+pub fn read_tensor(path: &Path, options: &ReadOptions, storage: Storage) -> Result<Loaded> {
+    options.check(path).map_err(|cause| unreadable(path, cause))?;
     if path.is_dir() {
-        return list_matrices(path)?.read(options);
+        list_matrices(path)?.read(options).map(Loaded::Dense)
+    } else if is_table(path) {
+        Table::read(path, options, storage)
+    } else if is_coordinate_file(path) {
+        read_coordinate_file(path, options.absent.unwrap_or_default())
+    } else {
+        read_array_or_picture(path, options).map(Loaded::Dense)
     }
-    if is_table(path) {
-        let (values, table) = Table::read(path, options)?;
-        return Ok(Data { labelling: Some(Labelling::Table(table.into())), ..AnyArray::F64(values).into() });
-    }
-    if options.wide || options.average || options.value.is_some() || !options.modes.is_empty() {
-        return Err(unreadable(path, "is not a table, so --wide, --value, --modes and --average do not apply"));
-    }
+}
+
+fn read_array_or_picture(path: &Path, options: &ReadOptions) -> Result<Data> {
     let mut data = if is_array(path) {
         read_labelled_array(path, options.key.as_deref())?
     } else if is_picture(path) {

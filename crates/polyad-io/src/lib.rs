@@ -20,6 +20,7 @@ mod picture;
 mod pictures;
 mod placement;
 mod slices;
+mod sparse;
 mod stream;
 mod table;
 mod time;
@@ -30,7 +31,7 @@ use std::path::Path;
 pub use array::{AnyArray, Element, Variable, is_array, is_netcdf, list_arrays, read_array};
 pub use checkpoint::Checkpoint;
 pub use coordinates::Coordinates;
-pub use data::{Data, KINDS, Labelling, ReadOptions, check_data_output, read_data, write_data};
+pub use data::{Data, KINDS, Labelling, Loaded, ReadOptions, Storage, check_data_output, read_data, read_tensor, write_data};
 pub use folder::{Listing, list_pictures};
 pub use matrices::{Matrices, list_matrices};
 pub use memory::{available_memory, bytes_in};
@@ -44,9 +45,10 @@ pub use pictures::{Conform, read_pictures};
 pub use placement::Placement;
 use polyad::Error;
 pub use slices::read_slices;
+pub use sparse::{Coding, EventModes, SparseData, check_absent, is_coordinate_file, write_sparse};
 pub use stream::{ArrayFile, scratch_in, streaming_memory, write_blocks};
 pub use table::{
-    Case, Coded, Decimal, EmptyRows, Samples, Table, check_crossing, check_grid, csv_text, determinants, is_table,
+    Case, Coded, Decimal, EmptyRows, Samples, Table, check_crossing, check_grid, check_numbered, csv_text, determinants, is_table,
     read_labels, read_landmarks, read_samples, write_rows,
 };
 pub use time::{TimeGrid, may_repeat, row_order};

@@ -25,7 +25,7 @@ pub struct Coded<'a> {
     pub rows: &'a [u32],
 }
 
-/// A number for a row's labels in some columns. It tells them apart unless the tensor is one that [`check_grid`] refuses.
+/// A number for a row's labels in some columns. It tells them apart unless those have over 2⁶⁴ combinations.
 pub(super) fn combination(columns: &[&Coded], row: usize) -> u64 {
     columns.iter().fold(0, |key, own| key.wrapping_mul(own.levels as u64).wrapping_add(own.rows[row].into()))
 }
@@ -99,18 +99,30 @@ pub fn check_crossing(columns: &[Coded], advice: &str) -> Result<()> {
     Ok(())
 }
 
-/// Checks, before the tensor is made, that no column of labels in a long table is one of row numbers or measurements.
+/// Checks that no column of labels in a long table of so many rows is one of row numbers or measurements.
 ///
 /// # Errors
-/// If the tensor would be too large for memory, or have next to nothing observed. The message names the longest mode.
+/// If one has a new label in every row. The message names it.
+pub fn check_numbered(names: &[String], shape: &[usize], rows: usize) -> Result<()> {
+    let has_others = shape.iter().filter(|&&size| size > 1).count() > 1;
+    if shape.iter().max() == Some(&rows) && rows > 4 && has_others { Err(too_empty(names, shape, rows)) } else { Ok(()) }
+}
+
+/// Checks that too, and that the dense array is worth making.
+///
+/// # Errors
+/// If it would be too large for memory, or have next to nothing observed. The message names the longest mode.
 pub fn check_grid(names: &[String], shape: &[usize], rows: usize) -> Result<()> {
+    check_numbered(names, shape, rows)?;
     let entries = shape.iter().fold(1u64, |product, &size| product.saturating_mul(size as u64));
-    let Some((name, &longest)) = names.iter().zip(shape).rev().max_by_key(|(_, size)| **size) else { return Ok(()) };
-    let numbered = longest == rows && rows > 4 && entries > rows as u64;
-    if numbered || entries > (1 << 24).max(SPARSEST * rows as u64) || !fits(shape, 8) {
-        return Err(Error::Invalid(format!(
-            "the column {name} has {longest} labels in {rows} rows, so the tensor would have shape {shape:?}, which is too large or too empty"
-        )));
-    }
-    Ok(())
+    let is_worthwhile = entries <= (1 << 24).max(SPARSEST * rows as u64) && fits(shape, 8);
+    if is_worthwhile { Ok(()) } else { Err(too_empty(names, shape, rows)) }
+}
+
+fn too_empty(names: &[String], shape: &[usize], rows: usize) -> Error {
+    let longest = names.iter().zip(shape).rev().max_by_key(|(_, size)| **size);
+    let (name, longest) = longest.map_or(("", 0), |(name, &size)| (name, size));
+    Error::Invalid(format!(
+        "the column {name} has {longest} labels in {rows} rows, so the tensor would have shape {shape:?}, which is too large or too empty"
+    ))
 }

@@ -4,19 +4,21 @@ use foldhash::{HashMap, HashSet};
 use ndarray::ArrayD;
 use polyad::Result;
 use polyad::label::Mode;
+use polyad::tensor::{Absent, Sparse};
 
-use super::Table;
+use super::{ABSENT_FLAGS, Table};
 use super::column::{Case, Column, Unsorted};
-use super::crossing::{Coded, check_crossing, check_grid, determinants};
+use super::crossing::{Coded, check_crossing, check_grid, check_numbered, determinants};
 use super::numbers::{Numbers, is_word, number_in};
 use super::sheet::Sheet;
-use crate::ReadOptions;
+use crate::sparse::from_lines;
 use crate::time::{are_times, is_time, may_repeat};
+use crate::{Loaded, ReadOptions, SparseData, Storage, check_absent};
 
 const MOST_MODES: usize = 16;
 
 /// Whether a column only numbers or names the rows: it has no name, and its cells are neither times nor few.
-fn numbers_rows(sheet: &Sheet, column: usize) -> bool {
+pub fn numbers_rows(sheet: &Sheet, column: usize) -> bool {
     let labels: HashSet<&str> = sheet.first_cells(column).collect();
     sheet.is_unnamed(column) && 2 * labels.len() > sheet.top.len() && !sheet.first_cells(column).take(1).any(is_time)
 }
@@ -91,14 +93,22 @@ fn coded(columns: &[Column]) -> Vec<Coded<'_>> {
 
 /// Checks that every row has a label in each column, and that none is another in the wrong case.
 fn check_labels(columns: &[Column], lines: &[u64], options: &ReadOptions) -> std::result::Result<(), String> {
-    let all = coded(columns);
-    for (mode, column) in columns.iter().enumerate() {
+    for column in columns {
         let name = &column.name;
         let empty = column.levels.iter().position(|level| *level == "".into());
         if let Some(row) = empty.and_then(|empty| column.rows.iter().position(|&level| level as usize == empty)) {
             let advice = if options.modes.is_empty() { "; if it is no mode, name the others with --modes" } else { "" };
             return Err(format!("line {}: the column {name} has no label{advice}", lines[row]));
         }
+    }
+    check_case(columns, options)
+}
+
+/// Checks that no label is another in the wrong case, unless the options say what to do.
+pub fn check_case(columns: &[Column], options: &ReadOptions) -> std::result::Result<(), String> {
+    let all = coded(columns);
+    for (mode, column) in columns.iter().enumerate() {
+        let name = &column.name;
         let others: Vec<&Coded> = all[..mode].iter().chain(&all[mode + 1..]).collect();
         if let Some([a, b]) = options.case.is_none().then(|| column.slip_of_case(&others)).flatten() {
             return Err(format!(
@@ -109,11 +119,16 @@ fn check_labels(columns: &[Column], lines: &[u64], options: &ReadOptions) -> std
     Ok(())
 }
 
+fn names_and_shape(columns: &[Column]) -> (Vec<String>, Vec<usize>) {
+    columns.iter().map(|own| (own.name.clone(), own.levels.len())).unzip()
+}
+
 /// The columns that are modes. Unless the options name them, those that another determines are only carried along.
 fn modes_among(
     mut columns: Vec<Column>,
     lines: &[u64],
     options: &ReadOptions,
+    storage: Storage,
 ) -> std::result::Result<Vec<Column>, String> {
     if options.case == Some(Case::Ignore) {
         columns.iter_mut().for_each(Column::ignore_case);
@@ -123,9 +138,8 @@ fn modes_among(
         columns.retain(|_| determinants.next().flatten().is_none());
     }
     check_labels(&columns, lines, options)?;
-    let (names, shape): (Vec<String>, Vec<usize>) =
-        columns.iter().map(|own| (own.name.clone(), own.levels.len())).unzip();
-    check_grid(&names, &shape, lines.len())
+    let (names, shape) = names_and_shape(&columns);
+    (if storage == Storage::Dense { check_grid } else { check_numbered })(&names, &shape, lines.len())
         .map_err(|cause| format!("{cause}; name the columns of labels with --modes, or give --wide for a matrix"))?;
     if options.modes.is_empty() {
         let advice = "give --wide for a matrix, or name the columns of labels, as in --modes";
@@ -134,7 +148,33 @@ fn modes_among(
     Ok(columns)
 }
 
-pub fn read(sheet: Sheet, options: &ReadOptions) -> Result<(ArrayD<f64>, Table)> {
+/// Whether a table of so many rows is better kept as a list of them.
+fn stays_sparse(columns: &[Column], rows: usize, options: &ReadOptions, storage: Storage) -> bool {
+    let (names, shape) = names_and_shape(columns);
+    match storage {
+        _ if options.absent == Some(Absent::Zero) => true,
+        Storage::Dense => false,
+        Storage::DenseIfPractical => check_grid(&names, &shape, rows).is_err(),
+        Storage::Smaller => !Sparse::suits_an_array(&shape, rows, Absent::Missing),
+    }
+}
+
+/// The rows as a list of entries.
+fn listed(columns: Vec<Column>, cells: Vec<f64>, lines: &[u64], options: &ReadOptions) -> std::result::Result<SparseData, String> {
+    let shape = names_and_shape(&columns).1;
+    if options.absent.is_none() {
+        check_absent(&cells, cells.len(), &shape, ABSENT_FLAGS).map_err(|cause| cause.to_string())?;
+    }
+    let absent = options.absent.unwrap_or(Absent::Missing);
+    let (modes, indices): (_, Vec<_>) = columns.into_iter().map(|own| (Mode { name: own.name, levels: own.levels }, own.rows)).unzip();
+    let entries = match options.average {
+        true => Sparse::averaging(shape, indices, cells, absent).map_err(|cause| cause.to_string())?,
+        false => from_lines(shape, indices, cells, absent, |row| lines[row])?,
+    };
+    Ok(SparseData { entries, modes })
+}
+
+pub fn read(sheet: Sheet, options: &ReadOptions, storage: Storage) -> Result<Loaded> {
     let (labels, value) = lay_out(&sheet, options)?;
     let mut columns: Vec<Unsorted> = labels.iter().map(|_| Unsorted::default()).collect();
     let (mut numbers, mut lines) = (Numbers::new(options, &sheet), Vec::new());
@@ -147,11 +187,14 @@ pub fn read(sheet: Sheet, options: &ReadOptions) -> Result<(ArrayD<f64>, Table)>
     let sorted = |(column, position): (Unsorted, usize)| column.sorted(position, sheet.name(position));
     let columns: Vec<Column> = columns.into_iter().zip(labels).map(sorted).collect();
     if options.modes.is_empty() && options.value.is_none() && is_log(&columns) {
-        return super::wide::read(sheet, options);
+        return super::wide::read(sheet, options).map(Loaded::from);
     }
-    let mut columns = modes_among(columns, &lines, options).map_err(|cause| sheet.refuse(cause))?;
-    if !options.average {
+    let mut columns = modes_among(columns, &lines, options, storage).map_err(|cause| sheet.refuse(cause))?;
+    if !options.average && options.absent != Some(Absent::Zero) {
         (0..columns.len()).for_each(|mode| part_repeated_hours(&mut columns, mode));
+    }
+    if stays_sparse(&columns, lines.len(), options, storage) {
+        return listed(columns, cells, &lines, options).map(Loaded::Sparse).map_err(|cause| sheet.refuse(cause));
     }
 
     let (labels, shape): (Vec<usize>, Vec<usize>) = columns.iter().map(|own| (own.position, own.levels.len())).unzip();
@@ -181,7 +224,7 @@ pub fn read(sheet: Sheet, options: &ReadOptions) -> Result<(ArrayD<f64>, Table)>
     // A row that went into a mean stays as it is unless that mean is replaced.
     let cells =
         entries.iter().zip(cells).map(|(&entry, cell)| if cell.is_nan() { cell } else { values[entry] }).collect();
-    Ok((
+    Ok(Loaded::from((
         tensor,
         Table {
             sheet,
@@ -194,6 +237,7 @@ pub fn read(sheet: Sheet, options: &ReadOptions) -> Result<(ArrayD<f64>, Table)>
             cells,
             decimal,
             notes: passed.notes,
+            has_unstated_absences: options.absent.is_none(),
         },
-    ))
+    )))
 }

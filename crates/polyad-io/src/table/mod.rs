@@ -2,6 +2,7 @@
 
 mod column;
 mod crossing;
+mod events;
 mod header;
 mod identifiers;
 mod labels;
@@ -19,12 +20,13 @@ mod write;
 use std::path::Path;
 
 pub use column::Case;
-pub use crossing::{Coded, check_crossing, check_grid, determinants};
+pub use crossing::{Coded, check_crossing, check_grid, check_numbered, determinants};
 pub use labels::read_labels;
 pub use landmarks::read_landmarks;
 use ndarray::ArrayD;
 pub use numbers::Decimal;
-pub(crate) use numbers::number_in;
+pub(crate) use numbers::{is_hole, number_in, numbers_in};
+pub(crate) use text::decoded;
 use polyad::Result;
 use polyad::label::Mode;
 pub use sheet::EmptyRows;
@@ -33,7 +35,10 @@ pub use wide::{Samples, read_samples};
 pub(crate) use write::write_long;
 pub use write::{csv_text, write_rows};
 
-use crate::{ReadOptions, has_extension, some_of};
+use crate::{AnyArray, Data, Labelling, Loaded, ReadOptions, Storage, check_absent, has_extension, some_of};
+
+/// How the command line says what absent rows stand for.
+const ABSENT_FLAGS: [&str; 2] = ["--absent zero", "--absent missing"];
 
 /// Whether the extension is that of a table.
 pub fn is_table(path: &Path) -> bool {
@@ -58,13 +63,40 @@ pub struct Table {
     decimal: Decimal,
     /// The notes below the table.
     notes: usize,
+    /// Whether it is long, and the options did not say what its absent rows stand for.
+    has_unstated_absences: bool,
+}
+
+impl From<(ArrayD<f64>, Table)> for Loaded {
+    fn from((values, table): (ArrayD<f64>, Table)) -> Self {
+        Self::Dense(Data { labelling: Some(Labelling::Table(table.into())), ..AnyArray::F64(values).into() })
+    }
 }
 
 impl Table {
-    pub(crate) fn read(path: &Path, options: &ReadOptions) -> Result<(ArrayD<f64>, Self)> {
+    pub(crate) fn read(path: &Path, options: &ReadOptions, storage: Storage) -> Result<Loaded> {
         let mut sheet = Sheet::open(path, options, if options.wide { Layout::Wide } else { Layout::Long })?;
+        if options.counts_events() {
+            sheet.find_header(&events::naming_columns(options))?;
+            return events::read(&sheet, options).map(Loaded::Sparse);
+        }
         sheet.find_header(options)?;
-        if options.wide { wide::read(sheet, options) } else { long::read(sheet, options) }
+        if options.wide { wide::read(sheet, options).map(Loaded::from) } else { long::read(sheet, options, storage) }
+    }
+
+    /// For a long table whose absent rows were not explained, the position in the array of each row that it has.
+    pub fn listed_cells(&self) -> Option<&[usize]> {
+        self.has_unstated_absences.then_some(&self.entries)
+    }
+
+    /// [`check_absent`], unless the options said what absent rows stand for.
+    ///
+    /// # Errors
+    /// If they could well be zeros.
+    pub fn check_absent(&self) -> Result<()> {
+        let shape: Vec<usize> = self.modes.iter().map(|mode| mode.levels.len()).collect();
+        let check = |_| check_absent(&self.cells, self.cells.len(), &shape, ABSENT_FLAGS).map_err(|cause| self.sheet.refuse(cause));
+        self.listed_cells().map_or(Ok(()), check)
     }
 
     /// The name and the labels of each mode.

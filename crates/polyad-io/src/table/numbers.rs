@@ -44,6 +44,20 @@ pub fn number_in(cell: &str) -> Option<f64> {
     Decimal::Point.parse(cell).or_else(|| Decimal::Comma.parse(cell))
 }
 
+/// The finite numbers in cells that share one decimal mark.
+pub fn numbers_in(cells: &[String]) -> Result<Vec<f64>, String> {
+    let finite = |number: Option<f64>| number.filter(|number| number.is_finite());
+    let read = |mark: Decimal| cells.iter().map(|cell| finite(mark.parse(cell))).collect::<Option<Vec<f64>>>();
+    match (read(Decimal::Point), read(Decimal::Comma), cells.iter().find(|cell| cell.contains(','))) {
+        (Some(_), Some(_), Some(cell)) => Err(format!("the comma of {cell} may part decimals or thousands")),
+        (Some(numbers), ..) | (_, Some(numbers), _) => Ok(numbers),
+        _ => Err(match cells.iter().find(|cell| finite(number_in(cell)).is_none()) {
+            Some(cell) => format!("{cell} is not a finite number"),
+            None => "the numbers have different decimal marks".into(),
+        }),
+    }
+}
+
 /// Whether a cell is neither a number nor a hole.
 pub fn is_word(cell: &str, options: &ReadOptions) -> bool {
     !is_hole(cell) && number_in(cell).is_none() && !options.missing.iter().any(|word| word == cell)

@@ -105,6 +105,7 @@ pub fn read(mut sheet: Sheet, options: &ReadOptions) -> Result<(ArrayD<f64>, Tab
             cells,
             decimal,
             notes: passed.notes,
+            has_unstated_absences: false,
         },
     ))
 }

@@ -5,6 +5,7 @@ mod rows;
 mod spelling;
 
 use grid::Places;
+use jiff::civil::DateTime;
 use ndarray::{ArrayD, Axis};
 use polyad::{Error, Real, Result};
 pub use rows::row_order;
@@ -13,6 +14,8 @@ use spelling::{DATES, Moment, Spelling, written};
 
 /// Labels from which the format of new ones is chosen.
 const EXAMPLES: usize = 50;
+/// Labels among which one that is no time is looked for, to name it in a message.
+const MOST_EXAMINED: usize = 10_000;
 /// Where day and month could be either way round, one reading must be this many times as regular as the other.
 const CLEARLY: f64 = 2.0;
 /// And it must hold at least this share of an even grid.
@@ -47,6 +50,25 @@ pub(crate) fn are_times(labels: &[String]) -> bool {
 /// Whether a label is a date or a timestamp.
 pub(crate) fn is_time(label: &str) -> bool {
     are_times(&[label.to_owned()])
+}
+
+/// What the clock showed at each label.
+pub(crate) fn wall_clocks(labels: &[String]) -> std::result::Result<Vec<DateTime>, String> {
+    let mut all: Vec<Vec<DateTime>> = readings(labels).map(|(_, own)| own.iter().map(|moment| moment.wall).collect()).collect();
+    all.dedup();
+    match all.pop() {
+        Some(only) if all.is_empty() => Ok(only),
+        Some(_) => Err(either_way_round(&labels[0])),
+        None if labels.is_empty() => Ok(Vec::new()),
+        None => Err(match labels.iter().take(MOST_EXAMINED).find(|label| !is_time(label)) {
+            Some(label) => format!("{label} is not a date or a timestamp"),
+            None => "the cells are not all dates or timestamps, written in the same way".into(),
+        }),
+    }
+}
+
+fn either_way_round(label: &str) -> String {
+    format!("in dates such as {label}, the day and the month could be either way round; write them as year-month-day")
 }
 
 /// The labels as seconds since 1970 in UTC, if all are dates or timestamps that can be read in only one way.
@@ -95,10 +117,7 @@ impl TimeGrid {
         grids.sort_by(|a, b| b.0.total_cmp(&a.0));
         match &grids[..] {
             [best, other, ..] if best.1 != other.1 && best.0 < REGULAR.max(CLEARLY * other.0) => {
-                Err(Error::Invalid(format!(
-                    "in dates such as {}, the day and the month could be either way round; write them as year-month-day",
-                    labels[0]
-                )))
+                Err(Error::Invalid(either_way_round(&labels[0])))
             }
             _ => Ok(grids.into_iter().next().map(|(_, grid)| grid)),
         }
