@@ -1,4 +1,5 @@
-//! Learning a background: the L1 basis in time from a sample of the pixels, and then a robust fit of every pixel to it.
+//! Learning a background from the clear views of its [plate](super::plate): the L1 basis in time from a sample of the
+//! pixels, and then a robust fit of every pixel to it.
 
 use std::array;
 
@@ -7,6 +8,7 @@ use polyad_linalg::fused::{or_zero, vectorized};
 use polyad_linalg::{multiply, threads};
 
 use super::model::{Background, Learned};
+use super::plate::{Plate, Views};
 use super::shake::{Anchors, shifted};
 use crate::decompose::{L1Options, Rank, svd_l1};
 use crate::score::{median, quantile};
@@ -30,8 +32,13 @@ const LEVELS: f64 = 250.0;
 /// The range leaves out this share at either end, and is at least this share of the largest value.
 const TRIM: f64 = 0.01;
 const LEAST_RANGE: f64 = 1e-3;
-/// A pixel's start is voted for among so many of its values, by those within so many times the noise.
-const CANDIDATES: usize = 24;
+/// The largest value counts as at least this, in the model's units.
+const LEAST_VALUE: f64 = 1e-3;
+/// A key frame needs so many clear values in the sample, or this share of it, to show its light.
+const FEWEST_CLEAR: usize = 30;
+const LEAST_CLEAR: f64 = 0.25;
+/// A pixel's start is voted for among the plate's value and so many others, by those within so many times the noise.
+const CANDIDATES: usize = 8;
 const VOTING_REACH: f32 = 6.0;
 /// The iterations of IRLS; the robust scales at which its Geman–McClure weight is a quarter; and its damping.
 const ITERATIONS: usize = 6;
@@ -63,36 +70,41 @@ struct Times {
     noise: f32,
 }
 
+fn known(values: &Array2<f32>) -> Vec<f64> {
+    values.iter().filter(|value| value.is_finite()).map(|&value| f64::from(value)).collect()
+}
+
 impl Times {
-    fn new(keys: &[&[f32]], learned: &Learned) -> Result<Self> {
-        let pixels = subset(keys[0].len(), SAMPLE, &mut seeded(learned.options.seed, Stream::Sketch));
-        let sample = Array2::from_shape_fn((keys.len(), pixels.len()), |(key, pixel)| keys[key][pixels[pixel]]);
-        let known = |values: &Array2<f32>| {
-            values.iter().filter(|value| value.is_finite()).map(|&value| f64::from(value)).collect::<Vec<_>>()
-        };
-        let flat = Array2::from_elem((keys.len(), 1), (keys.len() as f32).sqrt().recip());
+    /// `sample` is key frames × values, with NaN where they are not clear. The noise is at least `floor`.
+    fn new(mut sample: Array2<f32>, floor: f64, learned: &Learned) -> Result<Self> {
+        let keys = sample.nrows();
+        let fewest = FEWEST_CLEAR.min((LEAST_CLEAR * sample.ncols() as f64) as usize);
+        for mut key in sample.rows_mut().into_iter().filter(|key| key.iter().filter(|value| !value.is_nan()).count() < fewest) {
+            key.fill(f32::NAN);
+        }
+        let flat = Array2::from_elem((keys, 1), (keys as f32).sqrt().recip());
         let mut basis = flat;
+        let mut fitted = sample.clone();
         let mut noise = f64::INFINITY;
-        let mut floor = 1e-6;
         if let Some(data) = Observed::new(sample.view()).ok().filter(|data| data.largest() > 0.0) {
-            let range = quantile(known(&sample), 1.0 - TRIM) - quantile(known(&sample), TRIM);
-            floor = range.max(LEAST_RANGE * data.largest()) / LEVELS;
             for rank in learned
                 .options
                 .rank
-                .map_or(1..=(keys.len() / KEYS_PER_COMPONENT).clamp(1, DEFAULT_RANK), |rank| rank..=rank)
+                .map_or(1..=(keys / KEYS_PER_COMPONENT).clamp(1, DEFAULT_RANK), |rank| rank..=rank)
             {
                 let options = L1Options { rank: Rank::All(rank), stopping: STOPPING, ..L1Options::default() };
                 let svd = svd_l1(&data, &options, &mut Silent)?.model;
-                let own = median(known(&(&sample - multiply(&(&svd.u * &svd.s), &svd.vt)).abs())).max(floor);
+                let model = multiply(&(&svd.u * &svd.s), &svd.vt);
+                let own = median(known(&(&sample - &model).abs())).max(floor);
                 if own > NOISE_CUT * noise {
                     break;
                 }
                 basis = svd.u.mapv(or_zero);
+                fitted = model;
                 noise = own;
             }
         }
-        let weights = multiply(&basis.t(), &sample.mapv(or_zero));
+        let weights = multiply(&basis.t(), &fitted.mapv(or_zero));
         let ratios = |row: ndarray::ArrayView1<f32>| {
             Some(known(&(&row / &weights.row(0)).insert_axis(Axis(0)))).filter(|ratios| !ratios.is_empty())
         };
@@ -107,14 +119,14 @@ impl Times {
 
     /// For some pixels, each with a value in every key frame: their coefficients, and then the robust scale of each.
     ///
-    /// The start is the value that most frames agree with, so a pixel may be covered most of the time.
+    /// The start is the first coefficient that most frames agree with: that of the `plate`, unless another is better.
     #[inline(always)]
-    fn fit(&self, values: &mut [Lanes], out: &mut [Lanes]) {
+    fn fit(&self, plate: Lanes, values: &mut [Lanes], out: &mut [Lanes]) {
         let mut start = [f32::NAN; LANES];
         let mut most = [-1.0; LANES];
         let reach = (VOTING_REACH * self.noise).recip();
-        for (own, &level) in values.iter().zip(&self.course).step_by(values.len().div_ceil(CANDIDATES)) {
-            let tried: Lanes = array::from_fn(|k| own[k] / level);
+        let others = values.iter().zip(&self.course).step_by(values.len().div_ceil(CANDIDATES));
+        for tried in [plate].into_iter().chain(others.map(|(own, level)| own.map(|value| value / level))) {
             let mut votes = [0.0; LANES];
             for (other, &level) in values.iter().zip(&self.course) {
                 for k in 0..LANES {
@@ -183,8 +195,20 @@ fn steadied(keys: &[Vec<f32>], frame: Frame) -> Vec<Option<Vec<f32>>> {
 pub fn learn(keys: &[Vec<f32>], frame: Frame, learned: Learned, observer: &mut dyn Observer) -> Result<Background> {
     let moved = steadied(keys, frame);
     let keys: Vec<&[f32]> = keys.iter().zip(&moved).map(|(key, moved)| &moved.as_ref().unwrap_or(key)[..]).collect();
-    let times = Times::new(&keys, &learned)?;
     let length = keys[0].len();
+    let sampled = subset(length, SAMPLE, &mut seeded(learned.options.seed, Stream::Sketch));
+    let mut sample = Array2::from_shape_fn((keys.len(), sampled.len()), |(key, own)| keys[key][sampled[own]]);
+    let largest = sample.fold(LEAST_VALUE, |largest, value| largest.max(f64::from(value.abs())));
+    let range = (quantile(known(&sample), 1.0 - TRIM) - quantile(known(&sample), TRIM)).max(LEAST_RANGE * largest);
+    let plate = Plate::new(&Views { keys: &keys, frame, range: range as f32, floor: (range / LEVELS) as f32 });
+    for ((key, own), value) in sample.indexed_iter_mut() {
+        *value = if plate.at(sampled[own]).1 >> key & 1 == 1 { *value } else { f32::NAN };
+    }
+    let times = Times::new(sample, range / LEVELS, &learned)?;
+    // A key frame whose light is not known has a row of zeros in the basis.
+    let lit: Vec<usize> = (0..keys.len()).filter(|&key| times.course[key] != 0.0).collect();
+    let means = times.basis.select(Axis(0), &lit).mean_axis(Axis(0)).unwrap_or_else(|| times.basis.row(0).to_owned());
+    let level = |key: usize| if times.course[key] == 0.0 { means.dot(&times.usual) } else { times.course[key] };
     let rank = times.basis.ncols();
     let mut fitted = Array2::zeros((rank + 1, length));
     let fit = |(first, mut part): (usize, ndarray::ArrayViewMut2<f32>)| {
@@ -192,13 +216,21 @@ pub fn learn(keys: &[Vec<f32>], frame: Frame, learned: Learned, observer: &mut d
         let mut out = vec![[0.0; LANES]; rank + 1];
         for (start, mut part) in (first..).step_by(LANES).zip(part.axis_chunks_iter_mut(Axis(1), LANES)) {
             let count = part.ncols();
-            values
-                .iter_mut()
-                .zip(&keys)
-                .for_each(|(own, key)| own[..count].copy_from_slice(&key[start..start + count]));
+            let cells: [(usize, u64); LANES] = array::from_fn(|lane| plate.at(start + lane.min(count - 1)));
+            values.fill([f32::NAN; LANES]);
+            for &key in &lit {
+                for ((own, &value), (_, clear)) in values[key].iter_mut().zip(&keys[key][start..]).zip(cells) {
+                    *own = if clear >> key & 1 == 1 { value } else { f32::NAN };
+                }
+            }
+            let first = array::from_fn(|lane| {
+                let mut candidates = [cells[lane].0].into_iter().chain(0..keys.len());
+                let coefficient = |key: usize| Some(keys[key].get(start + lane)? / level(key)).filter(|own| own.is_finite());
+                candidates.find_map(coefficient).unwrap_or(f32::NAN)
+            });
             vectorized(
                 #[inline(always)]
-                || times.fit(&mut values, &mut out),
+                || times.fit(first, &mut values, &mut out),
             );
             part.outer_iter_mut().zip(&out).for_each(|(mut row, own)| row.assign(&ndarray::aview1(&own[..count])));
         }
@@ -216,12 +248,14 @@ pub fn learn(keys: &[Vec<f32>], frame: Frame, learned: Learned, observer: &mut d
     let threshold = learned.options.threshold.unwrap_or(1.0) as f32;
     let tolerance = blur(&scales, frame.width, SCALE_BLUR)
         .into_iter()
-        .map(|scale| threshold * (TOLERATED_SCALES * scale).hypot(TOLERATED_NOISE * times.noise))
+        .map(|scale| (TOLERATED_SCALES * scale).hypot(TOLERATED_NOISE * times.noise))
         .collect();
     // The first picture becomes the mean background, and the last lets a frame be lighter all over.
-    let means = times.basis.mean_axis(Axis(0)).expect("there is a key frame");
     let mean = means.dot(&fitted.slice(ndarray::s![..rank, ..]));
     fitted.row_mut(0).assign(&mean);
     fitted.row_mut(rank).fill(1.0);
-    Background::assemble(learned, fitted, tolerance)
+    let mut model = Background::assemble(learned, fitted, tolerance)?;
+    model.learn_objects(&keys, times.noise)?;
+    model.tolerance *= threshold;
+    Ok(model)
 }

@@ -3,6 +3,8 @@
 mod learn;
 mod mask;
 mod model;
+mod plate;
+mod shadow;
 mod shake;
 
 use std::ops::Range;
@@ -138,7 +140,7 @@ impl Subtractor {
         );
         let key = |key: usize| model::read(data, frames.start + (2 * key + 1) * frames.len() / (2 * new), unit);
         self.keys.extend(threads::collect(0..new, key));
-        let learned = Learned { options: self.options.clone(), frame_shape: shape.to_vec(), unit };
+        let learned = Learned { options: self.options.clone(), frame_shape: shape.to_vec(), unit, shadows: Default::default() };
         self.model
             .insert(learn::learn(&self.keys, frame, learned, observer)?)
             .separate_into(data, frames, out, observer)
@@ -148,7 +150,8 @@ impl Subtractor {
 /// Separates a clip, which is frames × height × width or that × channels, and gives the model of its last window.
 ///
 /// A background is a mix of a few pictures, so it follows changes of light. A shaking camera is followed by whole pixels, and
-/// each pixel has its own tolerance, so leaves may sway.
+/// each pixel has its own tolerance, so leaves may sway. A part of the scene may be covered nearly all the time, and
+/// shadows are left out of the mask where the clip shows them to be such.
 ///
 /// # Errors
 /// If the array has another number of modes or one frame, or an option cannot be used.

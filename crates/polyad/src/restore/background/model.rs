@@ -7,10 +7,11 @@ use polyad_linalg::fused::{add_scaled, or_zero, vectorized};
 use polyad_linalg::{Cholesky, Real, multiply, threads};
 use serde::{Deserialize, Serialize};
 
+use super::shadow::{Comparison, Evidence, Shadows};
 use super::shake::{Anchors, shifted};
 use super::{BackgroundOptions, Separated, mask};
 use crate::error::ensure_shape;
-use crate::score::median;
+use crate::score::{median, quantile};
 use crate::solve::random::{Stream, seeded, subset};
 use crate::solve::{Observer, check};
 use crate::vision::{Frame, single};
@@ -23,13 +24,27 @@ pub const MOST_RANK: usize = 16;
 /// The values of a frame from which its mix is found, and the iterations of IRLS.
 const SAMPLE: usize = 512;
 const ITERATIONS: usize = 6;
-/// The median residual is taken of one in so many of those values.
-const MEDIAN_STEP: usize = 4;
-/// The scale of the Geman–McClure weight: so many of the pixel's tolerances and so many median residuals, in quadrature.
+/// The usual residual is this quantile of one in so many of those values. It is low, since most of a frame may be covered.
+const USUAL_QUANTILE: f64 = 0.2;
+const USUAL_STEP: usize = 4;
+/// The scale of the Geman–McClure weight: so many of the pixel's tolerances and so many usual residuals, in quadrature.
 const TOLERANCES: f64 = 0.5;
-const MEDIANS: f64 = 2.0;
+const USUAL_RESIDUALS: f64 = 3.0;
+/// A mix with less than the first share of the mean background, and the second share of its level as a constant, has
+/// fitted a flat object that fills the frame.
+const LEAST_GAIN: f64 = 0.5;
+const MOST_OFFSET: f64 = 0.25;
 /// Marquardt's damping, as a share of the diagonal.
 const DAMPING: f64 = 1e-4;
+
+/// One in so many key frames shows how far objects stand out, in at most so many of its pixels.
+const KEY_STEP: usize = 3;
+const MOST_PIXELS: usize = 1 << 13;
+/// Objects are the pixels beyond so many tolerances. No tolerance is below this share of how far they usually stand
+/// out, which keeps halos and reflections out of the mask. That moves the tolerances, so it is repeated.
+const OBJECT_SCORE: f32 = 2.0;
+const OF_CONTRAST: f32 = 0.25;
+const CONTRAST_ROUNDS: usize = 3;
 
 /// The part of a model that is not arrays.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,6 +52,8 @@ pub(crate) struct Learned {
     pub options: BackgroundOptions,
     pub frame_shape: Vec<usize>,
     pub unit: f64,
+    #[serde(default)]
+    pub shadows: Shadows,
 }
 
 /// The background of a scene, which can be saved and used on later frames.
@@ -97,14 +114,15 @@ impl Background {
     fn mix(&self, values: &[f32]) -> Result<Array1<f64>> {
         let own: Array1<f64> = self.sample.iter().map(|&at| f64::from(values[at])).collect();
         let tolerance = |&at: &usize| f64::from(self.tolerance[at / self.frame.channels]);
-        let mut mix = Array1::from_shape_fn(self.pictures.nrows(), |picture| f64::from(picture == 0));
+        let mean_background = Array1::from_shape_fn(self.pictures.nrows(), |picture| f64::from(picture == 0));
+        let mut mix = mean_background.clone();
         for _ in 0..ITERATIONS {
             let residuals = &own - mix.dot(&self.sampled);
             let sizes: Vec<f64> =
-                residuals.iter().step_by(MEDIAN_STEP).map(|miss| miss.abs()).filter(|size| !size.is_nan()).collect();
-            let usual = if sizes.is_empty() { 0.0 } else { median(sizes) };
+                residuals.iter().step_by(USUAL_STEP).map(|miss| miss.abs()).filter(|size| !size.is_nan()).collect();
+            let usual = quantile(sizes, USUAL_QUANTILE);
             let weight = |(miss, at): (&f64, &usize)| {
-                let square = (TOLERANCES * tolerance(at)).powi(2) + (MEDIANS * usual).powi(2);
+                let square = (TOLERANCES * tolerance(at)).powi(2) + (USUAL_RESIDUALS * usual).powi(2);
                 or_zero(square / (square + miss * miss).powi(2))
             };
             let weighted = &self.sampled * &residuals.iter().zip(&self.sample).map(weight).collect::<Array1<f64>>();
@@ -114,18 +132,17 @@ impl Background {
             Cholesky::ridged(&normal, 1e-30)?.solve_rows(step.view_mut());
             mix += &step.row(0);
         }
-        Ok(mix)
+        let level = self.sampled.row(0).mean().unwrap_or(0.0);
+        let fits_an_object = mix[0] < LEAST_GAIN && mix[self.rank()] / level > MOST_OFFSET && self.rank() == 1;
+        Ok(if fits_an_object { mean_background } else { mix })
     }
 
-    fn separate_one<T: Real>(&self, values: &[f32], background: &mut [T], foreground: &mut [bool]) -> Result<()> {
+    /// The background of a steady frame, and by how many tolerances each pixel stands out from it.
+    fn compare(&self, steady: &[f32]) -> Result<(Vec<f32>, Vec<f32>)> {
         let frame = self.frame;
-        let shift = self.anchors.find(values);
-        let moved = (shift != [0, 0]).then(|| shifted(values, frame, shift));
-        let steady = moved.as_deref().unwrap_or(values);
-        let unit = self.learned.unit;
         let mix = self.mix(steady)?;
-        let mut behind = vec![0.0; values.len()];
-        let mut scores = Vec::with_capacity(foreground.len());
+        let mut behind = vec![0.0; steady.len()];
+        let mut scores = Vec::with_capacity(self.tolerance.len());
         vectorized(
             #[inline(always)]
             || {
@@ -155,6 +172,39 @@ impl Background {
                 }
             },
         );
+        Ok((behind, scores))
+    }
+
+    fn comparison<'a>(&'a self, values: &'a [f32], behind: &'a [f32]) -> Comparison<'a> {
+        Comparison { frame: self.frame, values, behind, tolerance: self.tolerance.as_slice().expect("in order") }
+    }
+
+    /// Learns from the steady key frames how far objects stand out, and which shadows they cast.
+    pub(super) fn learn_objects(&mut self, keys: &[&[f32]], noise: f32) -> Result<()> {
+        let keys: Vec<&[f32]> = keys.iter().copied().step_by(KEY_STEP).collect();
+        let sample = |key: &&[f32]| {
+            let scores = self.compare(key)?.1;
+            let pixels = scores.iter().zip(&self.tolerance).step_by(scores.len().div_ceil(MOST_PIXELS) | 1);
+            Ok(pixels.filter(|(score, _)| **score > OBJECT_SCORE).map(|(score, tolerance)| score * tolerance).collect())
+        };
+        let contrasts = threads::collect(keys.iter(), sample).into_iter().collect::<Result<Vec<Vec<f32>>>>()?.concat();
+        let above = |least: f32| contrasts.iter().filter(|&&own| own > OBJECT_SCORE * least).map(|&own| own.into()).collect();
+        let least = (0..CONTRAST_ROUNDS).fold(0.0, |least, _| OF_CONTRAST * median(above(least)) as f32);
+        self.tolerance.mapv_inplace(|tolerance| tolerance.max(least));
+
+        let evidence = |key: &&[f32]| self.compare(key).map(|(behind, scores)| Evidence::of(&self.comparison(key, &behind), &scores, noise));
+        self.learned.shadows = Shadows::new(&threads::collect(keys.iter(), evidence).into_iter().collect::<Result<Vec<_>>>()?);
+        Ok(())
+    }
+
+    fn separate_one<T: Real>(&self, values: &[f32], background: &mut [T], foreground: &mut [bool]) -> Result<()> {
+        let frame = self.frame;
+        let shift = self.anchors.find(values);
+        let moved = (shift != [0, 0]).then(|| shifted(values, frame, shift));
+        let steady = moved.as_deref().unwrap_or(values);
+        let unit = self.learned.unit;
+        let (mut behind, mut scores) = self.compare(steady)?;
+        self.learned.shadows.clear(&self.comparison(steady, &behind), &mut scores);
         if moved.is_some() {
             // What the model has never had in view is taken for background.
             let back = shift.map(|pixels| -pixels);
