@@ -27,6 +27,7 @@ def inpaint(
     *,
     method: Literal["auto", "smooth", "l1"] | Method | None = None,
     impulses: bool = False,
+    ringing: bool | None = None,
     random_state: Seed = 0,
 ) -> NDArray[Any]:
     """Fill the holes of a picture. The result has its type and range, and every undamaged value exactly.
@@ -39,9 +40,13 @@ def inpaint(
         True, or not zero, where a pixel or a single value is missing.
     method
         By default smoothness, low rank, local spectra and similar patches, in the mix that best predicts held-out
-        pixels. ``"smooth"`` is faster; ``"l1"`` is the decomposition of Luu (2013); the others are those of `complete`.
+        pixels; a hole over 24 pixels wide gets texture from the rest of the picture. ``"smooth"`` is faster; ``"l1"``
+        is the decomposition of Luu (2013); the others are those of `complete`.
     impulses
         Also find impulse noise that nothing marks, and replace it.
+    ringing
+        Whether to clean the ringing that JPEG compression leaves round a scratch, which changes pixels beside the
+        holes. The default method does so if the picture clearly shows it.
 
     Examples
     --------
@@ -60,7 +65,7 @@ def inpaint(
         seen = _seen(missing, given.shape) if seen is None else seen & _seen(missing, given.shape)
     name = None if method is None else str(method).lower().replace("-", "_")
     filled, described = _core.inpaint(
-        to_json(options(seed_of(random_state), method=name, impulses=bool(impulses))), values, seen
+        to_json(options(seed_of(random_state), method=name, impulses=bool(impulses), ringing=ringing)), values, seen
     )
     warn(json.loads(described), stacklevel=2)
     if given.dtype.kind not in "biu":

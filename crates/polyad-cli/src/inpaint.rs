@@ -34,6 +34,9 @@ pub struct Arguments {
     /// Also find and replace impulse noise that nothing marks
     #[arg(long)]
     impulses: bool,
+    /// yes or no: whether to clean the ringing that JPEG leaves round a scratch [default: if the picture clearly shows it]
+    #[arg(long, value_name = "YES|NO", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    ringing: Option<bool>,
     /// auto, smooth, l1, halrtc, lrtc, silrtc, silrtc-exact, falrtc or falrtc-exact [default: auto]
     #[arg(long, value_parser = choice::<InpaintMethod>)]
     method: Option<InpaintMethod>,
@@ -115,7 +118,7 @@ fn fill<T: Real + Element>(
         let mask = read_mask(path, values.shape())?;
         values.zip_mut_with(&mask, |value, &missing| *value = if missing { T::nan() } else { *value });
     }
-    let options = InpaintOptions { method: arguments.method.unwrap_or_default(), impulses: arguments.impulses, seed };
+    let options = InpaintOptions { method: arguments.method.unwrap_or_default(), impulses: arguments.impulses, ringing: arguments.ringing, seed };
     let data = Observed::new(values.view()).map_err(|cause| in_file(&arguments.input, cause))?;
     let Inpainted { picture: filled, report } = inpaint(&data, &options, console)?;
     console.warn(&report.warnings);
@@ -141,6 +144,10 @@ fn fill<T: Real + Element>(
         let check = report.held_out_rmse.map(|error| {
             format!("On held-out values in holes like these, the error was {} (root mean square).", figure(error))
         });
+        let others = match report.ringing {
+            0 => "Every other value is exactly as it was.",
+            _ => "The ringing of JPEG compression was cleaned beside the holes. Every other value is exactly as it was.",
+        };
         Ok(Page {
             verdict: format!(
                 "{} holes were filled and {} impulses replaced. {}",
@@ -148,7 +155,7 @@ fn fill<T: Real + Element>(
                 report.impulses,
                 check.unwrap_or("No values were held out.".into())
             ),
-            sections: vec![section("Before and after", "Every other value is exactly as it was.", figures(shown))],
+            sections: vec![section("Before and after", others, figures(shown))],
         })
     })?;
     console.show(&description)
@@ -163,6 +170,12 @@ fn describe(report: &InpaintReport, shape: &[usize]) -> Description {
     );
     if report.impulses > 0 {
         description.line("replaced", format!("{} impulses", report.impulses));
+    }
+    if report.ringing > 0 {
+        description.line("cleaned", format!("{} values beside the holes, of JPEG ringing", report.ringing));
+    }
+    if report.textured > 0 {
+        description.line("texture", format!("copied into {} values of wide holes", report.textured));
     }
     if let Some(mix) = report.mix {
         let shares = [

@@ -1,11 +1,15 @@
 //! Filling the holes of a picture.
 
+mod distance;
 mod impulses;
 mod low_rank;
 mod mix;
+mod patch_match;
 mod patches;
+mod ringing;
 mod smooth;
 mod spectra;
+mod texture;
 mod tiles;
 
 use ndarray::{Array3, ArrayD, Zip};
@@ -13,6 +17,7 @@ use polyad_linalg::{Real, ordered_with};
 use serde::{Deserialize, Serialize};
 
 pub use mix::Mix;
+use ringing::Surroundings;
 
 use super::{CompleteMethod, CompleteOptions, complete};
 use crate::decompose::{L1Options, Rank, hosvd_l1};
@@ -38,6 +43,7 @@ type Planes = Array3<f32>;
 #[serde(rename_all = "snake_case")]
 pub enum InpaintMethod {
     /// Smoothness, low rank, local spectra and similar patches, in the mix that best predicts held-out pixels.
+    /// Holes that are much wider than a patch get texture from the rest of the picture.
     #[default]
     Auto,
     /// Smoothness alone: thin-plate splines under tension, with the channels tied together.
@@ -57,7 +63,10 @@ pub struct InpaintOptions {
     pub method: InpaintMethod,
     /// Whether to find impulse noise too, and replace it.
     pub impulses: bool,
-    /// Seeds the choice of held-out pixels.
+    /// Whether to clean the ringing that JPEG compression leaves round a scratch, which changes pixels beside the holes.
+    /// Unset, the default method does so if the picture clearly shows it.
+    pub ringing: Option<bool>,
+    /// Seeds the choice of held-out pixels, and the search for texture.
     pub seed: u64,
 }
 
@@ -68,7 +77,11 @@ pub struct InpaintReport {
     pub holes: usize,
     /// The values that were replaced as impulses.
     pub impulses: usize,
-    /// For the default method, the share of each estimate in the result.
+    /// The values beside the holes that were cleaned of ringing.
+    pub ringing: usize,
+    /// The missing values that were filled with copied texture.
+    pub textured: usize,
+    /// For the default method, the share of each estimate in the other holes.
     pub mix: Option<Mix>,
     /// The root mean square error on values that were held out in holes of the same shapes, in the picture's units.
     pub held_out_rmse: Option<f64>,
@@ -79,7 +92,7 @@ pub struct InpaintReport {
 /// A picture with its holes filled.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Inpainted<T> {
-    /// Observed values, other than impulses, are exactly as they were. The estimates are within their range.
+    /// Observed values, other than impulses and ringing, are exactly as they were. The estimates are within their range.
     pub picture: ArrayD<T>,
     /// What was done.
     pub report: InpaintReport,
@@ -119,6 +132,40 @@ fn by_tensor(
         .map_collect(|&known, &filled| if known.is_nan() { filled } else { known })
         .into_dimensionality()
         .expect("as it was"))
+}
+
+/// Cleans the ringing round the holes if that is wanted, and then returns the planes as they were.
+fn clean_ringing(
+    planes: &mut Planes,
+    options: &InpaintOptions,
+    report: &mut InpaintReport,
+    observer: &mut dyn Observer,
+) -> Result<Option<Planes>> {
+    if !options.ringing.unwrap_or(options.method == InpaintMethod::Auto) {
+        return Ok(None);
+    }
+    let surroundings = Surroundings::of(planes);
+    ensure!(surroundings.is_some() || options.ringing.is_none(), "ringing is cleaned only in pictures of one or three channels");
+    let Some(surroundings) = surroundings.filter(|own| options.ringing.is_some() || own.show_ringing()) else { return Ok(None) };
+    let original = planes.clone();
+    surroundings.clean(planes, observer)?;
+    report.ringing = planes.iter().zip(&original).filter(|(own, original)| !own.is_nan() && own != original).count();
+    Ok(Some(original))
+}
+
+/// Copies texture into the wide holes, and mixes estimates in the others. Also returns the error to expect in all.
+fn by_default(mut planes: Planes, seed: u64, report: &mut InpaintReport, observer: &mut dyn Observer) -> Result<(Planes, Option<f64>)> {
+    let textured = texture::fill(&mut planes, seed, observer)?;
+    let holes = report.holes + report.impulses;
+    report.textured = textured.values;
+    let mut squares = (textured.values > 0).then_some(textured.squares);
+    if textured.values < holes {
+        let (filled, mix, error) = mix::fill(&planes, seed, observer)?;
+        planes = filled;
+        report.mix = Some(mix);
+        squares = error.map(|error| textured.squares + error * error * (holes - textured.values) as f64);
+    }
+    Ok((planes, squares.map(|squares| (squares / holes as f64).sqrt())))
 }
 
 /// Fills the holes of a picture, which is height × width or height × width × channels.
@@ -172,13 +219,16 @@ pub fn inpaint<T: Real>(
         report.impulses = impulses::remove(&mut planes, observer)?;
     }
     if report.holes + report.impulses > 0 {
+        let original = clean_ringing(&mut planes, options, &mut report, observer)?;
+        // NaN differs from itself, so this marks the holes too.
         Zip::from(&mut pixels)
             .and(&planes)
-            .for_each(|value, own| *value = if own.is_nan() { T::nan() } else { *value });
+            .and(original.as_ref().unwrap_or(&planes))
+            .for_each(|value, own, original| *value = if own == original { *value } else { T::nan() });
+        drop(original);
         let planes = by_tensor(planes, options, &mut report, observer)?;
         let filled = if options.method == InpaintMethod::Auto {
-            let (filled, mix, error) = mix::fill(&planes, options.seed, observer)?;
-            report.mix = Some(mix);
+            let (filled, error) = by_default(planes, options.seed, &mut report, observer)?;
             report.held_out_rmse = error.map(|error| error * range * unit);
             filled
         } else {
