@@ -18,8 +18,8 @@ MOST_MODES = 32
 
 def in_memory(x: Any) -> NDArray[Any]:
     """``x`` as a NumPy array. It is a masked one if ``x`` is, or is made of such: a Dask array or a list of them."""
-    if hasattr(x, "toarray"):
-        raise TypeError("sparse input is not supported; pass x.toarray(), with NaN for what is missing")
+    if hasattr(x, "toarray") or hasattr(x, "nnz"):
+        raise TypeError("only the decompositions, PCA and NMF take sparse input; pass the dense array here")
     if hasattr(x, "columns") and hasattr(x, "to_numpy") and np.asarray(x).dtype == object:
         x = x.to_numpy(dtype=np.float64, na_value=np.nan)
     elif hasattr(x, "__dask_graph__"):

@@ -15,6 +15,9 @@ from polyad._arguments import floats
 BATCH = 1 << 28
 """The bytes of the chunks that one task takes, and so needs in memory at once."""
 
+PARTITIONS = 4
+"""The partitions of a sparse tensor that one task takes."""
+
 POLL = 0.5
 """The seconds after which a pass that is not done checks that its workers are still there."""
 
@@ -36,8 +39,11 @@ def _serve(job: bytes, state: Any, client: int, origins: list[Any], earlier: byt
     kept = [own.pop(origin, (0, _core.Kept())) for origin in origins]
     if any(seen != step for seen, _ in kept):
         raise StateLostError
-    values = (floats(chunk) for chunk in chunks)
-    answer = _core.serve(job, list(zip(origins, values, (state for _, state in kept), strict=True)), earlier)
+    states = [state for _, state in kept]
+    if isinstance(chunks[0], _core.Entries):
+        answer = _core.serve_sparse(job, list(zip(chunks, states, strict=True)), earlier)
+    else:
+        answer = _core.serve(job, list(zip(origins, map(floats, chunks), states, strict=True)), earlier)
     own.update({origin: (step + 1, state) for origin, (_, state) in zip(origins, kept, strict=True)})
     return answer
 
@@ -47,18 +53,26 @@ def _release(key: tuple[str, int]) -> None:
 
 
 class Cluster:
-    def __init__(self, client: Any, x: Any) -> None:
+    def __init__(self, client: Any, chunks: dict[tuple[int, ...], Any], batch: int) -> None:
+        """``chunks`` has the future of each chunk by its origin, and a task takes ``batch`` of them."""
+        self.client, self.chunks, self.batch = client, chunks, batch
+        self.name, self.steps = uuid.uuid4().hex, dict[int, int]()
+        self.homes: dict[str, list[tuple[int, ...]]] = {}
+
+    @classmethod
+    def of_array(cls, client: Any, x: Any) -> "Cluster":
         from distributed import futures_of
 
-        self.client, self.name, self.steps = client, uuid.uuid4().hex, dict[int, int]()
         x = client.persist(x)
         starts = [[0, *itertools.accumulate(lengths)] for lengths in x.chunks]
         futures = sorted(futures_of(x), key=lambda future: future.key[1:])
-        self.chunks = {
-            tuple(own[at] for own, at in zip(starts, future.key[1:], strict=True)): future for future in futures
-        }
-        self.batch = max(1, BATCH // max(1, x.dtype.itemsize * int(np.prod(x.chunksize))))
-        self.homes: dict[str, list[tuple[int, ...]]] = {}
+        chunks = {tuple(own[at] for own, at in zip(starts, future.key[1:], strict=True)): future for future in futures}
+        return cls(client, chunks, max(1, BATCH // max(1, x.dtype.itemsize * int(np.prod(x.chunksize)))))
+
+    @classmethod
+    def of_partitions(cls, client: Any, partitions: list[Any]) -> "Cluster":
+        """The delayed partitions of a sparse tensor. Each has its number for an origin."""
+        return cls(client, {(number,): own for number, own in enumerate(client.compute(partitions))}, PARTITIONS)
 
     def _find(self) -> None:
         """Waits until every chunk is computed, which Dask does again for one that was lost, and notes where it is."""
@@ -119,12 +133,11 @@ class Cluster:
         self.client.run(_release, (self.name, state), on_error="ignore")
 
 
-def cluster_of(x: Any) -> Cluster | None:
-    """The cluster of the present client, if there is one."""
+def present_client() -> Any:
+    """The client of a cluster, if there is one."""
     try:
         from distributed import get_client
 
-        client = get_client()
+        return get_client()
     except (ImportError, ValueError):
         return None
-    return Cluster(client, x)

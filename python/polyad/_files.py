@@ -6,14 +6,16 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from polyad import _core
+from polyad._alignment import modes_json
 from polyad._arguments import Floats, count, floats, options, to_json
 from polyad._background import BackgroundModel
+from polyad._coordinates import Absent, of_other_library, parsed_modes, wrapped
 from polyad._labelled import Data, is_a, unlabel
 from polyad._report import PolyadWarning
 from polyad._results import Decomposition, result_of
@@ -49,11 +51,14 @@ def read(
     skip: int | None = None,
     empty_rows: Literal["keep", "skip"] | None = None,
     case: Literal["keep", "ignore"] | None = None,
-) -> Data:
-    """Read an array, a table, a picture or a folder of matrices, as the command line does.
+    absent: Absent | None = None,
+    count: bool = False,
+    sum: str | None = None,
+) -> Any:
+    """Read an array, a table, a sparse tensor, a picture or a folder of matrices, as the command line does.
 
-    Arrays are .npy, .npz, .mat, .h5, .nc or .tif files, and tables .csv, .tsv or .xlsx. A folder with one such file for
-    each sample is read as samples × rows × columns.
+    Arrays are .npy, .npz, .mat, .h5, .nc or .tif files, and tables .csv, .tsv or .xlsx. Sparse tensors are .tns
+    or .mtx files. A folder with a matrix for each sample is read as samples × rows × columns.
 
     Parameters
     ----------
@@ -75,22 +80,38 @@ def read(
         Whether the empty rows of a matrix are missing values or spacing.
     case
         Whether labels that differ only in case are different.
+    absent
+        What the cells that have no row stand for: ``"missing"``, as by default in a long table, or ``"zero"``, as by
+        default in a .tns or .mtx file.
+    count, sum
+        Take the rows for events, and count them or add up this column. ``modes`` is then as in `events`.
+
+    Returns
+    -------
+    Data or Sparse
+        `Sparse` for a list of coordinates, for events, where absent rows are zero, and for a long table whose array
+        would be next to empty.
     """
     chosen = options(None, key=key, wide=bool(wide), value=value, decimal=decimal, average=bool(average))
     chosen |= options(None, header=header, skip=skip, empty_rows=empty_rows, case=case)
+    chosen |= options(None, absent=absent, count=bool(count), sum=sum)
     chosen |= {"missing": np.array(missing, object).astype(str).ravel(), "modes": np.ravel(modes)}
     values, described, table, skipped = _core.read(path, to_json(chosen))
     if skipped:
         warnings.warn(skipped, PolyadWarning, stacklevel=2)
-    return Data(values, [(mode["name"], mode["levels"]) for mode in json.loads(described)], table)
+    if isinstance(values, _core.Entries):
+        return wrapped(values, parsed_modes(described), counts_events=bool(count))
+    return Data(values, parsed_modes(described), table)
 
 
 def write(path: str | os.PathLike[str], x: ArrayLike) -> None:
     """Write an array as .npy, .mat, .nc, .tif, .csv, .tsv or .xlsx.
 
     `Data` from a table or a netCDF file is laid out as that was. The labels of a ``DataArray`` become the
-    coordinates of a netCDF file.
+    coordinates of a netCDF file. A sparse tensor can also be written as .tns or .mtx, and a table has only its entries.
     """
+    if (sparse := of_other_library(x)) is not None:
+        return sparse._entries.write(path, modes_json(list(sparse.modes)))
     like = x._table if isinstance(x, Data) else None
     has_labels = isinstance(x, Data) or is_a(x, "xarray", "DataArray")
     if like is None and has_labels and Path(path).suffix.lower() == ".nc" and (modes := unlabel(x).modes):

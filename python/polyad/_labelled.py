@@ -75,7 +75,7 @@ class Labelled:
 
 
 def is_a(x: Any, module: str, kind: str) -> bool:
-    return module in sys.modules and isinstance(x, getattr(sys.modules[module], kind))
+    return module in sys.modules and isinstance(x, getattr(sys.modules[module], kind, ()))
 
 
 def labelled_mode(name: Any, default: str, index: Any) -> Mode:
@@ -136,15 +136,24 @@ def _part_repeated_hours(x: Any, codes: list[Any], levels: list[Any]) -> None:
         raise ValueError(f"several rows have the labels {x.index[twice[0]]}; take their mean with groupby first")
 
 
-def _of_series(x: Any, framed: bool) -> Labelled:
+def coded_index(x: Any) -> tuple[list[Any], list[Any]]:
+    """For each level of the index of a ``Series``, every row's position among its labels; and those labels."""
     found = [x.index.get_level_values(level).factorize(sort=True) for level in range(x.index.nlevels)]
     codes = [own.copy() for own, _ in found]
     levels = [own.rename(name) for (_, own), name in zip(found, x.index.names, strict=True)]
-    names = [f"mode {mode}" if own.name is None else str(own.name) for mode, own in enumerate(levels)]
-    for name, own in zip(names, codes, strict=True):
+    for name, own in zip(_names(levels), codes, strict=True):
         if (own < 0).any():
             raise ValueError(f"row {own.argmin()} has no label of {name}")
-    _core.check_grid(names, [len(own) for own in levels], len(x))
+    return codes, levels
+
+
+def _names(levels: list[Any]) -> list[str]:
+    return [f"mode {mode}" if own.name is None else str(own.name) for mode, own in enumerate(levels)]
+
+
+def _of_series(x: Any, framed: bool) -> Labelled:
+    codes, levels = coded_index(x)
+    _core.check_grid(_names(levels), [len(own) for own in levels], len(x))
     _part_repeated_hours(x, codes, levels)
     array: Floats = np.full([len(own) for own in levels], np.nan, np.float32 if x.dtype == np.float32 else float)
     array[tuple(codes)] = x.to_numpy(array.dtype, na_value=np.nan)
@@ -170,15 +179,25 @@ def _carrying(plain: Labelled, carried: list[tuple[int, Any, Any]]) -> Labelled:
     return replace(plain, like=like, reindexed=reindexed)
 
 
-def _of_long_frame(x: Any) -> Labelled:
-    """As in a file, a column that another determines is carried along, and a second one of measurements is refused."""
+def _modes_of_frame(x: Any) -> tuple[Any, list[int | None]]:
+    """The values of a long frame, indexed by its modes; and for each column, the mode that determines it.
+
+    As in a file, such a column is no mode, and a second column of measurements is refused.
+    """
     names = list(x.columns[:-1])
     found = [x.iloc[:, position].factorize(use_na_sentinel=False) for position in range(len(names))]
     coded = [(str(name), len(own), codes.astype(np.uint32)) for name, (codes, own) in zip(names, found, strict=True)]
     determinants = _core.determinants(coded)
     modes = [position for position, mode in enumerate(determinants) if mode is None]
-    plain = _of_series(x.set_index([names[position] for position in modes]).iloc[:, -1], framed=True)
+    _core.check_numbered([coded[own][0] for own in modes], [coded[own][1] for own in modes], len(x))
     _core.check_crossing([coded[position] for position in modes])
+    return x.set_index([names[position] for position in modes]).iloc[:, -1], determinants
+
+
+def _of_long_frame(x: Any) -> Labelled:
+    names = list(x.columns[:-1])
+    series, determinants = _modes_of_frame(x)
+    plain = _of_series(series, framed=True)
     carried = [
         (position, names[mode], x.drop_duplicates(names[mode]).set_index(names[mode])[names[position]])
         for position, mode in enumerate(determinants)
@@ -222,6 +241,26 @@ def _is_log(x: Any, numeric: list[bool]) -> bool:
     return (x.iloc[:, 1:-1].nunique() > 1).all() and _core.time_grid([str(x.iloc[0, 0])]) is not None
 
 
+def _numeric_columns(x: Any) -> list[bool]:
+    return [dtype.kind in "biuf" for dtype in x.convert_dtypes().dtypes]
+
+
+def _has_labels_in_columns(x: Any, numeric: list[bool]) -> bool:
+    return not all(numeric[:-1]) and bool(x.iloc[:, :-1].notna().any().all())
+
+
+def long_series(x: Any, *, whatever_its_types: bool) -> Any:
+    """The values of ``x``, indexed by its modes, if it is a long table. A frame of numbers is one only if so wanted."""
+    if is_a(x, "pandas", "Series") and x.index.nlevels > 1:
+        return x
+    if not is_a(x, "pandas", "DataFrame") or len(x.columns) < 2:
+        return None
+    if all(dtype.kind in "biuf" for dtype in x.dtypes):
+        return x.set_index(list(x.columns[:-1])).iloc[:, -1] if whatever_its_types else None
+    numeric = _numeric_columns(x)
+    return _modes_of_frame(x)[0] if not _is_log(x, numeric) and _has_labels_in_columns(x, numeric) else None
+
+
 def unlabel(x: Any, *, series: bool = False) -> Labelled:
     """A ``DataFrame`` of numbers is a matrix. One with other columns too is long, with its values last.
 
@@ -236,11 +275,11 @@ def unlabel(x: Any, *, series: bool = False) -> Labelled:
     if is_a(x, "pandas", "Series") and series:
         return _of_single_series(x, [x.index], {})
     if is_a(x, "pandas", "DataFrame"):
-        numeric = [dtype.kind in "biuf" for dtype in x.convert_dtypes().dtypes]
+        numeric = _numeric_columns(x)
         if _is_log(x, numeric):
             x = x.set_index(x.columns[0])
             return _of_frame(x, _like_log, [x.index, x.columns], {})
-        if not all(numeric[:-1]) and x.iloc[:, :-1].notna().any().all():
+        if _has_labels_in_columns(x, numeric):
             return _of_long_frame(x)
         return _of_frame(x, _like_frame, [x.index, x.columns], {})
     return Labelled(x)

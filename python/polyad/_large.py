@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from polyad import _core
 from polyad._arguments import floats, in_memory, to_json
+from polyad._coordinates import Sparse
 from polyad._labelled import is_a
 
 Bounds: TypeAlias = Sequence[tuple[int, int]]
@@ -124,11 +125,26 @@ def fit_out_of_core(
     }
     helper: Any = partial(_read, x)
     if is_dask(x):
-        from polyad._cluster import cluster_of
+        from polyad._cluster import Cluster, present_client
 
-        if cluster := cluster_of(x.astype(_precision(x))):
-            helper, about["memory"] = cluster, None
+        if client := present_client():
+            helper, about["memory"] = Cluster.of_array(client, x.astype(_precision(x))), None
     return _core.decompose_out_of_core(request, start, to_json(about), helper, modes)
+
+
+def fit_sparse(request: str, start: Any, x: Sparse, modes: str, large: Large | None) -> _core.Model:
+    """The model of a sparse tensor. That of a Dask ``DataFrame`` is fitted on its cluster, if there is one."""
+    if large is not None:
+        raise ValueError("large is for dense arrays; a sparse tensor is held in memory, or by a Dask cluster")
+    if x._frame is not None:
+        from polyad._cluster import Cluster, present_client
+        from polyad._partitions import partitions_of
+
+        if client := present_client():
+            cluster = Cluster.of_partitions(client, partitions_of(x._frame, x.shape, x.absent))
+            about = to_json({"shape": x.shape, "absent": x.absent})
+            return _core.decompose_out_of_core(request, start, about, cluster, modes)
+    return x._entries.decompose(request, start, modes, x._dtype == np.float32)
 
 
 def _of_chunk(model: _core.Model, values: Any = None, block_info: Any = None) -> NDArray[Any]:

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from polyad import _core
 from polyad._arguments import Floats, Seed, count, floats, options, seed_of, to_json
+from polyad._coordinates import Sparse, of_other_library
 from polyad._estimator import Estimator, two_class_margin
 from polyad._labels import Labels
 from polyad._report import Report, report_of
@@ -21,7 +22,8 @@ AnyLinear = TypeVar("AnyLinear", bound="Linear")
 
 
 class Linear(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
-    """Codes of samples. ``X`` is samples × features or a stack of pictures. Only `PCA` and `NMF` take holes.
+    """Codes of samples. ``X`` is samples × features or a stack of pictures. Only `PCA` and `NMF` take holes,
+    and sparse matrices.
 
     Attributes
     ----------
@@ -50,8 +52,26 @@ class Linear(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # t
         """The classes that the method takes from ``y``."""
         return None
 
+    def _sparse_samples(self, x: Any, *, fitting: bool = False) -> Sparse | None:
+        """``x``, if it is sparse and the method takes that."""
+        sparse = of_other_library(x) if isinstance(self, PCA | NMF) else None
+        if sparse is None:
+            return None
+        if len(sparse.shape) != 2:
+            raise ValueError(f"a sparse X must be samples × features, not of shape {sparse.shape}. Reshape your data.")
+        if fitting:
+            self._dtype, self._modes = sparse._dtype, [(name, levels if mode else []) for mode, (name, levels) in enumerate(sparse.modes)]
+        else:
+            check_is_fitted(self)
+            if self._modes and sparse.modes and list(self._modes[1][1]) != list(sparse.modes[1][1]):
+                raise ValueError(f"the labels of {sparse.modes[1][0]} differ from those of the fitted samples")
+        validate_data(self, sparse, reset=fitting, skip_check_array=True)
+        return sparse
+
     def fit(self: AnyLinear, X: ArrayLike, y: Any = None) -> AnyLinear:
         """Find the components."""
+        if (sparse := self._sparse_samples(X, fitting=True)) is not None:
+            return self._fitted(sparse._entries.fit_linear(to_json(self._method())))
         samples = self._samples(X, fitting=True)
         return self._fitted(_core.fit_linear(to_json(self._method()), to_json(self._classes(y)), *samples))
 
@@ -65,12 +85,14 @@ class Linear(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # t
 
     def transform(self, X: ArrayLike) -> Floats:
         """Samples × components."""
+        if (sparse := self._sparse_samples(X)) is not None:
+            return self._model.encode_sparse(sparse._entries).astype(sparse._dtype, copy=False)
         samples = self._samples(X)
         return self._model.encode(*samples)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = isinstance(self, PCA | NMF)
+        tags.input_tags.allow_nan = tags.input_tags.sparse = isinstance(self, PCA | NMF)
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

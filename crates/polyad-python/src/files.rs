@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use polyad_io::{AnyArray, Conform, Coordinates, Frames, Labelling, Pattern};
-use polyad_io::{list_pictures, load_annotated_model, read_data, read_pictures, write_data};
+use polyad_io::{AnyArray, Conform, Coordinates, Frames, Labelling, Loaded, Pattern, ReadOptions, Storage};
+use polyad_io::{list_pictures, load_annotated_model, read_pictures, read_tensor, write_data};
 use pyo3::prelude::*;
 use serde_json::json;
 
 use crate::convert::{Object, borrow, detached, give, parse, raise, with_precision};
+use crate::entries::with_modes;
 use crate::model::Model;
 
 /// A model and its annotation.
@@ -28,6 +29,11 @@ impl Table {
         Ok(Self(Labelling::Coordinates(Coordinates::new(parse(modes)?))))
     }
 
+    /// For a long table whose absent rows were not explained, the position in the array of each row that it has.
+    fn listed_cells<'py>(&self, py: Python<'py>) -> Option<Object<'py>> {
+        Some(give(py, ndarray::Array1::from(self.0.table()?.listed_cells()?.to_vec())))
+    }
+
     /// The values on the grid of the table's times, the modes as JSON, the table, and the modes that are times.
     fn on_time_grid<'py>(&self, x: Object<'py>) -> PyResult<(Object<'py>, String, Self, Vec<usize>)> {
         let mut table = self.0.clone();
@@ -40,21 +46,33 @@ impl Table {
     }
 }
 
-/// The values, the modes as JSON, their layout, and a line on the files of a folder that were skipped.
+/// The array or the entries, the modes as JSON, their layout, and a line on the files of a folder that were skipped.
 #[pyfunction]
 pub fn read<'py>(
     py: Python<'py>,
     path: PathBuf,
     options: &str,
 ) -> PyResult<(Object<'py>, String, Option<Table>, Option<String>)> {
-    let options = parse(options)?;
-    let data = detached(py, |_| read_data(&path, &options))?;
+    let options: ReadOptions = parse(options)?;
+    let storage = if options.absent.is_some() { Storage::Smaller } else { Storage::DenseIfPractical };
+    let data = match detached(py, |_| read_tensor(&path, &options, storage))? {
+        Loaded::Dense(data) => data,
+        Loaded::Sparse(data) => {
+            let (entries, modes) = with_modes(data);
+            return Ok((Bound::new(py, entries)?.into_any(), modes, None, None));
+        }
+    };
     let modes = json!(data.modes()).to_string();
     let values = match data.values {
         AnyArray::F32(values) => give(py, values),
         AnyArray::F64(values) => give(py, values),
     };
     Ok((values, modes, data.labelling.map(Table), data.skipped))
+}
+
+#[pyfunction]
+pub fn check_numbered(names: Vec<String>, shape: Vec<usize>, rows: usize) -> PyResult<()> {
+    polyad_io::check_numbered(&names, &shape, rows).map_err(raise)
 }
 
 #[pyfunction]

@@ -6,6 +6,7 @@ mod algebra;
 mod align;
 mod convert;
 mod decompose;
+mod entries;
 mod evaluate;
 mod files;
 mod label;
@@ -35,9 +36,11 @@ mod _core {
     #[pymodule_export]
     use crate::decompose::decompose;
     #[pymodule_export]
+    use crate::entries::{Entries, check_absent, event_columns, serve_sparse, suits_an_array, tabulate};
+    #[pymodule_export]
     use crate::evaluate::{evaluate, judge, method_named, splits};
     #[pymodule_export]
-    use crate::files::{Clip, Table, check_grid, load, read, read_folder, write};
+    use crate::files::{Clip, Table, check_grid, check_numbered, load, read, read_folder, write};
     #[pymodule_export]
     use crate::label::{alignment, check_crossing, determinants};
     #[pymodule_export]

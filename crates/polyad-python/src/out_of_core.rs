@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use ndarray::ArrayD;
 use numpy::{Element, PyReadonlyArrayDyn};
 use polyad::model::{Compiled, Precision, Request};
-use polyad::tensor::{Chunk, Cluster, Journal, Scratch, Source, Stream};
+use polyad::tensor::{Absent, Chunk, Cluster, Journal, Scratch, Source, Stream};
 use polyad::{Error, Real, Tensor};
 use polyad_io::{ArrayFile, Checkpoint};
 use pyo3::prelude::*;
@@ -19,10 +19,13 @@ use crate::decompose::{Init, request};
 use crate::model::Model;
 
 /// What the package knows of the array.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct OutOfCore {
     shape: Vec<usize>,
     single: bool,
+    /// For a sparse tensor on a cluster.
+    absent: Option<Absent>,
     /// For a stream; a cluster has none.
     memory: Option<usize>,
     chunks: Option<Vec<Vec<usize>>>,
@@ -75,6 +78,10 @@ impl<T: Real + Element> Stream<T> for Helper<'_> {
 impl Cluster for Helper<'_> {
     fn shape(&self) -> Vec<usize> {
         self.about.shape.clone()
+    }
+
+    fn absent(&self) -> Option<Absent> {
+        self.about.absent
     }
 
     fn run(&self, job: &[u8], state: Option<u64>) -> polyad::Result<Option<Vec<Vec<u8>>>> {
@@ -137,7 +144,7 @@ pub fn streaming_memory(data_bytes: u64, memory: Option<&str>) -> PyResult<Optio
 /// What one chunk keeps on its worker.
 #[pyclass(module = "polyad._core")]
 #[derive(Default)]
-pub struct Kept(polyad::tensor::Kept);
+pub struct Kept(pub polyad::tensor::Kept);
 
 #[pymethods]
 impl Kept {
