@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use ndarray::{ArrayD, ArrayViewD};
 use polyad::label::Alignment;
 use polyad::score::Flagged;
+use polyad::tensor::Absent;
 use polyad::{Error, Observed, Real, Result};
 use polyad_io::{
-    Case, Data, Decimal, EmptyRows, Labelling, ReadOptions, Samples, check_data_output, check_output, is_table,
+    Case, Data, Decimal, EmptyRows, Labelling, Loaded, ReadOptions, Samples, SparseData, Storage, read_tensor, check_data_output, check_output, is_table,
     read_data, write_data, write_rows,
 };
 
@@ -84,11 +85,21 @@ pub struct Layout {
     /// keep or skip: whether the empty rows of a matrix are missing values or spacing
     #[arg(long, value_name = "KEEP|SKIP", value_parser = choice::<EmptyRows>, requires = "wide", help_heading = "Reading")]
     empty_rows: Option<EmptyRows>,
+    /// zero or missing: what the cells that have no row stand for [default: missing in a long table, zero in .tns and .mtx]
+    #[arg(long, value_name = "ZERO|MISSING", value_parser = choice::<Absent>, conflicts_with = "wide", help_heading = "Reading")]
+    absent: Option<Absent>,
+    /// Each row is an event: count them over --modes. There, time:day takes the year, month, week, day, weekday or hour
+    /// of a timestamp, km:5 makes bins of width 5, and from+to makes one mode of two columns
+    #[arg(long, conflicts_with_all = ["wide", "value", "average", "sum"], help_heading = "Reading")]
+    pub count: bool,
+    /// As --count, but add up this column
+    #[arg(long, value_name = "COLUMN", conflicts_with_all = ["wide", "value", "average"], help_heading = "Reading")]
+    sum: Option<String>,
 }
 
 impl Layout {
     pub fn options(&self) -> ReadOptions {
-        let Self { reading, wide, value, modes, average, case, empty_rows } = self;
+        let Self { reading, wide, value, modes, average, case, empty_rows, absent, count, sum } = self;
         ReadOptions {
             wide: *wide,
             value: value.clone(),
@@ -96,6 +107,9 @@ impl Layout {
             average: *average,
             case: *case,
             empty_rows: *empty_rows,
+            absent: *absent,
+            count: *count,
+            sum: sum.clone(),
             ..reading.options()
         }
     }
@@ -104,7 +118,7 @@ impl Layout {
 /// An array and which of its values are observed.
 #[derive(clap::Args)]
 pub struct Input {
-    /// Array (.npy, .npz, .mat, .h5, .nc, .tif), table (.csv, .tsv, .xlsx), or folder with a matrix for each sample. NaN and empty cells are missing
+    /// Array (.npy, .npz, .mat, .h5, .nc, .tif), table (.csv, .tsv, .xlsx), sparse tensor (.tns, .mtx), or folder with a matrix for each sample. NaN and empty cells are missing
     pub input: PathBuf,
     #[command(flatten)]
     pub layout: Layout,
@@ -124,7 +138,25 @@ impl Input {
 
     /// The values, with NaN wherever the mask hides one.
     pub fn read(&self, console: &mut Console) -> Result<Data> {
-        let mut data = read_data(&self.input, &self.layout.options())?;
+        self.masked(read_data(&self.input, &self.layout.options())?, console)
+    }
+
+    /// The input of a decomposition, which may stay sparse unless it has a mask or `storage` asks for an array.
+    pub fn read_tensor(&self, storage: Storage, console: &mut Console) -> Result<Loaded> {
+        let storage = if self.mask.is_some() { Storage::Dense } else { storage };
+        let data = match read_tensor(&self.input, &self.layout.options(), storage)? {
+            Loaded::Sparse(data) if storage != Storage::Dense => {
+                console.note([format!("read {}", sparse_summary(&data))]);
+                return Ok(Loaded::Sparse(data));
+            }
+            Loaded::Sparse(data) => data.to_dense().map_err(|cause| in_file(&self.input, cause))?,
+            Loaded::Dense(data) => data,
+        };
+        data.labelling.iter().filter_map(Labelling::table).try_for_each(polyad_io::Table::check_absent)?;
+        self.masked(data, console).map(Loaded::Dense)
+    }
+
+    fn masked(&self, mut data: Data, console: &mut Console) -> Result<Data> {
         console.note(&data.skipped);
         if let Some(path) = &self.mask {
             let mask = beside::<f64>(path, &data)?;
@@ -168,6 +200,14 @@ fn summary(data: &Data) -> String {
         .collect();
     let missing = with_values!(&data.values, |values| missing_share(values.view()));
     format!("read {read} as {}; {decisions}{missing}", by(data.values.shape()))
+}
+
+/// The same for a sparse tensor.
+pub fn sparse_summary(SparseData { entries, modes }: &SparseData) -> String {
+    let names: Vec<&str> = modes.iter().map(|mode| mode.name.as_str()).collect();
+    let read = if names.is_empty() { "a sparse tensor".to_owned() } else { names.join(" × ") };
+    let others = if entries.absent() == Absent::Zero { "zero" } else { "missing" };
+    format!("{read} as {}; {} cells have a value, and the others are {others}", by(entries.shape()), entries.values().len())
 }
 
 /// The same for a table of samples.

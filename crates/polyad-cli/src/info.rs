@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use ndarray::ArrayViewD;
 use polyad::{Real, Result};
 use polyad_io::{
-    KINDS, Pattern, ReadOptions, Variable, is_array, is_model, is_picture, is_table, list_arrays, list_matrices,
+    KINDS, Loaded, Storage, is_coordinate_file, read_tensor, Pattern, ReadOptions, Variable, is_array, is_model, is_picture, is_table, list_arrays, list_matrices,
     list_pictures, load_model, read_data,
 };
 use serde_json::json;
 
-use crate::arrays::{Layout, in_file, with_values};
+use crate::arrays::{Layout, in_file, sparse_summary, with_values};
 use crate::console::Console;
 use crate::describe::{self, Description, by};
 
@@ -29,7 +29,7 @@ pub struct Arguments {
 pub fn run(Arguments { file, pattern, layout }: &Arguments, console: &mut Console) -> Result<()> {
     let description = if file.is_dir() && (pattern.is_some() || !holds_matrices(file)?) {
         folder(file, pattern.as_ref(), console)?
-    } else if file.is_dir() || is_array(file) || is_table(file) || is_picture(file) {
+    } else if file.is_dir() || is_array(file) || is_table(file) || is_picture(file) || is_coordinate_file(file) {
         arrays(file, &layout.options(), console)?
     } else if is_model(file)? {
         describe::model(&load_model(file)?)
@@ -62,15 +62,22 @@ fn arrays(file: &Path, options: &ReadOptions, console: &mut Console) -> Result<D
     let mut description = Description::new(json!({ "arrays": [], "others": {} }));
     let variables = if options.key.is_none() { list_arrays(file)? } else { Vec::new() };
     if variables.is_empty() {
-        let data = read_data(file, options)?;
-        console.note(&data.skipped);
-        with_values!(&data.values, |values| add_array(
-            &mut description,
-            options.key.as_deref().unwrap_or("array"),
-            values.view()
-        ));
-        description.json["modes"] = json!(data.modes());
-        data.modes().iter().for_each(|mode| {
+        let modes = match read_tensor(file, options, Storage::DenseIfPractical)? {
+            Loaded::Dense(data) => {
+                console.note(&data.skipped);
+                let name = options.key.as_deref().unwrap_or("array");
+                with_values!(&data.values, |values| add_array(&mut description, name, values.view()));
+                data.modes().to_vec()
+            }
+            Loaded::Sparse(data) => {
+                let entries = &data.entries;
+                description.line("sparse", sparse_summary(&data));
+                description.json["sparse"] = json!({ "shape": entries.shape(), "entries": entries.values().len(), "absent": entries.absent() });
+                data.modes
+            }
+        };
+        description.json["modes"] = json!(modes);
+        modes.iter().for_each(|mode| {
             description.line(&mode.name, format!("{} levels: {}", mode.levels.len(), mode.some_levels()))
         });
     }
