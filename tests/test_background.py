@@ -146,3 +146,43 @@ def test_memory_does_not_grow_with_the_clip(tmp_path):
         np.save(tmp_path / "clip.npy", np.tile(frames, (repeats, 1, 1)))
         peaks.append(peak_memory("background", tmp_path / "clip.npy", "-o", tmp_path / "out", "--masks-only"))
     assert peaks[1] < peaks[0] + 12e6
+
+
+def crowded(cover):
+    """Flat discs of all colours, which cover about this share of the scene in most frames."""
+    rng, scene = np.random.default_rng(4), SCENE[..., None] * [1, 0.9, 0.7]
+    frames, truth = np.tile(scene, (90, 1, 1, 1)), np.zeros((90, *SCENE.shape), bool)
+    for frame, mask in zip(frames, truth, strict=True):
+        while mask.mean() < cover * rng.uniform(0.8, 1.1):
+            disc = np.hypot(DOWN - rng.uniform(0, 64), ACROSS - rng.uniform(0, 96)) < 22
+            frame[disc] = rng.normal([40, 120, 20], 12)
+            mask |= disc
+    return frames + rng.normal(0, 2, frames.shape), scene, truth
+
+
+def test_a_scene_that_is_mostly_covered():
+    frames, scene, truth = crowded(0.8)
+    result = pa.background(frames)
+    assert truth.mean() > 0.7
+    assert pa.f_measure(truth, result.foreground) > 0.95
+    assert np.quantile(np.abs(np.median(result.background, axis=0) - scene), 0.98) < 8
+
+
+def test_someone_who_lingers_leaves_no_trace():
+    rng, scene = np.random.default_rng(5), SCENE[..., None] * [1, 0.9, 0.7]
+    coat = 128 + 300 * gaussian_filter(rng.standard_normal((30, 16, 3)), (1, 1, 0))
+    frames, truth = np.tile(scene, (60, 1, 1, 1)), np.zeros((60, *SCENE.shape), bool)
+    for number in range(60):
+        top, left = 16 + rng.integers(3), 10 + rng.integers(3) + 3 * max(number - 38, 0)
+        frames[number, top : top + 30, left : left + 16], truth[number, top : top + 30, left : left + 16] = coat, True
+    result = pa.background(frames + rng.normal(0, 1.5, frames.shape))
+    assert pa.f_measure(truth, result.foreground) > 0.93
+    assert np.abs(result.background - scene).max() < 12
+
+
+@pytest.mark.parametrize("is_shadow", [True, False])
+def test_a_shadow_is_left_out_and_a_grey_object_as_dark_is_not(is_shadow):
+    frames, behind, square = clip(noise=1)
+    dark = np.roll(square, 18, axis=1)
+    frames = np.where(dark, 0.55 * (frames if is_shadow else behind.mean()), frames)
+    assert pa.f_measure(square if is_shadow else square | dark, pa.background(frames).foreground) > 0.9

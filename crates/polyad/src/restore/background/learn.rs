@@ -79,7 +79,9 @@ impl Times {
     fn new(mut sample: Array2<f32>, floor: f64, learned: &Learned) -> Result<Self> {
         let keys = sample.nrows();
         let fewest = FEWEST_CLEAR.min((LEAST_CLEAR * sample.ncols() as f64) as usize);
-        for mut key in sample.rows_mut().into_iter().filter(|key| key.iter().filter(|value| !value.is_nan()).count() < fewest) {
+        for mut key in
+            sample.rows_mut().into_iter().filter(|key| key.iter().filter(|value| !value.is_nan()).count() < fewest)
+        {
             key.fill(f32::NAN);
         }
         let flat = Array2::from_elem((keys, 1), (keys as f32).sqrt().recip());
@@ -87,10 +89,8 @@ impl Times {
         let mut fitted = sample.clone();
         let mut noise = f64::INFINITY;
         if let Some(data) = Observed::new(sample.view()).ok().filter(|data| data.largest() > 0.0) {
-            for rank in learned
-                .options
-                .rank
-                .map_or(1..=(keys / KEYS_PER_COMPONENT).clamp(1, DEFAULT_RANK), |rank| rank..=rank)
+            for rank in
+                learned.options.rank.map_or(1..=(keys / KEYS_PER_COMPONENT).clamp(1, DEFAULT_RANK), |rank| rank..=rank)
             {
                 let options = L1Options { rank: Rank::All(rank), stopping: STOPPING, ..L1Options::default() };
                 let svd = svd_l1(&data, &options, &mut Silent)?.model;
@@ -225,7 +225,8 @@ pub fn learn(keys: &[Vec<f32>], frame: Frame, learned: Learned, observer: &mut d
             }
             let first = array::from_fn(|lane| {
                 let mut candidates = [cells[lane].0].into_iter().chain(0..keys.len());
-                let coefficient = |key: usize| Some(keys[key].get(start + lane)? / level(key)).filter(|own| own.is_finite());
+                let coefficient =
+                    |key: usize| Some(keys[key].get(start + lane)? / level(key)).filter(|own| own.is_finite());
                 candidates.find_map(coefficient).unwrap_or(f32::NAN)
             });
             vectorized(

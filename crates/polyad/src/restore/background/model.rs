@@ -188,12 +188,16 @@ impl Background {
             Ok(pixels.filter(|(score, _)| **score > OBJECT_SCORE).map(|(score, tolerance)| score * tolerance).collect())
         };
         let contrasts = threads::collect(keys.iter(), sample).into_iter().collect::<Result<Vec<Vec<f32>>>>()?.concat();
-        let above = |least: f32| contrasts.iter().filter(|&&own| own > OBJECT_SCORE * least).map(|&own| own.into()).collect();
+        let above =
+            |least: f32| contrasts.iter().filter(|&&own| own > OBJECT_SCORE * least).map(|&own| own.into()).collect();
         let least = (0..CONTRAST_ROUNDS).fold(0.0, |least, _| OF_CONTRAST * median(above(least)) as f32);
         self.tolerance.mapv_inplace(|tolerance| tolerance.max(least));
 
-        let evidence = |key: &&[f32]| self.compare(key).map(|(behind, scores)| Evidence::of(&self.comparison(key, &behind), &scores, noise));
-        self.learned.shadows = Shadows::new(&threads::collect(keys.iter(), evidence).into_iter().collect::<Result<Vec<_>>>()?);
+        let evidence = |key: &&[f32]| {
+            self.compare(key).map(|(behind, scores)| Evidence::of(&self.comparison(key, &behind), &scores, noise))
+        };
+        self.learned.shadows =
+            Shadows::new(&threads::collect(keys.iter(), evidence).into_iter().collect::<Result<Vec<_>>>()?);
         Ok(())
     }
 

@@ -69,20 +69,29 @@ fn sampled(range: Range<usize>) -> impl Iterator<Item = usize> + Clone {
 fn distances(views: &Array2<f32>) -> Array2<f32> {
     let centred = views - &(views.sum_axis(Axis(0)) / views.nrows() as f32);
     let products = gram(&centred) / views.ncols() as f32;
-    Array2::from_shape_fn(products.dim(), |(a, b)| (products[[a, a]] + products[[b, b]] - 2.0 * products[[a, b]]).max(0.0).sqrt())
+    Array2::from_shape_fn(products.dim(), |(a, b)| {
+        (products[[a, a]] + products[[b, b]] - 2.0 * products[[a, b]]).max(0.0).sqrt()
+    })
 }
 
 impl Views<'_> {
     /// Key frames × the values of these pixels, with each hole at its value's mean; and each key frame's share of holes.
-    fn of(&self, rows: impl Iterator<Item = usize>, columns: impl Iterator<Item = usize> + Clone) -> (Array2<f32>, Array1<f32>) {
+    fn of(
+        &self,
+        rows: impl Iterator<Item = usize>,
+        columns: impl Iterator<Item = usize> + Clone,
+    ) -> (Array2<f32>, Array1<f32>) {
         let Frame { width, channels, .. } = self.frame;
         let pixels = rows.flat_map(|row| columns.clone().map(move |column| row * width + column));
         let places: Vec<usize> = pixels.flat_map(|pixel| pixel * channels..(pixel + 1) * channels).collect();
-        let mut views = Array2::from_shape_fn((self.keys.len(), places.len()), |(key, place)| self.keys[key][places[place]]);
-        let missing = views.map_axis(Axis(1), |view| view.iter().filter(|value| value.is_nan()).count() as f32 / view.len() as f32);
+        let mut views =
+            Array2::from_shape_fn((self.keys.len(), places.len()), |(key, place)| self.keys[key][places[place]]);
+        let missing = views
+            .map_axis(Axis(1), |view| view.iter().filter(|value| value.is_nan()).count() as f32 / view.len() as f32);
         if missing.sum() > 0.0 {
             for mut values in views.columns_mut() {
-                let mean = median(values.iter().filter(|value| !value.is_nan()).map(|&value| value.into()).collect()) as f32;
+                let mean =
+                    median(values.iter().filter(|value| !value.is_nan()).map(|&value| value.into()).collect()) as f32;
                 values.mapv_inplace(|value| if value.is_nan() { mean } else { value });
             }
         }
@@ -91,27 +100,36 @@ impl Views<'_> {
 
     /// A view less the mean of each of its channels.
     fn pattern(&self, view: ArrayView1<f32>) -> Array1<f32> {
-        let pixels = view.into_shape_with_order((view.len() / self.frame.channels, self.frame.channels)).expect("a row is contiguous");
+        let pixels = view
+            .into_shape_with_order((view.len() / self.frame.channels, self.frame.channels))
+            .expect("a row is contiguous");
         (&pixels - &(pixels.sum_axis(Axis(0)) / pixels.nrows() as f32)).into_flat()
     }
 
     /// For each view of a cell, minus the logarithm of its votes.
     fn costs(&self, views: &Array2<f32>, missing: &Array1<f32>) -> Array1<f32> {
-        let contrasts = views.map_axis(Axis(1), |view| self.pattern(view).pow2().mean().unwrap_or(0.0).sqrt() + BASE_CONTRAST * self.range);
+        let contrasts = views.map_axis(Axis(1), |view| {
+            self.pattern(view).pow2().mean().unwrap_or(0.0).sqrt() + BASE_CONTRAST * self.range
+        });
         let mut relative = distances(views);
         for ((a, b), distance) in relative.indexed_iter_mut() {
             let unknown = self.range * missing[a].max(missing[b]).powi(2);
-            *distance = if a == b { 0.0 } else { 2.0 * (distance.max(self.floor) + unknown) / (contrasts[a] + contrasts[b]) };
+            *distance =
+                if a == b { 0.0 } else { 2.0 * (distance.max(self.floor) + unknown) / (contrasts[a] + contrasts[b]) };
         }
-        let repeated = |row: ArrayView1<f32>| *row.to_vec().select_nth_unstable_by(REPEATS.min(row.len() - 1), f32::total_cmp).1;
+        let repeated =
+            |row: ArrayView1<f32>| *row.to_vec().select_nth_unstable_by(REPEATS.min(row.len() - 1), f32::total_cmp).1;
         let reach = VOTING_REACH * relative.rows().into_iter().map(repeated).fold(f32::MAX, f32::min);
-        let votes = relative.map_axis(Axis(1), |row| row.iter().map(|distance| (1.0 - or_zero(distance / reach)).max(0.0)).sum::<f32>());
+        let votes = relative.map_axis(Axis(1), |row| {
+            row.iter().map(|distance| (1.0 - or_zero(distance / reach)).max(0.0)).sum::<f32>()
+        });
         missing * MISSING_COST - votes.ln()
     }
 
     /// For each pair of key frames, the cost of a seam between them along these pixels.
     fn seams(&self, rows: impl Iterator<Item = usize>, columns: impl Iterator<Item = usize> + Clone) -> Array2<f32> {
-        distances(&self.of(rows, columns).0).mapv_into(|distance| SEAM_COST * (distance / (SHARP_SEAM * self.range)).min(1.0))
+        distances(&self.of(rows, columns).0)
+            .mapv_into(|distance| SEAM_COST * (distance / (SHARP_SEAM * self.range)).min(1.0))
     }
 
     /// The distance of each view of a cell from the chosen one, as it is or after a change of light.
@@ -122,7 +140,8 @@ impl Views<'_> {
             let other = self.pattern(view);
             let is_relit = pattern.dot(&other) > SAME_PATTERN * (pattern.dot(&pattern) * other.dot(&other)).sqrt();
             let gain = if is_relit { view.dot(&own) / own.dot(&own) } else { 1.0 };
-            (view.iter().zip(own).map(|(value, own)| (value - gain * own).powi(2)).sum::<f32>() / view.len() as f32).sqrt()
+            (view.iter().zip(own).map(|(value, own)| (value - gain * own).powi(2)).sum::<f32>() / view.len() as f32)
+                .sqrt()
         };
         views.rows().into_iter().map(distance).collect()
     }
@@ -132,7 +151,9 @@ impl Views<'_> {
         let mut sorted = distances.to_vec();
         sorted.sort_by(f32::total_cmp);
         let usual = |count: usize| sorted[count / 2].max(self.floor);
-        let grown = |&count: &usize| Some(sorted.partition_point(|&own| own <= CLEAR * usual(count))).filter(|&more| more > count);
+        let grown = |&count: &usize| {
+            Some(sorted.partition_point(|&own| own <= CLEAR * usual(count))).filter(|&more| more > count)
+        };
         std::iter::successors(Some((REPEATS + 1).min(sorted.len())), grown).last().map_or(self.floor, usual)
     }
 }
@@ -141,7 +162,8 @@ impl Views<'_> {
 fn propagate(costs: &[Array1<f32>], seams: &[[Option<Array2<f32>>; 2]], columns: usize) -> Vec<usize> {
     // A cell hears from the left, from above, from the right and from below.
     let mut messages = vec![[(); 4].map(|()| Array1::<f32>::zeros(costs[0].len())); costs.len()];
-    let belief = |heard: &[Array1<f32>; 4], cell: usize| heard.iter().fold(costs[cell].clone(), |sum, message| sum + message);
+    let belief =
+        |heard: &[Array1<f32>; 4], cell: usize| heard.iter().fold(costs[cell].clone(), |sum, message| sum + message);
     for direction in (0..4).cycle().take(4 * SWEEPS) {
         let step = [1, columns][direction % 2];
         let is_forwards = direction < 2;
@@ -154,7 +176,10 @@ fn propagate(costs: &[Array1<f32>], seams: &[[Option<Array2<f32>>; 2]], columns:
                 #[inline(always)]
                 || {
                     for (cost, seam) in own.iter().zip(seam.as_slice().expect("in C order").chunks_exact(own.len())) {
-                        least.iter_mut().zip(seam).for_each(|(least, seam)| *least = if cost + seam < *least { cost + seam } else { *least });
+                        least
+                            .iter_mut()
+                            .zip(seam)
+                            .for_each(|(least, seam)| *least = if cost + seam < *least { cost + seam } else { *least });
                     }
                 },
             );
@@ -189,10 +214,16 @@ impl Plate {
         let grid = Frame { height: rows, width: columns, channels: 1 };
         let clear = |(cell, distances): (usize, &Vec<f32>)| {
             // One cell's group may have stopped short, or have swallowed what covers it, so its neighbours have a say.
-            let limit = CLEAR * median(grid.neighbours(cell).chain([cell]).map(|other| usual[other].into()).collect()) as f32;
+            let limit =
+                CLEAR * median(grid.neighbours(cell).chain([cell]).map(|other| usual[other].into()).collect()) as f32;
             distances.iter().enumerate().fold(0, |bits, (key, &distance)| bits | u64::from(distance <= limit) << key)
         };
-        Self { frame: views.frame, grid: (rows, columns), clear: distances.iter().enumerate().map(clear).collect(), chosen }
+        Self {
+            frame: views.frame,
+            grid: (rows, columns),
+            clear: distances.iter().enumerate().map(clear).collect(),
+            chosen,
+        }
     }
 
     /// For the value at this position of a frame: its cell's chosen key frame, and a bit for each one that is clear.

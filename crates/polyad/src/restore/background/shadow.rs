@@ -38,7 +38,8 @@ impl Comparison<'_> {
     fn darkened(&self, pixel: usize) -> Option<f32> {
         let share = self.brightness(self.values, pixel) / self.brightness(self.behind, pixel);
         let mut channels = pixel * self.frame.channels..(pixel + 1) * self.frame.channels;
-        let keeps_colour = |at: usize| (self.values[at] - share * self.behind[at]).abs() < SAME_COLOUR * self.tolerance[pixel];
+        let keeps_colour =
+            |at: usize| (self.values[at] - share * self.behind[at]).abs() < SAME_COLOUR * self.tolerance[pixel];
         (share > 0.0 && share < 1.0 && channels.all(keeps_colour)).then_some(share)
     }
 
@@ -71,7 +72,9 @@ impl Evidence {
         let mut evidence = Self::default();
         let darkened = |pixel: usize| (scores[pixel] > 1.0).then(|| comparison.darkened(pixel)).flatten();
         for (pixel, share) in (0..scores.len()).filter_map(|pixel| Some((pixel, darkened(pixel)?))) {
-            let sides = comparison.sides(pixel).filter(|sides| sides.as_flattened().iter().all(|&other| darkened(other).is_some()));
+            let sides = comparison
+                .sides(pixel)
+                .filter(|sides| sides.as_flattened().iter().all(|&other| darkened(other).is_some()));
             for (seen, expected) in sides.into_iter().flatten().map(|pair| comparison.edges(pair, share)) {
                 if expected.abs() > LEAST_EDGE * noise {
                     let [survived, lost] = &mut evidence.0[step_of(share)];
@@ -103,7 +106,9 @@ impl Shadows {
             return;
         }
         for (pixel, score) in scores.iter_mut().enumerate().filter(|(_, score)| **score > 1.0) {
-            let Some(share) = comparison.darkened(pixel).filter(|&share| self.0.contains(&step_of(share))) else { continue };
+            let Some(share) = comparison.darkened(pixel).filter(|&share| self.0.contains(&step_of(share))) else {
+                continue;
+            };
             let mut edges = comparison.sides(pixel).into_iter().flatten().map(|pair| comparison.edges(pair, share));
             if !edges.any(|(seen, expected)| (seen - expected).abs() > SAME_EDGE * comparison.tolerance[pixel]) {
                 *score = 0.0;
