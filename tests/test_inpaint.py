@@ -9,6 +9,7 @@ from command import polyad
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy.ndimage import gaussian_filter
+from skimage import data
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from skimage.restoration import inpaint_biharmonic
 
@@ -152,3 +153,39 @@ def test_the_command_keeps_depth_and_refuses_loss(tmp_path):
     np.save(tmp_path / "x.npy", np.where(missing, np.nan, GREY))
     polyad("inpaint", "x.npy", "-o", "y.npy", cwd=tmp_path)
     assert_allclose(np.load(tmp_path / "y.npy"), pa.inpaint(GREY, missing))
+
+
+def gradients(picture, where):
+    return np.hypot(*np.gradient(picture.astype(float)))[where].mean()
+
+
+@pytest.mark.parametrize("name", ["grass", "brick"])
+def test_a_wide_hole_gets_the_texture_round_it_and_an_honest_error(name, tmp_path):
+    picture, missing = getattr(data, name)()[:200, :220], np.zeros((200, 220), bool)
+    missing[80:120, 85:135] = True
+    Image.fromarray(picture * ~missing).save(tmp_path / "photo.png")
+    Image.fromarray(missing).save(tmp_path / "hole.png")
+    said = polyad("inpaint", "photo.png", "--missing", "hole.png", "-o", "out.png", "--json", cwd=tmp_path).stdout
+    filled = np.asarray(Image.open(tmp_path / "out.png"))
+    assert_array_equal(filled[~missing], picture[~missing])
+    assert 0.7 < gradients(filled, missing) / gradients(picture, missing) < 1.3
+    error = np.sqrt(np.mean((filled - picture.astype(float))[missing] ** 2))
+    assert 0.5 < json.loads(said)["report"]["held_out_rmse"] / error < 2
+
+
+def test_an_edge_and_a_ramp_run_on_through_a_wide_hole():
+    down, across = np.indices((160, 160))
+    picture, missing = 0.3 * across + 100 * (down > 80), (abs(down - 80) < 20) & (abs(across - 70) < 25)
+    assert np.mean(np.abs(pa.inpaint(picture * ~missing, missing) - picture)[missing]) < 3
+
+
+def test_the_ringing_round_a_scratch_is_cleaned_only_in_a_jpeg(tmp_path):
+    picture = data.coffee()[50:250, 150:350]
+    down, across = np.indices(picture.shape[:2])
+    missing = ((down + 2 * across) % 131 < 5) | ((3 * down - across) % 227 < 6)
+    Image.fromarray(np.where(missing[..., None], np.uint8(255), picture)).save(tmp_path / "scratched.jpg", quality=80)
+    saved = np.asarray(Image.open(tmp_path / "scratched.jpg"))
+    plain = pa.inpaint(saved, missing, ringing=False)
+    assert_array_equal(plain[~missing], saved[~missing])
+    assert pa.psnr(picture, pa.inpaint(saved, missing)) > pa.psnr(picture, plain) + 1
+    assert_array_equal(pa.inpaint(picture, missing)[~missing], picture[~missing])

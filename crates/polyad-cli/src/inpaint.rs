@@ -118,7 +118,12 @@ fn fill<T: Real + Element>(
         let mask = read_mask(path, values.shape())?;
         values.zip_mut_with(&mask, |value, &missing| *value = if missing { T::nan() } else { *value });
     }
-    let options = InpaintOptions { method: arguments.method.unwrap_or_default(), impulses: arguments.impulses, ringing: arguments.ringing, seed };
+    let options = InpaintOptions {
+        method: arguments.method.unwrap_or_default(),
+        impulses: arguments.impulses,
+        ringing: arguments.ringing,
+        seed,
+    };
     let data = Observed::new(values.view()).map_err(|cause| in_file(&arguments.input, cause))?;
     let Inpainted { picture: filled, report } = inpaint(&data, &options, console)?;
     console.warn(&report.warnings);
@@ -146,7 +151,9 @@ fn fill<T: Real + Element>(
         });
         let others = match report.ringing {
             0 => "Every other value is exactly as it was.",
-            _ => "The ringing of JPEG compression was cleaned beside the holes. Every other value is exactly as it was.",
+            _ => {
+                "The ringing of JPEG compression was cleaned beside the holes. Every other value is exactly as it was."
+            }
         };
         Ok(Page {
             verdict: format!(

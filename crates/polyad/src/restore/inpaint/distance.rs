@@ -7,7 +7,9 @@ use super::Planes;
 /// True at each pixel of which every channel is missing.
 pub fn empty_pixels(planes: &Planes) -> Array2<bool> {
     let mut empty = Array2::from_elem((planes.dim().1, planes.dim().2), true);
-    planes.outer_iter().for_each(|plane| Zip::from(&mut empty).and(plane).for_each(|empty, value| *empty &= value.is_nan()));
+    planes
+        .outer_iter()
+        .for_each(|plane| Zip::from(&mut empty).and(plane).for_each(|empty, value| *empty &= value.is_nan()));
     empty
 }
 
@@ -41,6 +43,10 @@ mod tests {
     #[test]
     fn a_diagonal_step_counts_as_one() {
         let found = distances(&Array2::from_shape_fn((5, 7), |at| at == (1, 4)), true);
-        assert!(found.indexed_iter().all(|((row, column), &own)| usize::from(own) == row.abs_diff(1).max(column.abs_diff(4))));
+        assert!(
+            found
+                .indexed_iter()
+                .all(|((row, column), &own)| usize::from(own) == row.abs_diff(1).max(column.abs_diff(4)))
+        );
     }
 }

@@ -145,8 +145,13 @@ fn clean_ringing(
         return Ok(None);
     }
     let surroundings = Surroundings::of(planes);
-    ensure!(surroundings.is_some() || options.ringing.is_none(), "ringing is cleaned only in pictures of one or three channels");
-    let Some(surroundings) = surroundings.filter(|own| options.ringing.is_some() || own.show_ringing()) else { return Ok(None) };
+    ensure!(
+        surroundings.is_some() || options.ringing.is_none(),
+        "ringing is cleaned only in pictures of one or three channels"
+    );
+    let Some(surroundings) = surroundings.filter(|own| options.ringing.is_some() || own.show_ringing()) else {
+        return Ok(None);
+    };
     let original = planes.clone();
     surroundings.clean(planes, observer)?;
     report.ringing = planes.iter().zip(&original).filter(|(own, original)| !own.is_nan() && own != original).count();
@@ -154,7 +159,12 @@ fn clean_ringing(
 }
 
 /// Copies texture into the wide holes, and mixes estimates in the others. Also returns the error to expect in all.
-fn by_default(mut planes: Planes, seed: u64, report: &mut InpaintReport, observer: &mut dyn Observer) -> Result<(Planes, Option<f64>)> {
+fn by_default(
+    mut planes: Planes,
+    seed: u64,
+    report: &mut InpaintReport,
+    observer: &mut dyn Observer,
+) -> Result<(Planes, Option<f64>)> {
     let textured = texture::fill(&mut planes, seed, observer)?;
     let holes = report.holes + report.impulses;
     report.textured = textured.values;

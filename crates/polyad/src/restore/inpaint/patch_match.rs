@@ -63,23 +63,40 @@ impl Level {
         for (feature, (down, across)) in (channels..).zip([(1, 0), (0, 1)]) {
             let step = |(at, &is_barred): (Point, &bool)| {
                 let next = (at.0 + down, at.1 + across);
-                if is_barred || barred.get(next) != Some(&false) { (0.0, 0.0) } else { ((grey[next] - grey[at]).abs(), 1.0) }
+                if is_barred || barred.get(next) != Some(&false) {
+                    (0.0, 0.0)
+                } else {
+                    ((grey[next] - grey[at]).abs(), 1.0)
+                }
             };
             let (steps, known): (Vec<f32>, Vec<f32>) = barred.indexed_iter().map(step).unzip();
             let means = blur(&steps, width, TEXTURE_BLUR).into_iter().zip(blur(&known, width, TEXTURE_BLUR));
             let mut out = pixels.index_axis_mut(Axis(2), feature);
-            out.iter_mut().zip(means).for_each(|(out, (sum, share))| *out = TEXTURE_WEIGHT * sum / (share + f32::EPSILON));
+            out.iter_mut()
+                .zip(means)
+                .for_each(|(out, (sum, share))| *out = TEXTURE_WEIGHT * sum / (share + f32::EPSILON));
         }
         Self { pixels, hole, barred }
     }
 
     fn halved(&self) -> Self {
         let (height, width, features) = self.pixels.dim();
-        let four = |row: usize, column: usize| [(0, 0), (0, 1), (1, 0), (1, 1)].map(|at| ((2 * row + at.0).min(height - 1), (2 * column + at.1).min(width - 1)));
+        let four = |row: usize, column: usize| {
+            [(0, 0), (0, 1), (1, 0), (1, 1)]
+                .map(|at| ((2 * row + at.0).min(height - 1), (2 * column + at.1).min(width - 1)))
+        };
         let size = (height.div_ceil(2), width.div_ceil(2));
-        let any = |marks: &Array2<bool>| Array2::from_shape_fn(size, |(row, column)| four(row, column).iter().any(|&at| marks[at]));
-        let mean = |(row, column, feature)| four(row, column).iter().map(|at| self.pixels[[at.0, at.1, feature]]).sum::<f32>() / 4.0;
-        Self { pixels: Array3::from_shape_fn((size.0, size.1, features), mean), hole: any(&self.hole), barred: any(&self.barred) }
+        let any = |marks: &Array2<bool>| {
+            Array2::from_shape_fn(size, |(row, column)| four(row, column).iter().any(|&at| marks[at]))
+        };
+        let mean = |(row, column, feature)| {
+            four(row, column).iter().map(|at| self.pixels[[at.0, at.1, feature]]).sum::<f32>() / 4.0
+        };
+        Self {
+            pixels: Array3::from_shape_fn((size.0, size.1, features), mean),
+            hole: any(&self.hole),
+            barred: any(&self.barred),
+        }
     }
 
     /// True at the centre of each patch that lies within the picture and touches `marks`, or that does not.
@@ -87,7 +104,9 @@ impl Level {
         let (height, width) = marks.dim();
         let steps = distances(marks, true);
         let is_inside = |at: usize, size: usize| at >= RADIUS && at + RADIUS < size;
-        Array2::from_shape_fn((height, width), |at| is_inside(at.0, height) && is_inside(at.1, width) && (usize::from(steps[at]) <= RADIUS) == touching)
+        Array2::from_shape_fn((height, width), |at| {
+            is_inside(at.0, height) && is_inside(at.1, width) && (usize::from(steps[at]) <= RADIUS) == touching
+        })
     }
 
     /// Gives the hole the mean features of the pixels nearer to its edge, ring after ring, where the colours are given.
@@ -98,7 +117,8 @@ impl Level {
         let features = self.pixels.dim().2;
         for at in inside {
             let around = (0..9).map(|step| ((at.0 + step / 3).wrapping_sub(1), (at.1 + step % 3).wrapping_sub(1)));
-            let outer: Vec<Point> = around.filter(|&other| depths.get(other).is_some_and(|&depth| depth < depths[at])).collect();
+            let outer: Vec<Point> =
+                around.filter(|&other| depths.get(other).is_some_and(|&depth| depth < depths[at])).collect();
             for feature in features - TEXTURES..features {
                 let sum: f32 = outer.iter().map(|other| self.pixels[[other.0, other.1, feature]]).sum();
                 self.pixels[[at.0, at.1, feature]] = sum / outer.len().max(1) as f32;
@@ -143,8 +163,14 @@ impl Search {
             let (row, column) = own.target;
             let doubled = |coarser: &Self| {
                 let (height, width) = coarser.places.dim();
-                let parent = coarser.match_at(((row / 2).clamp(RADIUS, height - 1 - RADIUS), (column / 2).clamp(RADIUS, width - 1 - RADIUS)))?;
-                Some(((row + 2 * parent.source.0).wrapping_sub(2 * parent.target.0), (column + 2 * parent.source.1).wrapping_sub(2 * parent.target.1)))
+                let parent = coarser.match_at((
+                    (row / 2).clamp(RADIUS, height - 1 - RADIUS),
+                    (column / 2).clamp(RADIUS, width - 1 - RADIUS),
+                ))?;
+                Some((
+                    (row + 2 * parent.source.0).wrapping_sub(2 * parent.target.0),
+                    (column + 2 * parent.source.1).wrapping_sub(2 * parent.target.1),
+                ))
             };
             let inherited = coarser.and_then(doubled).filter(|&source| self.is_source.get(source) == Some(&true));
             own.source = inherited.unwrap_or_else(|| self.sources[random.random_range(0..self.sources.len())]);
@@ -196,8 +222,9 @@ impl Search {
             || {
                 for place in (0..count).map(|place| if backwards { count - 1 - place } else { place }) {
                     let mut best = Match { distance: f32::MAX, ..self.matches[place] };
-                    let neighbours = [[step, 0], [0, step]]
-                        .map(|by| self.match_at(moved(best.target, by.map(|own| -own))).map(|other| moved(other.source, by)));
+                    let neighbours = [[step, 0], [0, step]].map(|by| {
+                        self.match_at(moved(best.target, by.map(|own| -own))).map(|other| moved(other.source, by))
+                    });
                     let mut fixed = [Some(best.source)].into_iter().chain(neighbours).flatten();
                     let mut reach = reach as i64;
                     while reach > 0 {
@@ -206,7 +233,9 @@ impl Search {
                             reach /= 2;
                             moved(best.source, by)
                         });
-                        if self.is_source.get(source) == Some(&true) && (source != best.source || best.distance == f32::MAX) {
+                        if self.is_source.get(source) == Some(&true)
+                            && (source != best.source || best.distance == f32::MAX)
+                        {
                             let distance = self.compare(best.target, source, &is_colour, &mut work).0;
                             best = if distance < best.distance { Match { source, distance, ..best } } else { best };
                         }
@@ -221,7 +250,8 @@ impl Search {
     fn vote(&mut self, softness: f32) {
         let is_colour = self.colour_flags();
         let mut work = vec![[0.0; 2]; is_colour.len()];
-        let biases: Vec<f32> = self.matches.iter().map(|own| self.compare(own.target, own.source, &is_colour, &mut work).1).collect();
+        let biases: Vec<f32> =
+            self.matches.iter().map(|own| self.compare(own.target, own.source, &is_colour, &mut work).1).collect();
         let (height, width, features) = self.level.pixels.dim();
         let near = |centre: usize, size: usize| centre.saturating_sub(RADIUS)..(centre + RADIUS + 1).min(size);
         let values = self.level.pixels.as_slice_mut().expect("in C order");
@@ -244,14 +274,21 @@ impl Search {
                 }
                 total += weight;
             }
-            values[(row * width + column) * features..].iter_mut().zip(&sums).for_each(|(value, sum)| *value = sum / total);
+            values[(row * width + column) * features..]
+                .iter_mut()
+                .zip(&sums)
+                .for_each(|(value, sum)| *value = sum / total);
         }
     }
 
     /// Enlarges the coarser level's filling into the hole, so that the first matches have something to be compared with.
     fn enlarge(&mut self, coarser: &Self) {
         for (row, column) in marked(&self.level.hole) {
-            self.level.pixels.slice_mut(s![row, column, ..]).assign(&coarser.level.pixels.slice(s![row / 2, column / 2, ..]));
+            self.level.pixels.slice_mut(s![row, column, ..]).assign(&coarser.level.pixels.slice(s![
+                row / 2,
+                column / 2,
+                ..
+            ]));
         }
     }
 }
@@ -290,5 +327,6 @@ pub fn fill(
         }
         coarser = Some(search);
     }
-    Ok(coarser.map(|finest| finest.level.pixels.slice(s![.., .., ..planes.dim().0]).permuted_axes([2, 0, 1]).to_owned()))
+    Ok(coarser
+        .map(|finest| finest.level.pixels.slice(s![.., .., ..planes.dim().0]).permuted_axes([2, 0, 1]).to_owned()))
 }

@@ -69,16 +69,23 @@ impl Surroundings {
         let distances = distances(&empty, true);
         let brightness = brightness(planes);
         let mut touched = Array2::from_elem((height.div_ceil(BLOCK), width.div_ceil(BLOCK)), false);
-        let where_near = |most: u16| (distances.iter().enumerate()).filter(move |&(_, &own)| own <= most).map(|(at, &own)| (at / width, at % width, own));
+        let where_near = |most: u16| {
+            (distances.iter().enumerate())
+                .filter(move |&(_, &own)| own <= most)
+                .map(|(at, &own)| (at / width, at % width, own))
+        };
         where_near(0).for_each(|(row, column, _)| touched[[row / BLOCK, column / BLOCK]] = true);
         let mut roughness = vec![[Vec::new(), Vec::new()]; COMPARED.len()];
         for (row, column, distance) in where_near(*COMPARED.end()).filter(|own| COMPARED.contains(&own.2)) {
             let at = |down: isize, across: isize| {
-                brightness.get((row.wrapping_add_signed(down), column.wrapping_add_signed(across))).map_or(f32::NAN, |&own| own)
+                brightness
+                    .get((row.wrapping_add_signed(down), column.wrapping_add_signed(across)))
+                    .map_or(f32::NAN, |&own| own)
             };
             let laplacian = at(-1, 0) + at(1, 0) + at(0, -1) + at(0, 1) - 4.0 * at(0, 0);
             let kind = usize::from(touched[[row / BLOCK, column / BLOCK]]);
-            roughness[usize::from(distance - COMPARED.start())][kind].extend(laplacian.is_finite().then(|| f64::from(laplacian.abs())));
+            roughness[usize::from(distance - COMPARED.start())][kind]
+                .extend(laplacian.is_finite().then(|| f64::from(laplacian.abs())));
         }
         Some(Self { brightness, distances, touched, roughness })
     }
@@ -88,8 +95,12 @@ impl Surroundings {
         let mut excess = 0.0;
         let mut precision = 0.0;
         for sizes in self.roughness.iter().filter(|sizes| sizes.iter().all(|own| own.len() > 1)) {
-            let [others, touched] = sizes.each_ref().map(|own| own.iter().map(|size| (size + LEAST_ROUGHNESS).ln()).collect::<ndarray::Array1<f64>>());
-            let weight = (ALIKE * (others.var(1.0) / others.len() as f64 + touched.var(1.0) / touched.len() as f64) + f64::EPSILON).recip();
+            let [others, touched] = sizes
+                .each_ref()
+                .map(|own| own.iter().map(|size| (size + LEAST_ROUGHNESS).ln()).collect::<ndarray::Array1<f64>>());
+            let weight = (ALIKE * (others.var(1.0) / others.len() as f64 + touched.var(1.0) / touched.len() as f64)
+                + f64::EPSILON)
+                .recip();
             excess += weight * (touched.sum() / touched.len() as f64 - others.sum() / others.len() as f64);
             precision += weight;
         }
@@ -118,8 +129,13 @@ impl Surroundings {
         for ((row, column), &distance) in self.distances.indexed_iter() {
             let is_touched = self.touched[[row / BLOCK, column / BLOCK]];
             if (is_touched || distance <= BLEED && colours.dim().0 > 1) && !self.brightness[[row, column]].is_nan() {
-                let own = if is_touched { denoised(self.brightness.view(), (row, column), noise) } else { self.brightness[[row, column]] };
-                (0..colours.dim().0).for_each(|channel| planes[[channel, row, column]] = own + colours[[channel, row, column]]);
+                let own = if is_touched {
+                    denoised(self.brightness.view(), (row, column), noise)
+                } else {
+                    self.brightness[[row, column]]
+                };
+                (0..colours.dim().0)
+                    .for_each(|channel| planes[[channel, row, column]] = own + colours[[channel, row, column]]);
             }
         }
         Ok(())

@@ -46,11 +46,14 @@ struct Window {
 
 impl Window {
     fn new(pixels: &[usize], (height, width): (usize, usize)) -> Self {
-        let span = |along: &dyn Fn(&usize) -> usize| pixels.iter().map(along).min().unwrap_or(0)..pixels.iter().map(along).max().unwrap_or(0) + 1;
+        let span = |along: &dyn Fn(&usize) -> usize| {
+            pixels.iter().map(along).min().unwrap_or(0)..pixels.iter().map(along).max().unwrap_or(0) + 1
+        };
         let [rows, columns] = [span(&|at| at / width), span(&|at| at % width)];
         let extent = [rows.len(), columns.len()];
         let margin = (SURROUNDINGS * extent[0].min(extent[1])).clamp(MARGINS[0], MARGINS[1]);
-        let ranges = [(rows, height), (columns, width)].map(|(own, size)| own.start.saturating_sub(margin)..(own.end + margin).min(size));
+        let ranges = [(rows, height), (columns, width)]
+            .map(|(own, size)| own.start.saturating_sub(margin)..(own.end + margin).min(size));
         let mut hole = Array2::from_elem((ranges[0].len(), ranges[1].len()), false);
         pixels.iter().for_each(|at| hole[[at / width - ranges[0].start, at % width - ranges[1].start]] = true);
         Self { ranges, hole, extent }
@@ -76,23 +79,49 @@ fn count(marks: &Array2<bool>) -> usize {
 }
 
 /// `known` with `hole` filled by patches from outside it and outside `barred`.
-fn synthesized(known: ArrayView3<f32>, hole: &Array2<bool>, barred: ArrayView2<bool>, seed: u64, observer: &mut dyn Observer) -> Result<Option<Planes>> {
+fn synthesized(
+    known: ArrayView3<f32>,
+    hole: &Array2<bool>,
+    barred: ArrayView2<bool>,
+    seed: u64,
+    observer: &mut dyn Observer,
+) -> Result<Option<Planes>> {
     let mut fewer = known.to_owned();
-    Zip::from(&mut fewer).and_broadcast(hole).for_each(|value, &hidden| *value = if hidden { f32::NAN } else { *value });
-    patch_match::fill(guess(&fewer, observer)?.view(), hole.clone(), hole | &barred, &mut seeded(seed, Stream::Start), observer)
+    Zip::from(&mut fewer)
+        .and_broadcast(hole)
+        .for_each(|value, &hidden| *value = if hidden { f32::NAN } else { *value });
+    patch_match::fill(
+        guess(&fewer, observer)?.view(),
+        hole.clone(),
+        hole | &barred,
+        &mut seeded(seed, Stream::Start),
+        observer,
+    )
 }
 
 /// The mean squared difference between the known values and `filled`, where `hole` is true.
 fn mean_square(known: ArrayView3<f32>, filled: &Planes, hole: &Array2<bool>) -> f64 {
-    let (sum, count) = Zip::from(known).and(filled).and_broadcast(hole).fold((0.0, 0.0), |(sum, count), known, filled, &hidden| {
-        if hidden && !known.is_nan() { (sum + f64::from(known - filled).powi(2), count + 1.0) } else { (sum, count) }
-    });
+    let (sum, count) =
+        Zip::from(known).and(filled).and_broadcast(hole).fold((0.0, 0.0), |(sum, count), known, filled, &hidden| {
+            if hidden && !known.is_nan() {
+                (sum + f64::from(known - filled).powi(2), count + 1.0)
+            } else {
+                (sum, count)
+            }
+        });
     sum / f64::max(count, 1.0)
 }
 
 /// The mean squared error of copying from anywhere, which is twice the variance of each channel.
 fn at_random(known: ArrayView3<f32>) -> f64 {
-    let variance = |plane: ArrayView2<f32>| plane.iter().filter(|value| !value.is_nan()).map(|&value| f64::from(value)).collect::<ndarray::Array1<f64>>().var(0.0);
+    let variance = |plane: ArrayView2<f32>| {
+        plane
+            .iter()
+            .filter(|value| !value.is_nan())
+            .map(|&value| f64::from(value))
+            .collect::<ndarray::Array1<f64>>()
+            .var(0.0)
+    };
     2.0 * known.outer_iter().map(variance).sum::<f64>() / known.dim().0 as f64
 }
 
@@ -118,16 +147,21 @@ pub fn fill(planes: &mut Planes, seed: u64, observer: &mut dyn Observer) -> Resu
             continue;
         }
         let holes: Vec<_> = [window.hole.clone()].into_iter().chain(window.moved_holes(barred)).collect();
-        let fills = threads::map(holes.iter(), |hole| synthesized(known, hole, barred, seed, &mut Silent), &mut || check(observer))?;
+        let fills =
+            threads::map(holes.iter(), |hole| synthesized(known, hole, barred, seed, &mut Silent), &mut || {
+                check(observer)
+            })?;
         let mut fills = fills.into_iter().collect::<Result<Vec<_>>>()?.into_iter().zip(&holes);
         let Some((Some(filled), hole)) = fills.next() else { continue };
         let errors: Vec<f64> = fills.filter_map(|(copy, hole)| Some(mean_square(known, &copy?, hole))).collect();
         let error = if errors.is_empty() { at_random(known) } else { errors.iter().sum::<f64>() / errors.len() as f64 };
         textured.values += channels * pixels.len();
         textured.squares += error * (channels * pixels.len()) as f64;
-        Zip::from(planes.slice_mut(s![.., rows, columns])).and(&filled).and_broadcast(hole).for_each(|value, &filled, &hidden| {
-            *value = if hidden { filled } else { *value };
-        });
+        Zip::from(planes.slice_mut(s![.., rows, columns])).and(&filled).and_broadcast(hole).for_each(
+            |value, &filled, &hidden| {
+                *value = if hidden { filled } else { *value };
+            },
+        );
     }
     Ok(textured)
 }
