@@ -64,6 +64,14 @@ def picture(data, name):
     return np.asarray(Image.open(data / "images" / f"{name}.bmp").convert("RGB"))
 
 
+def clip(data, name):
+    """The frames of a clip of the SBI data set, and their truth: 255 is moving."""
+    if not (data / "clips" / name).is_dir():
+        raise FileNotFoundError(2, "absent", data / "clips" / name)
+    files = (sorted((data / "clips" / name / part).iterdir()) for part in ("input", "groundtruth"))
+    return [np.array([Image.open(file) for file in own]) for own in files]
+
+
 def highway(data):
     """The grey frames, and their truth: 255 is moving, up to 50 is background, and the rest is not scored."""
     if not (data / "highway").is_dir():

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import polyad as pa
 import sets
+import skimage.data
 from harness import Case
 from PIL import Image, ImageDraw
 from skimage.restoration import inpaint_biharmonic
@@ -70,7 +71,47 @@ def warmed(run):
     return lambda _, problem: f_measure(run(problem["x"], warm=True), problem)
 
 
+def median_masks(frames):
+    """What differs from the temporal median by 30 levels in some channel, tidied as OpenCV's masks are."""
+    differences = np.abs(frames - np.median(frames[::5], axis=0).astype(np.float32)).max(axis=-1)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+    return (
+        np.array(
+            [cv2.morphologyEx(cv2.medianBlur(np.uint8(own > 30), 5), cv2.MORPH_CLOSE, disc) for own in differences]
+        )
+        > 0
+    )
+
+
+def busy(name):
+    def make(data, _):
+        return dict(zip(("x", "truth"), sets.clip(data, name), strict=True))
+
+    case = Case(f"Background of {name}", make, "F", needs_data=True)
+    case.add("polyad", lambda p: pa.background(p["x"]).foreground, f_measure)
+    case.add("OpenCV KNN; F when warm", lambda p: neighbours(p["x"]), warmed(neighbours))
+    return case.add("Temporal median", lambda p: median_masks(p["x"]), f_measure)
+
+
+def wide_hole(name, row, column):
+    def make(*_):
+        truth = getattr(skimage.data, name)()
+        missing = np.zeros(truth.shape[:2], bool)
+        missing[row : row + 60, column : column + 80] = True
+        return {"x": (truth.T * ~missing.T).T.copy(), "missing": missing, "truth": truth}
+
+    def strength(filled, problem):
+        own, true = (np.hypot(*np.gradient(np.atleast_3d(each).mean(axis=2))) for each in (filled, problem["truth"]))
+        return own[problem["missing"]].mean() / true[problem["missing"]].mean()
+
+    case = Case(f"Inpainting a hole of 80×60 in {name}", make, "gradients")
+    case.add("polyad", lambda p: pa.inpaint(p["x"], p["missing"]), strength)
+    return case.add("polyad smooth", lambda p: pa.inpaint(p["x"], p["missing"], method="smooth"), strength)
+
+
 CASES = [
+    *map(busy, ("Foliage", "Board", "CAVIAR1", "CaVignal", "HighwayI")),
+    *(wide_hole(*own) for own in (("grass", 200, 200), ("brick", 200, 200), ("chelsea", 20, 190))),
     *map(scattered, NAMES),
     Case("Inpainting 12 megapixels, 2% scratches", scratched, "PSNR", needs_data=True)
     .add("polyad", lambda p: pa.inpaint(p["x"], p["missing"]), psnr)
