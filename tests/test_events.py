@@ -4,12 +4,11 @@ import json
 
 import numpy as np
 import pandas as pd
+import polyad as pa
 import pytest
 import scipy.io
 import scipy.sparse
 from command import polyad
-
-import polyad as pa
 
 
 @pytest.fixture(scope="module")

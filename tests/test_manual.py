@@ -36,6 +36,8 @@ def files(tmp_path, monkeypatch):
     species = pd.DataFrame({"species": [*"ab" * 6]})
     species.to_csv("labels.csv", index=False)
     species.join(pd.DataFrame(x[0]).add_prefix("f")).to_csv("features.csv", index=False)
+    times = pd.date_range("2024-01-01", periods=300, freq="37min")
+    pd.DataFrame({"start": times, "station": times.hour // 6}).to_csv("trips.csv", index=False)
     shutil.copy("faces/7/shot_a_0.png", "photo.png")
     Image.fromarray(np.eye(20, 16, dtype=bool)).save("scratches.png")
     for clip in ("clip.mp4", "later.mp4") if shutil.which("ffmpeg") else ():

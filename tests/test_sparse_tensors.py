@@ -4,12 +4,11 @@ import pickle
 import warnings
 
 import numpy as np
+import polyad as pa
 import pytest
 import scipy.sparse
 from scipy.optimize import linear_sum_assignment
 from sklearn.decomposition import NMF, PCA
-
-import polyad as pa
 
 SHAPE = (70, 60, 40)
 
@@ -46,7 +45,9 @@ def counts():
 def ratings():
     random = np.random.default_rng(2)
     truth = np.einsum("ir,jr,kr->ijk", *(random.standard_normal((size, 2)) + 1 for size in (110, 100, 100)))
-    return truth, np.where(random.random(truth.shape) < 0.02, truth + 0.05 * random.standard_normal(truth.shape), np.nan)
+    return truth, np.where(
+        random.random(truth.shape) < 0.02, truth + 0.05 * random.standard_normal(truth.shape), np.nan
+    )
 
 
 @pytest.mark.parametrize("method", [pa.cp, pa.tucker, pa.hosvd, pa.hosvd_l1])
@@ -132,7 +133,9 @@ def test_a_burst_among_counts_does_not_capture_a_component(counts, options):
 
 def test_a_grid_with_more_cells_than_an_integer_counts():
     shape, random = (20_000,) * 5, np.random.default_rng(0)
-    blocks = [np.array(np.meshgrid(*[random.choice(20_000, 3, False) for _ in shape])).reshape(5, -1).T for _ in range(2)]
+    blocks = [
+        np.array(np.meshgrid(*[random.choice(20_000, 3, False) for _ in shape])).reshape(5, -1).T for _ in range(2)
+    ]
     coords, values = np.concatenate(blocks), np.repeat([2.0, 5.0], 3**5)
     x = pa.Sparse(coords, values, shape)
     for fit in (pa.cp(x, 2), pa.cp(x, 2, loss="poisson"), pa.tucker(x, 2)):
@@ -205,7 +208,12 @@ def test_a_slice_is_surprising_if_it_is_fitted_badly_or_has_unusual_scores(loss)
 def test_at_is_the_tensor_at_those_cells(counts):
     coords = np.random.default_rng(0).integers(0, 8, (50, 3))
     x = counts[:8, :8, :8] + 1
-    for fit in (pa.cp(x, 2), pa.tucker(x, (2, None, 3)), pa.cp(x > 1, 1, loss="bernoulli"), pa.cp(x, 1, center=True, scale=True)):
+    for fit in (
+        pa.cp(x, 2),
+        pa.tucker(x, (2, None, 3)),
+        pa.cp(x > 1, 1, loss="bernoulli"),
+        pa.cp(x, 1, center=True, scale=True),
+    ):
         assert np.allclose(fit.at(coords), fit.to_tensor()[tuple(coords.T)])
     with pytest.raises(ValueError, match="coordinate 8 of entry 1 in mode 2 is out of range"):
         fit.at([[0, 0, 0], [1, 1, 8]])
@@ -268,7 +276,9 @@ def test_a_dask_frame_is_fitted_on_its_cluster(counts):
     from distributed import Client
 
     # A row for each event, so that one cell's rows lie in several partitions.
-    coords = np.random.default_rng(0).permutation(np.repeat(np.argwhere(counts), counts[counts > 0].astype(int), axis=0))
+    coords = np.random.default_rng(0).permutation(
+        np.repeat(np.argwhere(counts), counts[counts > 0].astype(int), axis=0)
+    )
     frame = dask.dataframe.from_pandas(pd.DataFrame(coords, columns=list("ijk")).assign(n=1), npartitions=3)
     x = pa.Sparse(frame[list("ijk")], frame["n"], SHAPE)
     with Client(processes=False, n_workers=2, threads_per_worker=1, dashboard_address=None):

@@ -22,6 +22,8 @@ from polyad._algebra import (
 )
 from polyad._align import Aligned, align_pictures, procrustes
 from polyad._background import BackgroundModel, Separated, background, read_frames, stream_background
+from polyad._cells import Anomalies
+from polyad._coordinates import Sparse
 from polyad._decompose import cp, hosvd, hosvd_l1, svd_l1, tucker
 from polyad._files import Pictures, load, read, read_pictures, write
 from polyad._influence import Influence
@@ -51,6 +53,7 @@ from polyad._sensing import (
 from polyad._slices import hide_scatter, slices
 from polyad._sparse import Dictionary, basis_pursuit, lasso, matching_pursuit, minimum_norm, omp, sparsest
 from polyad._study import Match, RankStudy, SplitHalf, factor_match, match_components, rank_study, split_half
+from polyad._tables import events
 from polyad._threads import get_threads, set_threads
 
 if TYPE_CHECKING:
@@ -96,6 +99,7 @@ __all__ = [
     "SPMA",
     "SRC",
     "Aligned",
+    "Anomalies",
     "BackgroundModel",
     "Checked",
     "Completed",
@@ -123,6 +127,7 @@ __all__ = [
     "Repaired",
     "Report",
     "Separated",
+    "Sparse",
     "SpatialPyramid",
     "SplitHalf",
     "SvdResult",
@@ -136,6 +141,7 @@ __all__ = [
     "complete",
     "cp",
     "evaluate",
+    "events",
     "f_measure",
     "factor_match",
     "fibre",

@@ -77,7 +77,7 @@ def aligned_entries(model: _core.Model, x: Sparse, samples: int | None) -> _core
 
 
 def _entries_of_fitted(model: _core.Model, x: Any, modes: list[Mode], absent: Absent | None) -> _core.Entries:
-    if (sparse := as_sparse(x, absent)) is not None:
+    if (sparse := as_sparse(x, absent, keep=absent is not None)) is not None:
         return aligned_entries(model, sparse, None)
     given, values = modes_and_values(x)
     return _core.Entries.of_observed(floats(Alignment.of(given, modes, "x").apply(values)))

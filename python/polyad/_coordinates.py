@@ -146,7 +146,9 @@ class Sparse:
         import pandas
 
         modes = self.modes or [(f"mode {mode}", list(range(size))) for mode, size in enumerate(self.shape)]
-        labels = [pandas.Index(levels, name=name).take(own) for (name, levels), own in zip(modes, self.coords.T, strict=True)]
+        labels = [
+            pandas.Index(levels, name=name).take(own) for (name, levels), own in zip(modes, self.coords.T, strict=True)
+        ]
         return pandas.Series(self.values, pandas.MultiIndex.from_arrays(labels), name="value")
 
     def _labelling(self) -> Callable[[Any], Any]:
@@ -181,7 +183,9 @@ def of_other_library(x: Any, absent: Absent | None = None) -> Sparse | None:
         return x
     if is_a(x, "scipy.sparse", "sparray") or is_a(x, "scipy.sparse", "spmatrix"):
         listed = x.tocoo()
-        return Sparse(getattr(listed, "coords", None) or (listed.row, listed.col), listed.data, x.shape, absent or "zero")
+        return Sparse(
+            getattr(listed, "coords", None) or (listed.row, listed.col), listed.data, x.shape, absent or "zero"
+        )
     if is_a(x, "sparse", "SparseArray"):
         if x.fill_value != 0 and not np.isnan(x.fill_value):
             raise ValueError(f"the fill value of a sparse array must be 0 or NaN, not {x.fill_value}")

@@ -9,12 +9,15 @@ from numpy.typing import ArrayLike
 from polyad import _core
 from polyad._alignment import alongside, modes_json, observed
 from polyad._arguments import Rank, Seed, floats, options, rank_option, seed_of, to_json
+from polyad._coordinates import Absent
 from polyad._labelled import unlabel
-from polyad._large import Large, fit_out_of_core
+from polyad._large import Large, fit_out_of_core, fit_sparse
 from polyad._report import warn
 from polyad._results import CpResult, Decomposition, SvdResult, TuckerResult, result_of
 from polyad._slices import refuse_ragged
+from polyad._tables import as_sparse
 
+Tensor: TypeAlias = Any
 Modes: TypeAlias = bool | Sequence[int | str] | Sequence[bool]
 Penalty: TypeAlias = Modes | float | Mapping[Any, float | None]
 Init: TypeAlias = Decomposition | tuple[ArrayLike | None, Sequence[ArrayLike | None]] | None
@@ -42,10 +45,11 @@ def _start(init: Any) -> Any:
 
 
 def _decompose(
-    x: ArrayLike,
+    x: Tensor,
     mask: ArrayLike | None,
     weights: ArrayLike | None,
     large: Large | None,
+    absent: Absent | None,
     chosen: dict[str, Any],
     init: Init = None,
     fixed: Fixed = (),
@@ -56,23 +60,35 @@ def _decompose(
     chosen["fixed"] = fixed if isinstance(fixed, Mapping) else dict.fromkeys(fixed)
     if isinstance(init, Decomposition):
         chosen["init_modes"] = init._description["modes"]
+    covered = mask is not None or weights is not None
+    sparse = as_sparse(x, absent, covered=covered)
+    if sparse is not None and sparse._counts_events and chosen["method"] == "cp":
+        chosen.setdefault("loss", "poisson")
     by_mode = {name: list(own.items()) for name, own in chosen.items() if isinstance(own, Mapping) and name in BY_MODE}
-    request, start, plain = to_json(chosen | by_mode), _start(init), unlabel(x)
-    modes = modes_json(plain.modes)
-    if model := fit_out_of_core(
-        request, start, plain.array, modes, large, covered=mask is not None or weights is not None
-    ):
-        result = result_of(model, plain.like, plain.array)
+    request, start = to_json(chosen | by_mode), _start(init)
+    if sparse is None:
+        result = _fit_dense(request, start, x, mask, weights, large)
+    elif covered:
+        result = _fit_dense(request, start, sparse._labelling()(sparse.to_dense()), mask, weights, large)
     else:
-        values, seen = observed(plain.array, alongside(mask, x, "the mask"))
-        sizes = None if weights is None else floats(alongside(weights, x, "the weights"), values.dtype)
-        result = result_of(_core.decompose(request, start, values, seen, sizes, modes), plain.like)
+        model = fit_sparse(request, start, sparse, modes_json(list(sparse.modes)), large)
+        result = result_of(model, sparse._labelling(), sparse)
     warn(result._description, stacklevel=3)
     return result
 
 
+def _fit_dense(request: str, start: Any, x: Any, mask: Any, weights: Any, large: Large | None) -> Decomposition:
+    plain = unlabel(x)
+    modes = modes_json(plain.modes)
+    if model := fit_out_of_core(request, start, plain.array, modes, large, mask is not None or weights is not None):
+        return result_of(model, plain.like, plain.array)
+    values, seen = observed(plain.array, alongside(mask, x, "the mask"))
+    sizes = None if weights is None else floats(alongside(weights, x, "the weights"), values.dtype)
+    return result_of(_core.decompose(request, start, values, seen, sizes, modes), plain.like)
+
+
 def tucker(
-    x: ArrayLike,
+    x: Tensor,
     rank: Rank = None,
     *,
     mask: ArrayLike | None = None,
@@ -82,6 +98,7 @@ def tucker(
     init: Init = None,
     fixed: Fixed = (),
     error: float | None = None,
+    absent: Absent | None = None,
     center: Steps = None,
     scale: Steps = None,
     max_rank: int | None = None,
@@ -95,7 +112,8 @@ def tucker(
     Parameters
     ----------
     x
-        The data. NaN is missing. The labels of `Data`, pandas and xarray are kept.
+        The data. NaN is missing. The labels of `Data`, pandas and xarray are kept. It may be sparse: a `Sparse`, an
+        array of SciPy, of pydata's ``sparse`` or of pyttb, or a long table.
     rank
         One rank for all modes, or one for each. ``None`` in the list leaves that mode whole; leaving the samples
         whole gives GLRAM. Left out, the ranks are chosen by the error on held-out entries.
@@ -114,6 +132,9 @@ def tucker(
         The modes whose factors stay exactly as ``init`` has them.
     error
         In place of ``rank``: use ranks that keep the relative error within this. For complete data.
+    absent
+        What the cells stand for that a long table or a sparse array lacks: ``"zero"`` or ``"missing"``. By default
+        they are missing in a table and zero in an array. A table that may hold counts or ratings must be told.
     center, scale
         The modes to centre across, and then those to scale within: one or a list, by number or name. ``True`` centres
         across the first mode and scales within the last. They are kept with the model, applied by ``transform`` and
@@ -138,15 +159,15 @@ def tucker(
     """
     given = {"rank": rank_option(rank, error), "robust": robust, "nonnegative": nonnegative, "max_rank": max_rank}
     chosen = options(seed_of(random_state), tol, max_iter, method="tucker", center=center, scale=scale, **given)
-    return cast(TuckerResult, _decompose(x, mask, weights, large, chosen, init, fixed))
+    return cast(TuckerResult, _decompose(x, mask, weights, large, absent, chosen, init, fixed))
 
 
 def cp(
-    x: ArrayLike,
+    x: Tensor,
     rank: int | None = None,
     *,
     mask: ArrayLike | None = None,
-    loss: Literal["squares", "huber", "poisson", "bernoulli", "gamma"] = "squares",
+    loss: Literal["squares", "huber", "poisson", "bernoulli", "gamma"] | None = None,
     robust: bool = False,
     weights: ArrayLike | None = None,
     nonnegative: Modes = False,
@@ -159,6 +180,7 @@ def cp(
     fixed: Fixed = (),
     variant: Literal["accelerated", "als"] | None = None,
     restarts: int | None = None,
+    absent: Absent | None = None,
     center: Steps = None,
     scale: Steps = None,
     max_rank: int | None = None,
@@ -175,6 +197,7 @@ def cp(
         The number of components. Left out, it is the highest that both predicts held-out entries and replicates in
         halves of the samples, which lie along the first mode. ``report.rank_choice`` has the figures for each rank.
     loss
+        By default ``"squares"``, or ``"poisson"`` for the counts of `events`.
         ``"poisson"`` is for counts, ``"bernoulli"`` for zeros and ones, ``"gamma"`` for positive data whose noise is in
         proportion, and ``"huber"`` for noise with heavy tails. ``to_tensor()`` is always the mean of the data. The
         factors give the log-odds under ``"bernoulli"``, and are non-negative under ``"poisson"`` and ``"gamma"``.
@@ -230,15 +253,16 @@ def cp(
         scale=scale,
         max_rank=max_rank,
     )
-    return cast(CpResult, _decompose(x, mask, weights, large, chosen, init, fixed))
+    return cast(CpResult, _decompose(x, mask, weights, large, absent, chosen, init, fixed))
 
 
 def hosvd(
-    x: ArrayLike,
+    x: Tensor,
     rank: Rank = None,
     *,
     error: float | None = None,
     variant: Literal["sequential", "classical", "randomized"] | None = None,
+    absent: Absent | None = None,
     center: Steps = None,
     scale: Steps = None,
     max_rank: int | None = None,
@@ -259,16 +283,17 @@ def hosvd(
         max_rank=max_rank,
         method="hosvd",
     )
-    return cast(TuckerResult, _decompose(x, None, None, large, chosen))
+    return cast(TuckerResult, _decompose(x, None, None, large, absent, chosen))
 
 
 def svd_l1(
-    x: ArrayLike,
+    x: Tensor,
     rank: int | None = None,
     *,
     mask: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     variant: Literal["adaptive", "thesis"] | None = None,
+    absent: Absent | None = None,
     center: Steps = None,
     scale: Steps = None,
     max_rank: int | None = None,
@@ -292,16 +317,17 @@ def svd_l1(
         max_rank=max_rank,
         method="svd_l1",
     )
-    return cast(SvdResult, _decompose(x, mask, weights, large, chosen))
+    return cast(SvdResult, _decompose(x, mask, weights, large, absent, chosen))
 
 
 def hosvd_l1(
-    x: ArrayLike,
+    x: Tensor,
     rank: Rank = None,
     *,
     mask: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     variant: Literal["adaptive", "thesis"] | None = None,
+    absent: Absent | None = None,
     center: Steps = None,
     scale: Steps = None,
     max_rank: int | None = None,
@@ -325,4 +351,4 @@ def hosvd_l1(
         max_rank=max_rank,
         method="hosvd_l1",
     )
-    return cast(TuckerResult, _decompose(x, mask, weights, large, chosen))
+    return cast(TuckerResult, _decompose(x, mask, weights, large, absent, chosen))

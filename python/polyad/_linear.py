@@ -60,7 +60,10 @@ class Linear(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # t
         if len(sparse.shape) != 2:
             raise ValueError(f"a sparse X must be samples × features, not of shape {sparse.shape}. Reshape your data.")
         if fitting:
-            self._dtype, self._modes = sparse._dtype, [(name, levels if mode else []) for mode, (name, levels) in enumerate(sparse.modes)]
+            self._dtype, self._modes = (
+                sparse._dtype,
+                [(name, levels if mode else []) for mode, (name, levels) in enumerate(sparse.modes)],
+            )
         else:
             check_is_fitted(self)
             if self._modes and sparse.modes and list(self._modes[1][1]) != list(sparse.modes[1][1]):

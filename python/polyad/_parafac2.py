@@ -125,7 +125,7 @@ def parafac2(
             raise ValueError(
                 "the table does not have three modes; name its column of slices with pa.slices(table, modes)"
             )
-        return cast(Parafac2Result, _decompose(x, mask, None, None, chosen))
+        return cast(Parafac2Result, _decompose(x, mask, None, None, None, chosen))
     matrices, modes = matrices_of(slices, mask)
     result = result_of(_core.Model.decompose_slices(to_json(chosen), matrices, modes_json(modes)))
     warn(result._description, stacklevel=2)

@@ -13,13 +13,17 @@ from numpy.typing import ArrayLike
 
 from polyad import _core
 from polyad._alignment import Alignment, alongside, modes_and_values, observed
-from polyad._arguments import Flags, Floats, count, mode_of, to_json
+from polyad._arguments import Flags, Floats, mode_of, to_json
+from polyad._arguments import count as counted
+from polyad._cells import Anomalies, aligned_entries, anomalies_of, sparse_outliers, values_at
+from polyad._coordinates import Absent, Sparse, of_other_library
 from polyad._influence import Influence
-from polyad._labelled import Mode, as_it_is
+from polyad._labelled import Mode, as_it_is, long_series
 from polyad._large import copy_into, fill, is_dask, lazily, outliers_of
 from polyad._plot import Ruler, plot_components, plot_maps, plot_slice
 from polyad._report import Report, report_of
 from polyad._slices import as_array
+from polyad._tables import as_sparse
 
 if TYPE_CHECKING:
     from polyad._monitor import Monitor
@@ -100,7 +104,12 @@ class Decomposition:
 
     @cached_property
     def outliers(self) -> Any:
-        """For a robust fit, true at each observed entry that is far from the model; otherwise ``None``."""
+        """For a robust fit, true at each observed entry that is far from the model; otherwise ``None``.
+
+        For sparse data it is a `Sparse`.
+        """
+        if isinstance(self._source, Sparse):
+            return sparse_outliers(self._model, self._source) if self._description["robust"] else None
         if self._source is not None and self._description["robust"]:
             return self._like(outliers_of(self._model, self._source, self.shape, None))
         flags = self._model.outliers()
@@ -128,6 +137,36 @@ class Decomposition:
             return self._like(lazily(self._model, self._source, self._description["precision"]))
         return self._like(self._model.to_tensor())
 
+    def at(self, coords: Any) -> Floats:
+        """The model's values at some cells, without making the whole tensor.
+
+        ``coords`` is cells × modes, or a tuple with an array for each mode. If the model has labels, a ``DataFrame``
+        or a ``MultiIndex`` gives the cells by those.
+        """
+        values = values_at(self._model, coords, self.modes, len(self.shape))
+        return values.astype(self._description["precision"], copy=False)
+
+    def anomalies(self, x: Any = None, mode: int | str | None = None, *, count: int = 20) -> Anomalies:
+        """The cells of the fitted data that are most surprising under the model or, given a ``mode``, its slices.
+
+        ``x`` is the data that was fitted; a fit to sparse data remembers it. A cell's ``surprise`` is about minus the
+        logarithm of the chance of so large a difference from the ``expected`` value. A slice's ``misfit`` says how much
+        worse it is fitted than the others, and its ``profile`` how unusual its mix of components is. Both are in
+        standard deviations, and its ``surprise`` is half the square of the larger.
+        """
+        if x is None and not isinstance(self._source, Sparse):
+            raise ValueError("this model does not keep its data; pass the x that it was fitted to")
+        number = None if mode is None else self._mode(mode)
+        data = self._source if x is None else x
+        return anomalies_of(
+            self._model, data, self._absent(x), self.modes, len(self.shape), number, counted(count, "count")
+        )
+
+    def _absent(self, x: Any) -> Absent | None:
+        """What the absent rows of a long table ``x`` stand for, if the fit to sparse data tells."""
+        is_long = long_series(x, whatever_its_types=False) is not None
+        return self._source.absent if is_long and isinstance(self._source, Sparse) else None
+
     def transform(
         self, new: ArrayLike, mode: int | str = 0, *, mask: ArrayLike | None = None, robust: bool | None = None
     ) -> Floats:
@@ -144,8 +183,15 @@ class Decomposition:
     ) -> Diagnostics:
         """As `transform`, with each sample's residual, leverage and outliers. ``x`` may be the fitted data itself."""
         mode = self._mode(mode)
+        robust = None if robust is None else bool(robust)
+        absent = self._absent(x)
+        sparse = of_other_library(x) if absent is None else as_sparse(x, absent, keep=True)
+        if sparse is not None and mask is None:
+            found = self._model.transform_sparse(aligned_entries(self._model, sparse, mode), mode, robust)
+            scores, residual, relative, leverage = (array.astype(sparse._dtype, copy=False) for array in found)
+            return Diagnostics(scores, residual, relative, leverage, None)
         values, seen, alignment = self._samples(x, mode, mask, self._is_ragged())
-        arrays, outliers = self._model.transform(values, seen, mode, None if robust is None else bool(robust))
+        arrays, outliers = self._model.transform(values, seen, mode, robust)
         scores, residual, relative, leverage = (array.astype(values.dtype, copy=False) for array in arrays)
         return Diagnostics(scores, residual, relative, leverage, alignment.undo(outliers))
 
@@ -235,7 +281,7 @@ class Decomposition:
             )
             for mode in drawn
         ]
-        return plot_components(list(drawn.values()), rulers, count(components, "components"))
+        return plot_components(list(drawn.values()), rulers, counted(components, "components"))
 
     def plot_slice(self, x: Any, *index: int, modes: Sequence[int | str] = (-2, -1)) -> Any:
         """A matplotlib figure with heat maps of one slice of the ``x`` that was fitted, its model and its residual.
@@ -340,7 +386,9 @@ class CpResult(Decomposition):
         shown = [self._mode(mode) for mode in modes]
         if len(shown) != 2 or shown[0] == shown[1]:
             raise ValueError(f"a heat map needs two different modes, not {list(modes)}")
-        return plot_maps(list(map(self._factor, shown)), list(map(self._ruler, shown)), count(components, "components"))
+        return plot_maps(
+            list(map(self._factor, shown)), list(map(self._ruler, shown)), counted(components, "components")
+        )
 
 
 class SvdResult(Decomposition):

@@ -84,13 +84,13 @@ def _stays_sparse(values: Floats, shape: Sequence[int], absent: Absent | None, c
     return absent == "zero" or not (covered or _core.suits_an_array(shape, len(values)))
 
 
-def _of_series(x: Any, framed: bool, absent: Absent | None, covered: bool) -> Sparse | None:
+def _of_series(x: Any, framed: bool, absent: Absent | None, covered: bool, keep: bool) -> Sparse | None:
     codes, levels = coded_index(x)
     modes = [labelled_mode(own.name, f"mode {mode}", own) for mode, own in enumerate(levels)]
     shape, values = [len(own) for own in levels], _numbers(x)
     if absent is None:
         _core.check_numbered([name for name, _ in modes], shape, len(x))
-    if not _stays_sparse(values, shape, absent, covered):
+    if not keep and not _stays_sparse(values, shape, absent, covered):
         return None
     sparse = Sparse(tuple(codes), values, shape, absent or "missing")
     sparse.modes = modes
@@ -109,8 +109,11 @@ def _of_file(x: Data, cells: Any, absent: Absent | None) -> Sparse | None:
     return sparse
 
 
-def as_sparse(x: Any, absent: Absent | None = None, *, covered: bool = False) -> Sparse | None:
-    """``x`` as a `Sparse`, unless it is better taken as an array. ``covered`` says that it has a mask or weights."""
+def as_sparse(x: Any, absent: Absent | None = None, *, covered: bool = False, keep: bool = False) -> Sparse | None:
+    """``x`` as a `Sparse`, unless it is better taken as an array.
+
+    ``covered`` says that it has a mask or weights, and ``keep`` that a long table of any size is to stay sparse.
+    """
     if absent is not None:
         check_absent(absent)
     if (sparse := of_other_library(x, absent)) is not None:
@@ -120,7 +123,7 @@ def as_sparse(x: Any, absent: Absent | None = None, *, covered: bool = False) ->
 
         return of_long_frame(x, absent)
     if (series := long_series(x, whatever_its_types=absent is not None)) is not None:
-        return _of_series(series, series is not x, absent, covered)
+        return _of_series(series, series is not x, absent, covered, keep)
     if isinstance(x, Data) and x._table and (cells := x._table.listed_cells()) is not None:
         return _of_file(x, cells, absent)
     if absent is not None:

@@ -33,7 +33,11 @@ pub struct Anomalies {
 
 fn table_path(text: &str) -> std::result::Result<PathBuf, &'static str> {
     let is_written = polyad_io::check_data_output(text.as_ref()).is_ok();
-    if is_written && is_table(text.as_ref()) { Ok(text.into()) } else { Err("the name must end in .csv, .tsv or .xlsx") }
+    if is_written && is_table(text.as_ref()) {
+        Ok(text.into())
+    } else {
+        Err("the name must end in .csv, .tsv or .xlsx")
+    }
 }
 
 /// A table of anomalies, the most surprising first. Each row has labels and then numbers.
@@ -67,7 +71,9 @@ impl Anomalies {
                 subject: names.mode(mode),
                 header: header(vec![mode], &["total", "misfit", "profile", "surprise"]),
                 rows: (model.unusual_slices(data, mode, count, console)?.into_iter())
-                    .map(|own| (vec![names.level(mode, own.index)], vec![own.total, own.misfit, own.profile, own.surprise]))
+                    .map(|own| {
+                        (vec![names.level(mode, own.index)], vec![own.total, own.misfit, own.profile, own.surprise])
+                    })
                     .collect(),
             },
             None => Ranking {
@@ -100,7 +106,9 @@ impl Ranking {
     }
 
     pub fn section(&self) -> Markup {
-        let row = |(labels, numbers): &(Vec<String>, Vec<f64>)| labels.iter().cloned().chain(numbers.iter().copied().map(figure)).collect();
+        let row = |(labels, numbers): &(Vec<String>, Vec<f64>)| {
+            labels.iter().cloned().chain(numbers.iter().copied().map(figure)).collect()
+        };
         let rows: Vec<Vec<String>> = [self.header.clone()].into_iter().chain(self.shown().iter().map(row)).collect();
         let guide = if self.header.iter().any(|name| name == "misfit") {
             "The misfit says how much worse the model fits a slice than the others, and the profile how unusual its mix \

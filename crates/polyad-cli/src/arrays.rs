@@ -8,8 +8,8 @@ use polyad::score::Flagged;
 use polyad::tensor::Absent;
 use polyad::{Error, Observed, Real, Result};
 use polyad_io::{
-    Case, Data, Decimal, EmptyRows, Labelling, Loaded, ReadOptions, Samples, SparseData, Storage, read_tensor, check_data_output, check_output, is_table,
-    read_data, write_data, write_rows,
+    Case, Data, Decimal, EmptyRows, Labelling, Loaded, ReadOptions, Samples, SparseData, Storage, check_data_output,
+    check_output, is_table, read_data, read_tensor, write_data, write_rows,
 };
 
 use crate::choice;
@@ -141,19 +141,15 @@ impl Input {
         self.masked(read_data(&self.input, &self.layout.options())?, console)
     }
 
-    /// The input of a decomposition, which may stay sparse unless it has a mask or `storage` asks for an array.
+    /// The input, which has no mask and may stay sparse.
     pub fn read_tensor(&self, storage: Storage, console: &mut Console) -> Result<Loaded> {
-        let storage = if self.mask.is_some() { Storage::Dense } else { storage };
-        let data = match read_tensor(&self.input, &self.layout.options(), storage)? {
-            Loaded::Sparse(data) if storage != Storage::Dense => {
+        match read_tensor(&self.input, &self.layout.options(), storage)? {
+            Loaded::Dense(data) => self.masked(data, console).map(Loaded::Dense),
+            Loaded::Sparse(data) => {
                 console.note([format!("read {}", sparse_summary(&data))]);
-                return Ok(Loaded::Sparse(data));
+                Ok(Loaded::Sparse(data))
             }
-            Loaded::Sparse(data) => data.to_dense().map_err(|cause| in_file(&self.input, cause))?,
-            Loaded::Dense(data) => data,
-        };
-        data.labelling.iter().filter_map(Labelling::table).try_for_each(polyad_io::Table::check_absent)?;
-        self.masked(data, console).map(Loaded::Dense)
+        }
     }
 
     fn masked(&self, mut data: Data, console: &mut Console) -> Result<Data> {
@@ -207,7 +203,11 @@ pub fn sparse_summary(SparseData { entries, modes }: &SparseData) -> String {
     let names: Vec<&str> = modes.iter().map(|mode| mode.name.as_str()).collect();
     let read = if names.is_empty() { "a sparse tensor".to_owned() } else { names.join(" × ") };
     let others = if entries.absent() == Absent::Zero { "zero" } else { "missing" };
-    format!("{read} as {}; {} cells have a value, and the others are {others}", by(entries.shape()), entries.values().len())
+    format!(
+        "{read} as {}; {} cells have a value, and the others are {others}",
+        by(entries.shape()),
+        entries.values().len()
+    )
 }
 
 /// The same for a table of samples.

@@ -3,14 +3,15 @@
 use std::path::PathBuf;
 
 use ndarray::ArrayD;
-use polyad::decompose::{ModeId, Rank};
+use polyad::decompose::{Loss, ModeId, Rank};
 use polyad::model::{Compiled, Decomposition, Influence, MethodName, Model, Request, SplitHalf};
 use polyad::score::flagged;
+use polyad::tensor::{Absent, Sparse};
 use polyad::{Error, Observed, Result};
-use polyad_io::{Data, Element, load_model, save_model, write_data};
+use polyad_io::{Data, Element, Labelling, Loaded, SparseData, Storage, Table, load_model, save_model, write_data};
 
+use crate::anomalies::{Anomalies, Ranking};
 use crate::arrays::{Input, beside, data_path, with_values, write_outliers};
-use crate::choice;
 use crate::console::Console;
 use crate::describe::{self, by, percent};
 use crate::fitting::{self, Fitting, mode_and_value, rank};
@@ -18,18 +19,19 @@ use crate::report::arrays::{self, Names};
 use crate::report::{Page, Report, components};
 use crate::samples::{Selection, without};
 use crate::streamed::{Large, is_npy};
+use crate::{choice, sparse};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  polyad decompose x.npy --rank 8,8,8 --robust -o model.safetensors --restored clean.npy\n  polyad decompose spectra/ --method cp --hide-scatter --without-outlying --split-half --report page.html"
+    after_help = "Examples:\n  polyad decompose x.npy --rank 8,8,8 --robust -o model.safetensors --restored clean.npy\n  polyad decompose spectra/ --method cp --hide-scatter --without-outlying --split-half --report page.html\n  polyad decompose trips.csv --count --modes start:day,start:hour,station --by day"
 )]
 pub struct Arguments {
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
     selection: Selection,
-    /// Decomposition
-    #[arg(long, default_value = "tucker", value_parser = choice::<MethodName>, value_name = "tucker|cp|parafac2|hosvd|hosvd-l1|svd-l1")]
+    /// Decomposition [default: tucker; with --count, cp with the Poisson loss]
+    #[arg(long, default_value = "tucker", default_value_if("count", "true", "cp"), hide_default_value = true, value_parser = choice::<MethodName>, value_name = "tucker|cp|parafac2|hosvd|hosvd-l1|svd-l1")]
     method: MethodName,
     /// One rank, or one for each mode; `whole` leaves a mode as it is [default: chosen on held-out entries]
     #[arg(long, value_parser = rank)]
@@ -69,6 +71,8 @@ pub struct Arguments {
     #[command(flatten)]
     report: Report,
     #[command(flatten)]
+    anomalies: Anomalies,
+    #[command(flatten)]
     large: Large,
 }
 
@@ -81,12 +85,15 @@ fn fixed(text: &str) -> std::result::Result<(ModeId, Option<Vec<usize>>), &'stat
 impl Arguments {
     /// The options, with an empty start in place of the one in `--init`.
     fn request(&self, seed: u64) -> Request {
+        let fitting = self.fitting.request(self.method, seed);
+        let is_poisson = self.input.layout.count && self.method == MethodName::Cp;
         Request {
+            loss: fitting.loss.or(is_poisson.then_some(Loss::Poisson)),
             rank: self.error.map(Rank::Error).or(self.rank.clone()).unwrap_or_default(),
             init: self.init.as_ref().map(|_| Default::default()),
             fixed: self.fixed.clone(),
             restarts: self.restarts,
-            ..self.fitting.request(self.method, seed)
+            ..fitting
         }
     }
 
@@ -108,7 +115,7 @@ impl Arguments {
 }
 
 pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()> {
-    let Arguments { input, weights, init, output, restored, outliers, report, large, .. } = arguments;
+    let Arguments { input, weights, init, output, restored, outliers, report, large, anomalies, .. } = arguments;
     let mut request = arguments.request(seed);
     if let Some(path) = init {
         let Model::Decomposition(start) = load_model(path)? else {
@@ -122,11 +129,21 @@ pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()
     }
     input.check(
         weights.as_ref(),
-        &[output.as_ref(), restored.as_ref(), outliers.as_ref(), report.path(), large.checkpoint.as_ref()],
+        &[
+            output.as_ref(),
+            restored.as_ref(),
+            outliers.as_ref(),
+            report.path(),
+            large.checkpoint.as_ref(),
+            anomalies.anomalies.as_ref(),
+        ],
     )?;
+    let takes_samples_apart = arguments.selection.is_set() || arguments.without_outlying || arguments.split_half;
     let streams = || {
-        let refusal = if arguments.selection.is_set() || arguments.without_outlying || arguments.split_half {
+        let refusal = if takes_samples_apart {
             "data that streams cannot be taken apart into samples or lose its scatter"
+        } else if anomalies.are_wanted() {
+            "anomalies are not ranked in data that streams"
         } else if input.mask.is_some() || weights.is_some() || !restored.iter().chain(outliers).all(|path| is_npy(path))
         {
             "data that streams takes no --mask and no --weights, and its outputs are .npy files"
@@ -140,8 +157,36 @@ pub fn run(arguments: &Arguments, seed: u64, console: &mut Console) -> Result<()
         let model = streamed.fit(&request, [restored.as_ref(), outliers.as_ref()], console);
         return streamed.finish(model.and_then(|model| finish(arguments, model, Findings::default(), console)));
     }
-    let data = arguments.selection.read(input, arguments.method == MethodName::Parafac2, console)?;
+    let is_ragged = arguments.method == MethodName::Parafac2;
+    let data = if takes_samples_apart || is_ragged || input.mask.is_some() || weights.is_some() {
+        arguments.selection.read(input, is_ragged, console)?
+    } else {
+        // A long table is restored with all its rows, and in its own layout, if its array is not too large.
+        let storage =
+            if restored.is_some() || outliers.is_some() { Storage::DenseIfPractical } else { Storage::Smaller };
+        match input.read_tensor(storage, console)? {
+            Loaded::Dense(data) => data,
+            Loaded::Sparse(data) => return of_sparse(arguments, &request, &data, console),
+        }
+    };
+    data.labelling.iter().filter_map(Labelling::table).filter(|_| !is_ragged).try_for_each(Table::check_absent)?;
+    anomalies.mode(&Names(data.modes()), data.values.shape().len())?;
     with_values!(&data.values, |values| in_memory(arguments, &request, &data, values, None, console))
+}
+
+fn of_sparse(arguments: &Arguments, request: &Request, data: &SparseData, console: &mut Console) -> Result<()> {
+    let SparseData { entries, modes } = data;
+    arguments.anomalies.mode(&Names(modes), entries.shape().len())?;
+    let model = request.fit_sparse::<f64>(entries, modes.clone(), console)?;
+    // The model is saved first, since its dense form may be refused.
+    arguments.output.iter().try_for_each(|path| save_model(path, &model.clone().into()))?;
+    arguments.restored.iter().try_for_each(|path| sparse::write_restored(path, &model, data))?;
+    arguments.outliers.iter().try_for_each(|path| sparse::write_outliers(path, &model, data))?;
+    let is_ranked = arguments.anomalies.are_wanted() || arguments.report.path().is_some();
+    let ranking = is_ranked.then(|| arguments.anomalies.rank(&model, entries, console)).transpose()?;
+    let total =
+        Some(entries.values().iter().sum()).filter(|total: &f64| entries.absent() == Absent::Zero && !total.is_nan());
+    finish(arguments, model, Findings { ranking, total, ..Findings::default() }, console)
 }
 
 /// What needs the data to be found.
@@ -151,6 +196,9 @@ struct Findings {
     /// The labels of the samples that were left out as outlying.
     left_out: Option<Vec<String>>,
     split: Option<SplitHalf>,
+    ranking: Option<Ranking>,
+    /// For counts, their sum.
+    total: Option<f64>,
     sections: Vec<maud::Markup>,
 }
 
@@ -210,12 +258,14 @@ fn in_memory<T: Compiled + Element>(
     let slices =
         shown.map(|tensor| arrays::before_and_after(values.view(), tensor.view(), &flagged, &names)).transpose()?;
     let sections = slices.flatten().into_iter().chain(arrays::outliers(&flagged, &names)).collect();
-    finish(arguments, model, Findings { influence, left_out, split, sections }, console)
+    let rank = || arguments.anomalies.rank(&model, &Sparse::of_observed(values.view())?, console);
+    let ranking = arguments.anomalies.are_wanted().then(rank).transpose()?;
+    finish(arguments, model, Findings { influence, left_out, split, ranking, total: None, sections }, console)
 }
 
 /// Saves the model and says how it went.
 fn finish(arguments: &Arguments, model: Decomposition, findings: Findings, console: &mut Console) -> Result<()> {
-    let Findings { influence, left_out, split, sections } = findings;
+    let Findings { influence, left_out, split, ranking, total, sections } = findings;
     let (report, names) = (&model.fit.report, Names(&model.modes));
     let mut description = describe::decomposition(&model);
     if let Some(labels) = left_out {
@@ -231,11 +281,18 @@ fn finish(arguments: &Arguments, model: Decomposition, findings: Findings, conso
         description.line("split-half score", format!("{:.4}", matched.score));
         description.json["split_half"] = serde_json::json!(matched);
     }
+    if let Some((own, total)) = total.and_then(|total| Some((model.total()?, total))) {
+        description.line("total", format!("{own:.0} in the model, {total:.0} in the data"));
+        description.json["model_total"] = own.into();
+        description.json["data_total"] = total.into();
+    }
+    ranking.iter().for_each(|ranking| ranking.describe(&mut description));
     console.warn(report.warnings.iter().map(|warning| names.warning(warning)));
     arguments.output.iter().try_for_each(|path| save_model(path, &model.clone().into()))?;
     let page = |_: &mut Console| {
         let judged = [
             Some(components::loadings(&model)),
+            ranking.as_ref().map(Ranking::section),
             split.map(|split| components::halves(&split)),
             influence.map(|influence| components::influence(&influence, &names)),
         ];

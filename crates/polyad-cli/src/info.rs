@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use ndarray::ArrayViewD;
 use polyad::{Real, Result};
 use polyad_io::{
-    KINDS, Loaded, Storage, is_coordinate_file, read_tensor, Pattern, ReadOptions, Variable, is_array, is_model, is_picture, is_table, list_arrays, list_matrices,
-    list_pictures, load_model, read_data,
+    KINDS, Loaded, Pattern, ReadOptions, Storage, Variable, is_array, is_coordinate_file, is_model, is_picture,
+    is_table, list_arrays, list_matrices, list_pictures, load_model, read_data, read_tensor,
 };
 use serde_json::json;
 
@@ -72,7 +72,8 @@ fn arrays(file: &Path, options: &ReadOptions, console: &mut Console) -> Result<D
             Loaded::Sparse(data) => {
                 let entries = &data.entries;
                 description.line("sparse", sparse_summary(&data));
-                description.json["sparse"] = json!({ "shape": entries.shape(), "entries": entries.values().len(), "absent": entries.absent() });
+                description.json["sparse"] =
+                    json!({ "shape": entries.shape(), "entries": entries.values().len(), "absent": entries.absent() });
                 data.modes
             }
         };

@@ -1,6 +1,7 @@
 //! The `polyad` command, as a library so that the Python package can carry it too.
 
 mod align;
+mod anomalies;
 mod apply;
 mod arrays;
 mod background;
@@ -24,6 +25,7 @@ mod repair;
 mod report;
 mod samples;
 mod sheet;
+mod sparse;
 mod streamed;
 mod study;
 mod table;

@@ -7,14 +7,14 @@ use polyad::model::Decomposition;
 use polyad::tensor::{Absent, Sparse};
 use polyad_io::{Coordinates, Labelling, SparseData, is_table, write_data, write_rows, write_sparse};
 
-use crate::describe::Description;
 use crate::report::arrays::Names;
 
 /// Writes a table of the entries that `is_kept` picks, with the model's estimate beside each value.
 fn write_entries(path: &Path, model: &Decomposition, data: &Sparse, is_kept: impl Fn(usize) -> bool) -> Result<()> {
     let names = Names(&model.modes);
     let estimates = model.at(data.indices())?;
-    let header: Vec<String> = (0..data.shape().len()).map(|mode| names.mode(mode)).chain(["value".into(), "estimate".into()]).collect();
+    let header: Vec<String> =
+        (0..data.shape().len()).map(|mode| names.mode(mode)).chain(["value".into(), "estimate".into()]).collect();
     let row = |entry: usize| (names.levels(&data.index(entry)), vec![data.values()[entry], estimates[entry]]);
     write_rows(path, None, &header, (0..estimates.len()).filter(|&entry| is_kept(entry)).map(row))
 }
@@ -34,14 +34,4 @@ pub fn write_outliers(path: &Path, model: &Decomposition, SparseData { entries, 
     }
     let ones = flags.into_iter().map(f64::from).collect();
     write_sparse(path, &Sparse::new(entries.shape().to_vec(), entries.indices().to_vec(), ones, Absent::Zero)?, modes)
-}
-
-/// Where absent cells are zero, sets the model's total beside the data's.
-pub fn describe_totals(model: &Decomposition, data: &Sparse, description: &mut Description) {
-    let total: f64 = data.values().iter().sum();
-    if let Some(own) = model.total().filter(|_| data.absent() == Absent::Zero && !total.is_nan()) {
-        description.line("total", format!("{own:.0} in the model, {total:.0} in the data"));
-        description.json["model_total"] = own.into();
-        description.json["data_total"] = total.into();
-    }
 }

@@ -20,7 +20,8 @@ use crate::{
 use crate::{SparseData, is_coordinate_file, list_matrices, unreadable, write_file};
 
 /// The kinds of file that [`read_data`] reads, in words.
-pub const KINDS: &str = ".npy, .npz, .mat, .h5, .nc, .tif, .tns, .mtx, .csv, .tsv, .txt, .dat, .xlsx, .xls, .ods and pictures";
+pub const KINDS: &str =
+    ".npy, .npz, .mat, .h5, .nc, .tif, .tns, .mtx, .csv, .tsv, .txt, .dat, .xlsx, .xls, .ods and pictures";
 
 /// How a file of numbers is read.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -67,7 +68,9 @@ impl ReadOptions {
     fn check(&self, path: &Path) -> std::result::Result<(), &'static str> {
         let has_columns = is_table(path) && !path.is_dir();
         let has_layout = self.wide || self.average || self.value.is_some();
-        if self.counts_events() && (has_layout || self.count == self.sum.is_some() || self.absent == Some(Absent::Missing)) {
+        if self.counts_events()
+            && (has_layout || self.count == self.sum.is_some() || self.absent == Some(Absent::Missing))
+        {
             Err("--count and --sum go neither with each other nor with --wide, --value, --average or --absent missing")
         } else if !has_columns && (self.counts_events() || !path.is_dir() && (has_layout || !self.modes.is_empty())) {
             Err("is not a table, so --wide, --value, --modes, --average, --count and --sum do not apply")

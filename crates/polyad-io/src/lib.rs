@@ -31,7 +31,9 @@ use std::path::Path;
 pub use array::{AnyArray, Element, Variable, is_array, is_netcdf, list_arrays, read_array};
 pub use checkpoint::Checkpoint;
 pub use coordinates::Coordinates;
-pub use data::{Data, KINDS, Labelling, Loaded, ReadOptions, Storage, check_data_output, read_data, read_tensor, write_data};
+pub use data::{
+    Data, KINDS, Labelling, Loaded, ReadOptions, Storage, check_data_output, read_data, read_tensor, write_data,
+};
 pub use folder::{Listing, list_pictures};
 pub use matrices::{Matrices, list_matrices};
 pub use memory::{available_memory, bytes_in};
@@ -48,8 +50,8 @@ pub use slices::read_slices;
 pub use sparse::{Coding, EventModes, SparseData, check_absent, is_coordinate_file, write_sparse};
 pub use stream::{ArrayFile, scratch_in, streaming_memory, write_blocks};
 pub use table::{
-    Case, Coded, Decimal, EmptyRows, Samples, Table, check_crossing, check_grid, check_numbered, csv_text, determinants, is_table,
-    read_labels, read_landmarks, read_samples, write_rows,
+    Case, Coded, Decimal, EmptyRows, Samples, Table, check_crossing, check_grid, check_numbered, csv_text,
+    determinants, is_table, read_labels, read_landmarks, read_samples, write_rows,
 };
 pub use time::{TimeGrid, may_repeat, row_order};
 pub use video::Frames;

@@ -71,7 +71,13 @@ pub fn with_modes(SparseData { entries, modes }: SparseData) -> (Entries, String
 #[pymethods]
 impl Entries {
     #[new]
-    fn new(py: Python, columns: Vec<Column>, values: PyReadonlyArray1<f64>, shape: Vec<usize>, absent: &str) -> PyResult<Self> {
+    fn new(
+        py: Python,
+        columns: Vec<Column>,
+        values: PyReadonlyArray1<f64>,
+        shape: Vec<usize>,
+        absent: &str,
+    ) -> PyResult<Self> {
         let values = values.as_array().to_vec();
         let indices = indices(py, &columns, &shape, values.len())?;
         let absent = absent_of(absent)?;
@@ -165,7 +171,13 @@ impl Model {
     }
 
     /// The scores, the residuals, the relative residuals and the leverages.
-    fn transform_sparse<'py>(&self, py: Python<'py>, samples: &Entries, mode: usize, robust: Option<bool>) -> PyResult<[Object<'py>; 4]> {
+    fn transform_sparse<'py>(
+        &self,
+        py: Python<'py>,
+        samples: &Entries,
+        mode: usize,
+        robust: Option<bool>,
+    ) -> PyResult<[Object<'py>; 4]> {
         let model = self.decomposition()?;
         let own = detached(py, |observer| model.transform_sparse(&samples.0, mode, robust, observer))?;
         Ok([give(py, own.scores), give(py, own.residual), give(py, own.relative_residual), give(py, own.leverage)])
@@ -202,7 +214,8 @@ pub fn suits_an_array(shape: Vec<usize>, rows: usize) -> bool {
 
 #[pyfunction]
 pub fn check_absent(values: PyReadonlyArray1<f64>, shape: Vec<usize>, rows: usize) -> PyResult<()> {
-    polyad_io::check_absent(&values.as_array().to_vec(), rows, &shape, [r#"absent="zero""#, r#"absent="missing""#]).map_err(raise)
+    polyad_io::check_absent(&values.as_array().to_vec(), rows, &shape, [r#"absent="zero""#, r#"absent="missing""#])
+        .map_err(raise)
 }
 
 /// The positions of the columns that these modes of a table of events need.
@@ -220,7 +233,9 @@ pub fn tabulate(
     columns: Vec<(String, PyReadonlyArray1<u32>)>,
     values: PyReadonlyArray1<f64>,
 ) -> PyResult<(Entries, String)> {
-    let coding = |(levels, rows): &(String, PyReadonlyArray1<u32>)| Ok(Coding { levels: parse(levels)?, rows: rows.as_array().to_vec() });
+    let coding = |(levels, rows): &(String, PyReadonlyArray1<u32>)| {
+        Ok(Coding { levels: parse(levels)?, rows: rows.as_array().to_vec() })
+    };
     let columns: Vec<Coding> = columns.iter().map(coding).collect::<PyResult<_>>()?;
     let values = values.as_array().to_vec();
     detached(py, |_| EventModes::new(&modes, &names)?.tabulate(&columns, values).map(with_modes))
@@ -234,6 +249,7 @@ pub fn serve_sparse<'py>(
     mut partitions: Vec<(PyRef<Entries>, PyRefMut<Kept>)>,
     earlier: Option<&[u8]>,
 ) -> PyResult<Bound<'py, PyBytes>> {
-    let mut partitions: Vec<_> = partitions.iter_mut().map(|(entries, kept)| Partition { entries: &entries.0, kept: &mut kept.0 }).collect();
+    let mut partitions: Vec<_> =
+        partitions.iter_mut().map(|(entries, kept)| Partition { entries: &entries.0, kept: &mut kept.0 }).collect();
     Ok(PyBytes::new(py, &detached(py, |_| polyad::decompose::serve_sparse(job, &mut partitions, earlier))?))
 }

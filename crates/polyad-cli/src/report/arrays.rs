@@ -39,6 +39,11 @@ impl Names<'_> {
         self.0.get(mode).map_or_else(|| index.to_string(), |own| own.levels[index].to_string())
     }
 
+    /// The labels of one cell.
+    pub fn levels(&self, index: &[usize]) -> Vec<String> {
+        index.iter().enumerate().map(|(mode, &index)| self.level(mode, index)).collect()
+    }
+
     /// A warning, with labels in place of the numbers of slices.
     pub fn warning(&self, warning: &Warning) -> String {
         match warning {
@@ -62,10 +67,7 @@ impl Names<'_> {
     }
 
     pub fn row(&self, Flagged { index, value, estimate, score }: &Flagged) -> (Vec<String>, Vec<f64>) {
-        (
-            index.iter().enumerate().map(|(mode, &index)| self.level(mode, index)).collect(),
-            vec![*value, *estimate, (score * 10.0).round() / 10.0],
-        )
+        (self.levels(index), vec![*value, *estimate, (score * 10.0).round() / 10.0])
     }
 }
 

@@ -77,7 +77,9 @@ impl Header {
         match index {
             _ if index.fract() != 0.0 => Err(format!("the coordinate {field} is not a whole number")),
             ..0.0 => Err(format!("the coordinate {field} is out of range, since coordinates count from {}", self.base)),
-            _ if index >= size as f64 => Err(format!("the coordinate {field} is out of range for a mode of size {size}")),
+            _ if index >= size as f64 => {
+                Err(format!("the coordinate {field} is out of range for a mode of size {size}"))
+            }
             _ => Ok(index as u32),
         }
     }
@@ -85,7 +87,8 @@ impl Header {
     /// Appends the indices of one line, and returns its value.
     fn entry(&self, line: &str, indices: &mut [Vec<u32>]) -> Parsed<f64> {
         let wanted = self.order + usize::from(!self.is_pattern);
-        let miscounted = || format!("it has {} numbers, but an entry has {wanted}", line.split_ascii_whitespace().count());
+        let miscounted =
+            || format!("it has {} numbers, but an entry has {wanted}", line.split_ascii_whitespace().count());
         let mut fields = line.split_ascii_whitespace();
         for (mode, own) in indices.iter_mut().enumerate() {
             own.push(self.index(fields.next().ok_or_else(miscounted)?, mode)?);
@@ -124,7 +127,11 @@ impl Header {
 }
 
 /// A Matrix Market array: its values column by column, or those on and below the diagonal.
-fn market_array<'a>(lines: impl Iterator<Item = (u64, &'a str)>, shape: (usize, usize), mirror: Option<f64>) -> Parsed<Loaded> {
+fn market_array<'a>(
+    lines: impl Iterator<Item = (u64, &'a str)>,
+    shape: (usize, usize),
+    mirror: Option<f64>,
+) -> Parsed<Loaded> {
     let value = |(line, text): (u64, &str)| number(text).map_err(|cause| format!("line {line}: {cause}"));
     let values = lines.map(value).collect::<Parsed<Vec<f64>>>()?;
     let miscounted = format!("has {} values, which do not make a matrix of shape {shape:?}", values.len());
@@ -148,8 +155,11 @@ fn market_array<'a>(lines: impl Iterator<Item = (u64, &'a str)>, shape: (usize, 
 
 fn market(text: &str, absent: Absent) -> Parsed<Loaded> {
     let banner = text.trim_start().lines().next().unwrap_or_default().to_lowercase();
-    let ["%%matrixmarket", "matrix", format, field, symmetry] = banner.split_ascii_whitespace().collect::<Vec<_>>()[..] else {
-        return Err("does not start with a Matrix Market banner, such as %%MatrixMarket matrix coordinate real general".into());
+    let ["%%matrixmarket", "matrix", format, field, symmetry] = banner.split_ascii_whitespace().collect::<Vec<_>>()[..]
+    else {
+        return Err(
+            "does not start with a Matrix Market banner, such as %%MatrixMarket matrix coordinate real general".into(),
+        );
     };
     if field == "complex" {
         return Err("holds complex numbers, and polyad takes real ones".into());
@@ -162,7 +172,9 @@ fn market(text: &str, absent: Absent) -> Parsed<Loaded> {
     };
     let mut lines = content(text);
     match (format, &sizes(lines.next())?[..]) {
-        (_, [rows, columns, ..]) if mirror.is_some() && rows != columns => Err(format!("is {symmetry}, but not square")),
+        (_, [rows, columns, ..]) if mirror.is_some() && rows != columns => {
+            Err(format!("is {symmetry}, but not square"))
+        }
         ("array", &[rows, columns]) => market_array(lines, (rows, columns), mirror),
         ("coordinate", &[rows, columns, count]) => {
             let header = Header::of_order(2, Some((vec![rows, columns], count)));
@@ -186,7 +198,10 @@ pub fn write(path: &Path, entries: &Sparse) -> Result<()> {
     let shape = entries.shape();
     let is_market = has_extension(path, &["mtx"]);
     if is_market && shape.len() != 2 {
-        return Err(unreadable(path, format!("holds only a matrix, not a tensor of shape {shape:?}; write a .tns file")));
+        return Err(unreadable(
+            path,
+            format!("holds only a matrix, not a tensor of shape {shape:?}; write a .tns file"),
+        ));
     }
     write_file(path, |writer| {
         if is_market {

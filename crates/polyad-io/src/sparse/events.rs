@@ -109,7 +109,9 @@ impl Cut {
         let steps: Vec<f64> = match self {
             Self::Labels => return Ok(column.clone()),
             Self::Time(unit) => wall_clocks(&texts())?.into_iter().map(|moment| unit.step(moment) as f64).collect(),
-            Self::Bins(width) => numbers_in(&texts())?.iter().map(|number| (number / width + ON_THE_EDGE).floor()).collect(),
+            Self::Bins(width) => {
+                numbers_in(&texts())?.iter().map(|number| (number / width + ON_THE_EDGE).floor()).collect()
+            }
         };
         let first = steps.iter().copied().reduce(f64::min).ok_or("no row has a value")?;
         let last = steps.iter().copied().fold(first, f64::max);
@@ -120,7 +122,8 @@ impl Cut {
         let without_value = levels.len() as u32;
         levels.extend((steps.len() < column.levels.len()).then(|| NO_VALUE.into()));
         let mut places = steps.into_iter().map(|step| (step - first) as u32);
-        let place = |label: &Label| if is_hole(&label.to_string()) { None } else { places.next() }.unwrap_or(without_value);
+        let place =
+            |label: &Label| if is_hole(&label.to_string()) { None } else { places.next() }.unwrap_or(without_value);
         let places: Vec<u32> = column.levels.iter().map(place).collect();
         Ok(Coding { levels, rows: column.rows.iter().map(|&level| places[level as usize]).collect() })
     }
@@ -158,11 +161,14 @@ impl EventModes {
         let part = |text: &str| {
             let (name, cut) = text.rsplit_once(':').filter(|_| column(text).is_none()).unzip();
             let name = name.unwrap_or(text);
-            let position = column(name)
-                .ok_or_else(|| Error::Invalid(format!("there is no column {name}; the columns are {}", some_of(names))))?;
+            let position = column(name).ok_or_else(|| {
+                Error::Invalid(format!("there is no column {name}; the columns are {}", some_of(names)))
+            })?;
             let cut = cut.map_or(Some(Cut::Labels), |cut| Cut::named(cut.trim())).ok_or_else(|| {
                 let units = some_of(TimeUnit::NAMES.map(|(name, _)| name));
-                Error::Invalid(format!("in {text}, the colon must be followed by the width of a bin or by one of {units}"))
+                Error::Invalid(format!(
+                    "in {text}, the colon must be followed by the width of a bin or by one of {units}"
+                ))
             })?;
             Ok((position, cut))
         };
@@ -199,8 +205,14 @@ impl EventModes {
     /// If a column cannot be cut as was asked, or the columns do not have a label for each value.
     pub fn tabulate(&self, columns: &[Coding], mut values: Vec<f64>) -> Result<SparseData> {
         let positions = self.columns();
-        let has_labels = |own: &Coding| own.rows.len() == values.len() && own.rows.iter().all(|&level| (level as usize) < own.levels.len());
-        if values.is_empty() || positions.is_empty() || columns.len() != positions.len() || !columns.iter().all(has_labels) {
+        let has_labels = |own: &Coding| {
+            own.rows.len() == values.len() && own.rows.iter().all(|&level| (level as usize) < own.levels.len())
+        };
+        if values.is_empty()
+            || positions.is_empty()
+            || columns.len() != positions.len()
+            || !columns.iter().all(has_labels)
+        {
             return Err(Error::Invalid("a table of events needs a mode, a row, and a label for each row".into()));
         }
         let part = |&(position, cut): &(usize, Cut)| {

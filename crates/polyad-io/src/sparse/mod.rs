@@ -36,7 +36,9 @@ impl SparseData {
     pub fn to_dense(&self) -> Result<Data> {
         let shape = self.entries.shape();
         if !fits(shape, size_of::<f64>()) {
-            return Err(Error::Invalid(format!("the dense array would have shape {shape:?}, which does not fit in memory")));
+            return Err(Error::Invalid(format!(
+                "the dense array would have shape {shape:?}, which does not fit in memory"
+            )));
         }
         let labelling = (!self.modes.is_empty()).then(|| Labelling::Coordinates(Coordinates::new(self.modes.clone())));
         Ok(Data { labelling, ..AnyArray::F64(self.entries.to_dense()?).into() })
@@ -72,12 +74,16 @@ pub fn write_sparse(path: &Path, entries: &Sparse, modes: &[Mode]) -> Result<()>
     }
     if is_table(path) {
         let name = |mode: usize| modes.get(mode).map_or_else(|| format!("mode {mode}"), |own| own.name.clone());
-        let label = |(mode, index): (usize, usize)| modes.get(mode).map_or_else(|| index.to_string(), |own| own.levels[index].to_string());
+        let label = |(mode, index): (usize, usize)| {
+            modes.get(mode).map_or_else(|| index.to_string(), |own| own.levels[index].to_string())
+        };
         let header: Vec<String> = (0..entries.shape().len()).map(name).chain(["value".into()]).collect();
         let row = |(entry, &value)| (entries.index(entry).into_iter().enumerate().map(label).collect(), vec![value]);
         return write_rows(path, None, &header, entries.values().iter().enumerate().map(row));
     }
-    let data = SparseData { entries: entries.clone(), modes: modes.to_vec() }.to_dense().map_err(|cause| unreadable(path, cause))?;
+    let data = SparseData { entries: entries.clone(), modes: modes.to_vec() }
+        .to_dense()
+        .map_err(|cause| unreadable(path, cause))?;
     write_data(path, data.values.cast::<f64>().view(), data.labelling.as_ref())
 }
 
@@ -91,7 +97,11 @@ pub(crate) fn from_lines(
 ) -> std::result::Result<Sparse, String> {
     Sparse::new(shape, indices, values, absent).map_err(|cause| match cause {
         Error::Repeated { entries: [a, b], .. } => {
-            format!("lines {} and {} are for the same cell; give --absent zero to add them, or for a table --average", line(a), line(b))
+            format!(
+                "lines {} and {} are for the same cell; give --absent zero to add them, or for a table --average",
+                line(a),
+                line(b)
+            )
         }
         other => other.to_string(),
     })

@@ -105,7 +105,11 @@ pub fn check_crossing(columns: &[Coded], advice: &str) -> Result<()> {
 /// If one has a new label in every row. The message names it.
 pub fn check_numbered(names: &[String], shape: &[usize], rows: usize) -> Result<()> {
     let has_others = shape.iter().filter(|&&size| size > 1).count() > 1;
-    if shape.iter().max() == Some(&rows) && rows > 4 && has_others { Err(too_empty(names, shape, rows)) } else { Ok(()) }
+    if shape.iter().max() == Some(&rows) && rows > 4 && has_others {
+        Err(too_empty(names, shape, rows))
+    } else {
+        Ok(())
+    }
 }
 
 /// Checks that too, and that the dense array is worth making.

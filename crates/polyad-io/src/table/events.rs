@@ -20,7 +20,11 @@ pub fn read(sheet: &Sheet, options: &ReadOptions) -> Result<SparseData> {
     let names: Vec<String> = (0..sheet.width()).map(|column| sheet.name(column)).collect();
     let summed = options.sum.as_ref().map(|name| sheet.column(name)).transpose()?;
     let others = (0..names.len()).filter(|&column| Some(column) != summed && !numbers_rows(sheet, column));
-    let asked = if options.modes.is_empty() { others.map(|column| names[column].clone()).collect() } else { options.modes.clone() };
+    let asked = if options.modes.is_empty() {
+        others.map(|column| names[column].clone()).collect()
+    } else {
+        options.modes.clone()
+    };
     let modes = EventModes::new(&asked, &names).map_err(|cause| sheet.refuse(cause))?;
     let positions = modes.columns();
     let mut columns: Vec<Unsorted> = positions.iter().map(|_| Unsorted::default()).collect();
@@ -32,10 +36,13 @@ pub fn read(sheet: &Sheet, options: &ReadOptions) -> Result<SparseData> {
             column.push(if cell.is_empty() || options.missing.iter().any(|word| word == cell) { "NA" } else { cell });
         }
         rows += 1;
-        let push = |column: usize| numbers.push(&row, column).map_err(|cause| format!("in the column {}, {cause}", names[column]));
+        let push = |column: usize| {
+            numbers.push(&row, column).map_err(|cause| format!("in the column {}, {cause}", names[column]))
+        };
         summed.map_or(Ok(()), push)
     })?;
-    let values = if summed.is_some() { numbers.finish().map_err(|cause| sheet.refuse(cause))?.0 } else { vec![1.0; rows] };
+    let values =
+        if summed.is_some() { numbers.finish().map_err(|cause| sheet.refuse(cause))?.0 } else { vec![1.0; rows] };
     let sorted = |(column, position): (Unsorted, usize)| column.sorted(position, names[position].clone());
     let mut columns: Vec<Column> = columns.into_iter().zip(positions).map(sorted).collect();
     if options.case == Some(Case::Ignore) {

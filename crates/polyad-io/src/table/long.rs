@@ -6,11 +6,11 @@ use polyad::Result;
 use polyad::label::Mode;
 use polyad::tensor::{Absent, Sparse};
 
-use super::{ABSENT_FLAGS, Table};
 use super::column::{Case, Column, Unsorted};
 use super::crossing::{Coded, check_crossing, check_grid, check_numbered, determinants};
 use super::numbers::{Numbers, is_word, number_in};
 use super::sheet::Sheet;
+use super::{ABSENT_FLAGS, Table};
 use crate::sparse::from_lines;
 use crate::time::{are_times, is_time, may_repeat};
 use crate::{Loaded, ReadOptions, SparseData, Storage, check_absent};
@@ -160,13 +160,19 @@ fn stays_sparse(columns: &[Column], rows: usize, options: &ReadOptions, storage:
 }
 
 /// The rows as a list of entries.
-fn listed(columns: Vec<Column>, cells: Vec<f64>, lines: &[u64], options: &ReadOptions) -> std::result::Result<SparseData, String> {
+fn listed(
+    columns: Vec<Column>,
+    cells: Vec<f64>,
+    lines: &[u64],
+    options: &ReadOptions,
+) -> std::result::Result<SparseData, String> {
     let shape = names_and_shape(&columns).1;
     if options.absent.is_none() {
         check_absent(&cells, cells.len(), &shape, ABSENT_FLAGS).map_err(|cause| cause.to_string())?;
     }
     let absent = options.absent.unwrap_or(Absent::Missing);
-    let (modes, indices): (_, Vec<_>) = columns.into_iter().map(|own| (Mode { name: own.name, levels: own.levels }, own.rows)).unzip();
+    let (modes, indices): (_, Vec<_>) =
+        columns.into_iter().map(|own| (Mode { name: own.name, levels: own.levels }, own.rows)).unzip();
     let entries = match options.average {
         true => Sparse::averaging(shape, indices, cells, absent).map_err(|cause| cause.to_string())?,
         false => from_lines(shape, indices, cells, absent, |row| lines[row])?,

@@ -26,11 +26,11 @@ pub use landmarks::read_landmarks;
 use ndarray::ArrayD;
 pub use numbers::Decimal;
 pub(crate) use numbers::{is_hole, number_in, numbers_in};
-pub(crate) use text::decoded;
 use polyad::Result;
 use polyad::label::Mode;
 pub use sheet::EmptyRows;
 use sheet::{Layout, Sheet};
+pub(crate) use text::decoded;
 pub use wide::{Samples, read_samples};
 pub(crate) use write::write_long;
 pub use write::{csv_text, write_rows};
@@ -95,7 +95,9 @@ impl Table {
     /// If they could well be zeros.
     pub fn check_absent(&self) -> Result<()> {
         let shape: Vec<usize> = self.modes.iter().map(|mode| mode.levels.len()).collect();
-        let check = |_| check_absent(&self.cells, self.cells.len(), &shape, ABSENT_FLAGS).map_err(|cause| self.sheet.refuse(cause));
+        let check = |_| {
+            check_absent(&self.cells, self.cells.len(), &shape, ABSENT_FLAGS).map_err(|cause| self.sheet.refuse(cause))
+        };
         self.listed_cells().map_or(Ok(()), check)
     }
 

@@ -54,7 +54,8 @@ pub(crate) fn is_time(label: &str) -> bool {
 
 /// What the clock showed at each label.
 pub(crate) fn wall_clocks(labels: &[String]) -> std::result::Result<Vec<DateTime>, String> {
-    let mut all: Vec<Vec<DateTime>> = readings(labels).map(|(_, own)| own.iter().map(|moment| moment.wall).collect()).collect();
+    let mut all: Vec<Vec<DateTime>> =
+        readings(labels).map(|(_, own)| own.iter().map(|moment| moment.wall).collect()).collect();
     all.dedup();
     match all.pop() {
         Some(only) if all.is_empty() => Ok(only),

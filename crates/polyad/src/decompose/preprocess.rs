@@ -110,6 +110,14 @@ impl Preprocessing {
         self.scales.iter().for_each(|(_, own)| combine(block, part(own, ranges), |value, divisor| value / divisor));
     }
 
+    /// What the fitted value at `index` had subtracted from it, and what it was then divided by.
+    pub(crate) fn at(&self, index: &[usize]) -> (f64, f64) {
+        let broadcast = |(_, array): &(usize, ArrayD<f64>)| {
+            array[&index.iter().zip(array.shape()).map(|(&index, &size)| index.min(size - 1)).collect::<Vec<_>>()[..]]
+        };
+        (self.centers.iter().map(broadcast).sum(), self.scales.iter().map(broadcast).product())
+    }
+
     /// Brings the block of a model that has these ranges back to the data's units.
     pub(crate) fn undo<T: Real>(&self, ranges: &[Range<usize>], block: &mut ArrayD<T>) {
         self.scales.iter().for_each(|(_, own)| combine(block, part(own, ranges), |value, divisor| value * divisor));

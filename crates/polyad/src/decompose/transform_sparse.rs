@@ -63,7 +63,9 @@ pub fn transform_tucker(
         }
     };
     let mut scores = Array2::zeros((members.len(), whole_gram.nrows()));
-    for (mut row, own) in scores.rows_mut().into_iter().zip(threads::map(members.iter(), score, &mut || check(observer))?) {
+    for (mut row, own) in
+        scores.rows_mut().into_iter().zip(threads::map(members.iter(), score, &mut || check(observer))?)
+    {
         row.assign(&own?);
     }
     let mut own = model.clone();
@@ -72,7 +74,12 @@ pub fn transform_tucker(
 }
 
 /// The scores of a sample that is zero but for some `values`, whose rows of the whole basis are given.
-fn among_zeros(basis: &Array2<f64>, values: ArrayView1<f64>, whole_gram: &Array2<f64>, nonnegative: bool) -> Result<Array1<f64>> {
+fn among_zeros(
+    basis: &Array2<f64>,
+    values: ArrayView1<f64>,
+    whole_gram: &Array2<f64>,
+    nonnegative: bool,
+) -> Result<Array1<f64>> {
     let holes: Vec<usize> = (0..values.len()).filter(|&entry| values[entry].is_nan()).collect();
     let normal = whole_gram - gram(&basis.select(Axis(0), &holes).t());
     let right = values.mapv(fused::or_zero).dot(basis);
@@ -109,7 +116,8 @@ fn diagnose(
     // A sample with nothing observed has NaN for its scores, and so for all else.
     let left = left.sqrt() + &scores.column(0) * 0.0;
     let sizes = squares(&|entry| samples.values()[entry]).sqrt();
-    let relative_residual = left.iter().zip(sizes).map(|(&left, size)| if left == 0.0 { 0.0 } else { left / size }).collect();
+    let relative_residual =
+        left.iter().zip(sizes).map(|(&left, size)| if left == 0.0 { 0.0 } else { left / size }).collect();
     let leverage = leverage_among(known, &scores)?;
     Ok(Transformed { scores, residual: left * unit, relative_residual, leverage, outliers: None })
 }

@@ -54,7 +54,11 @@ impl Alignment {
     ///
     /// # Errors
     /// If the modes differ, or the entries have a label that the model lacks.
-    pub fn places_in_model(model: &[Mode], given: &[Mode], samples: Option<usize>) -> Result<Vec<(usize, Option<Vec<u32>>)>> {
+    pub fn places_in_model(
+        model: &[Mode],
+        given: &[Mode],
+        samples: Option<usize>,
+    ) -> Result<Vec<(usize, Option<Vec<u32>>)>> {
         let role = samples.map_or(Role::Companion, Role::Samples);
         let axes: Option<Vec<usize>> = matched_modes(model, given, role).and_then(|axes| axes.into_iter().collect());
         let axes = axes.ok_or_else(|| other_modes(model, given, Role::Samples(0)))?;
@@ -66,7 +70,11 @@ impl Alignment {
             let known: HashMap<String, u32> = own.levels.iter().map(Label::to_string).zip(0..).collect();
             let place = |label: &Label| {
                 known.get(&label.to_string()).copied().ok_or_else(|| {
-                    Error::Invalid(format!("the model does not know the {} {label}; it has {}", own.name, own.some_levels()))
+                    Error::Invalid(format!(
+                        "the model does not know the {} {label}; it has {}",
+                        own.name,
+                        own.some_levels()
+                    ))
                 })
             };
             Ok((axis, Some(given.levels.iter().map(place).collect::<Result<_>>()?)))

@@ -146,8 +146,7 @@ pub fn fit<T: Real>(
         ahead.parts = extrapolated(&parts, &best.parts, momentum.weight());
 
         let normal = gram(&ahead.parts);
-        let right =
-            rows.projected(&ahead.parts) - (normal.diag().sqrt() * alpha).insert_axis(Axis(1));
+        let right = rows.projected(&ahead.parts) - (normal.diag().sqrt() * alpha).insert_axis(Axis(1));
         let codes = hals(&ahead.codes, &normal, right.clone());
         let objective = (total - 2.0 * inner(&codes, &right)? + inner(&gram(&codes), &normal)?).max(0.0);
         if objective <= lowest {
@@ -205,12 +204,7 @@ pub fn codes(
 }
 
 /// NNDSVD: the larger non-negative half of each pair of singular vectors (Boutsidis and Gallopoulos 2008).
-fn start(
-    rows: &dyn Products,
-    components: Option<usize>,
-    seed: u64,
-    observer: &mut dyn Observer,
-) -> Result<Factors> {
+fn start(rows: &dyn Products, components: Option<usize>, seed: u64, observer: &mut dyn Observer) -> Result<Factors> {
     let mut spectrum = rows.leading(Keep::Rank(components.unwrap_or(2 * DEFAULT_COMPONENTS)), seed, observer)?;
     if components.is_none() {
         let values = spectrum.values.to_vec();

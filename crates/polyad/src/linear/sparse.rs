@@ -81,7 +81,9 @@ impl<'a> SparseRows<'a> {
         {
             let (total, tolerance, epsilon) = (self.total, LANCZOS_TOLERANCE, f64::EPSILON);
             let lanczos = Lanczos { size, total, count, most: size, tolerance, epsilon, seed };
-            if let Some(squares) = lanczos.run(|rows, observer| check(observer).map(|()| self.times_gram(rows)), observer)? {
+            if let Some(squares) =
+                lanczos.run(|rows, observer| check(observer).map(|()| self.times_gram(rows)), observer)?
+            {
                 return Ok(squares);
             }
         }
@@ -93,7 +95,8 @@ impl<'a> SparseRows<'a> {
         let mut batches = Vec::new();
         for start in (0..size).step_by(BATCH) {
             check(observer)?;
-            let unit_rows = Array2::from_shape_fn((BATCH.min(size - start), size), |(row, own)| f64::from(start + row == own));
+            let unit_rows =
+                Array2::from_shape_fn((BATCH.min(size - start), size), |(row, own)| f64::from(start + row == own));
             batches.push(self.times_gram(&unit_rows));
         }
         let gram = concatenate(Axis(0), &batches.iter().map(|own| own.view()).collect::<Vec<_>>());

@@ -5,13 +5,13 @@ use polyad_linalg::{fused, threads};
 use serde::Serialize;
 
 use super::decomposition::{Decomposition, Form};
-use crate::decompose::Multilinear;
 use crate::error::ensure_shape;
 use crate::score::OutlierRule;
 use crate::score::slices::{Misfit, misfit_scores, profile_scores};
 use crate::solve::Observer;
+use crate::tensor::entries::Entries;
 use crate::tensor::largest::{keep_largest, largest_cells};
-use crate::tensor::{Absent, Sparse, Totals, ensure_mode, norm};
+use crate::tensor::{Absent, Pointwise, Sparse, Totals, ensure_mode, norm};
 use crate::{Result, Tensor};
 
 /// Surprising zeros are looked for among the largest cells of each component: so many for each entry of the data in
@@ -54,6 +54,8 @@ pub struct UnusualSlice {
 /// The data beside its model.
 struct Comparison<'a> {
     model: &'a Decomposition,
+    form: &'a (dyn Pointwise + Sync),
+    /// The data, centred and scaled as it was for the fit.
     data: &'a Sparse,
     fitted: Vec<f64>,
     /// The scale of the noise, unless the loss fixes it.
@@ -81,9 +83,11 @@ impl Comparison<'_> {
     fn components(&self) -> Vec<Vec<Array1<f64>>> {
         match &self.model.fit.model {
             Form::Cp(model) => {
-                let columns = |component| model.factors.iter().map(|factor| factor.column(component).to_owned()).collect();
+                let columns =
+                    |component| model.factors.iter().map(|factor| factor.column(component).to_owned()).collect();
                 (0..model.weights.len()).map(columns).collect()
             }
+            Form::Parafac2(_) => Vec::new(),
             Form::Tucker(model) => {
                 let mut terms: Vec<_> = model.core.indexed_iter().map(|(index, value)| (value.abs(), index)).collect();
                 keep_largest(&mut terms, MOST_COMPONENTS);
@@ -103,7 +107,7 @@ impl Comparison<'_> {
         let searched = (CELLS_PER_ENTRY * self.fitted.len() / components.len()).clamp(fewest, most);
         let search = |columns: &Vec<Array1<f64>>| {
             let indices = largest_cells(&columns.iter().map(|own| own.view()).collect::<Vec<_>>(), searched);
-            let fitted = self.model.values_at(&indices);
+            let fitted = self.form.values_at(&Entries::of_cells(self.data.shape(), indices.iter().map(Vec::as_slice)));
             let mut cells: Vec<(f64, usize)> = fitted.iter().map(|value| value.abs()).zip(0..).collect();
             keep_largest(&mut cells, searched);
             let cell = |(_, cell): (f64, usize)| (indices.iter().map(|own| own[cell] as usize).collect(), fitted[cell]);
@@ -126,34 +130,48 @@ impl Comparison<'_> {
         let mut sizes = entries.slice_sums(mode, |entry| fitted(entry).powi(2));
         if let Some(zero) = loss.at_zero.filter(|_| self.data.absent() == Absent::Zero) {
             let sums = entries.slice_sums(mode, fitted);
-            let whole = self.model.fit.model.pointwise().slice_totals(mode, unit);
+            let whole = self.form.slice_totals(mode, unit);
             for (slice, whole) in whole.into_iter().enumerate() {
                 losses[slice] += 2.0 * zero.loss(whole.without(Totals { sum: sums[slice], squares: sizes[slice] }));
                 sizes[slice] = whole.squares;
             }
         }
         let counts = entries.slice_sums(mode, |entry| f64::from(entries.stored[entry].abs() > 0.0));
-        (0..counts.len()).map(|slice| Misfit { loss: losses[slice], count: counts[slice], size: sizes[slice].sqrt() }).collect()
+        (0..counts.len())
+            .map(|slice| Misfit { loss: losses[slice], count: counts[slice], size: sizes[slice].sqrt() })
+            .collect()
     }
 }
 
 impl Decomposition {
     /// Runs `work` on the data beside this model. The zeros of a small tensor are listed like its other values.
-    fn compare<R>(&self, data: &Sparse, observer: &mut dyn Observer, work: impl FnOnce(&Comparison) -> Result<R>) -> Result<R> {
+    fn compare<R>(
+        &self,
+        data: &Sparse,
+        observer: &mut dyn Observer,
+        work: impl FnOnce(&Comparison) -> Result<R>,
+    ) -> Result<R> {
         ensure_shape("the data", data.shape(), &self.fit.model.shape())?;
         let loss = self.method.loss();
+        let form = self.fit.model.pointwise()?;
         let lists_zeros = data.absent() == Absent::Zero && (data.is_small() || loss.traits().at_zero.is_none());
-        let whole = lists_zeros.then(|| Sparse::of_observed(data.to_dense::<f64>()?.view())).transpose()?;
+        let as_fitted = || {
+            let mut values = data.to_dense::<f64>()?;
+            self.preprocessing.apply(&data.shape().iter().map(|&size| 0..size).collect::<Vec<_>>(), &mut values);
+            Sparse::of_observed(values.view())
+        };
+        let whole = (lists_zeros || !self.preprocessing.is_empty()).then(as_fitted).transpose()?;
         let data = whole.as_ref().unwrap_or(data);
         let at = |indices: &Array2<usize>| {
             let of_mode = |column: ArrayView1<usize>| column.iter().map(|&index| index as u32).collect();
-            Array1::from(self.values_at(&indices.columns().into_iter().map(of_mode).collect::<Vec<_>>()))
+            let indices: Vec<Vec<u32>> = indices.columns().into_iter().map(of_mode).collect();
+            Array1::from(form.values_at(&Entries::of_cells(data.shape(), indices.iter().map(Vec::as_slice))))
         };
         let noise = match loss.traits().has_unit_dispersion {
             true => None,
             false => Some(OutlierRule::fit(&Tensor::<f64>::sparse(data)?, loss, &at, observer)?),
         };
-        work(&Comparison { model: self, data, fitted: self.values_at(data.indices()), noise })
+        work(&Comparison { model: self, form, data, fitted: self.values_at(data.indices())?, noise })
     }
 
     /// The `count` cells of the fitted data that are most surprising, the most surprising first.
@@ -167,12 +185,15 @@ impl Decomposition {
         self.compare(data, observer, |own| {
             let cell = |index: Vec<usize>, value: f64, fitted: f64| {
                 let surprise = own.squared_residual(&index, value, fitted) / 2.0;
-                (surprise, UnusualCell { index, value, expected: loss.mean(fitted), surprise })
+                let (mean, scale) = self.preprocessing.at(&index);
+                let [value, expected] = [value, loss.mean(fitted)].map(|own| mean + scale * own);
+                (surprise, UnusualCell { index, value, expected, surprise })
             };
             let mut entries: Vec<(f64, usize)> = own.squared_residuals(true).into_iter().zip(0..).collect();
             entries.retain(|&(_, entry)| !own.data.values()[entry].is_nan());
             keep_largest(&mut entries, count);
-            let listed = |(_, entry): (f64, usize)| cell(own.data.index(entry), own.data.values()[entry], own.fitted[entry]);
+            let listed =
+                |(_, entry): (f64, usize)| cell(own.data.index(entry), own.data.values()[entry], own.fitted[entry]);
             let mut cells: Vec<_> = entries.into_iter().map(listed).collect();
             if own.data.absent() == Absent::Zero {
                 cells.extend(own.largest_at_zeros(count).into_iter().map(|(index, fitted)| cell(index, 0.0, fitted)));
@@ -189,19 +210,25 @@ impl Decomposition {
     ///
     /// # Errors
     /// If there is no such mode, or the data does not have the model's shape.
-    pub fn unusual_slices(&self, data: &Sparse, mode: usize, count: usize, observer: &mut dyn Observer) -> Result<Vec<UnusualSlice>> {
+    pub fn unusual_slices(
+        &self,
+        data: &Sparse,
+        mode: usize,
+        count: usize,
+        observer: &mut dyn Observer,
+    ) -> Result<Vec<UnusualSlice>> {
         ensure_mode(mode, data.shape().len())?;
         self.compare(data, observer, |own| {
             let squares = own.squared_residuals(false);
-            let dispersion = (norm(&ArrayView1::from(&squares)) / squares.iter().sum::<f64>()).powi(2) * squares.len() as f64 - 1.0;
-            let misfits = misfit_scores(&own.misfits(mode, &squares), fused::or_zero(dispersion).min(NORMAL_DISPERSION));
-            let profiles = profile_scores(&match &self.fit.model {
-                Form::Cp(model) => model.scores(mode),
-                Form::Tucker(model) => model.scores(mode),
-            })?;
-            let totals = own.data.entries().slice_sums(mode, |entry| fused::or_zero(own.data.values()[entry]));
+            let dispersion =
+                (norm(&ArrayView1::from(&squares)) / squares.iter().sum::<f64>()).powi(2) * squares.len() as f64 - 1.0;
+            let misfits =
+                misfit_scores(&own.misfits(mode, &squares), fused::or_zero(dispersion).min(NORMAL_DISPERSION));
+            let profiles = profile_scores(&self.fit.model.scores(mode))?;
+            let totals = data.entries().slice_sums(mode, |entry| fused::or_zero(data.values()[entry]));
             let slice = |index: usize| {
-                let [misfit, profile] = [misfits[index], profiles[index]].map(|score| if score.is_finite() { score } else { 0.0 });
+                let [misfit, profile] =
+                    [misfits[index], profiles[index]].map(|score| if score.is_finite() { score } else { 0.0 });
                 let surprise = misfit.max(profile).max(0.0).powi(2) / 2.0;
                 UnusualSlice { index, total: totals[index], misfit, profile, surprise }
             };

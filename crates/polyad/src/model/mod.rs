@@ -3,12 +3,12 @@
 mod anomalies;
 mod decomposition;
 mod monitor;
-mod sparse;
 mod pack;
 mod preprocessed;
 mod recognizer;
 mod request;
 mod samples;
+mod sparse;
 mod stored;
 mod study;
 mod units;

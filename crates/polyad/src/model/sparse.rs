@@ -4,6 +4,7 @@ use ndarray::Array1;
 use polyad_linalg::threads;
 
 use super::decomposition::{Decomposition, Form, Method, Precision};
+use super::preprocessed::Modes;
 use super::request::{Compiled, MethodName, Request};
 use crate::decompose::transform_sparse::{transform_cp, transform_tucker};
 use crate::decompose::{CpOptions, TransformOptions, Transformed};
@@ -26,17 +27,25 @@ impl Request {
             MethodName::Cp => self.loss == Some(Loss::Bernoulli),
             MethodName::Tucker => self.robust,
             MethodName::Hosvd => self.variant.is_some(),
-            MethodName::HosvdL1 | MethodName::SvdL1 => true,
+            MethodName::HosvdL1 | MethodName::SvdL1 | MethodName::Parafac2 => true,
         };
-        visits_zeros && absent == Absent::Zero
+        let is_preprocessed = [&self.center, &self.scale].into_iter().flatten().any(|own| *own != Modes::Usual(false));
+        visits_zeros && absent == Absent::Zero || is_preprocessed || self.method == MethodName::Parafac2
     }
 
     /// Runs the method on a sparse tensor, in the precision `T`. A small one is fitted as a dense array, which is quicker.
     ///
     /// # Errors
     /// Those of [`Self::fit`]; and if the method must visit every cell, and they are too many.
-    pub fn fit_sparse<T: Compiled>(&self, data: &Sparse, modes: Vec<Mode>, observer: &mut dyn Observer) -> Result<Decomposition> {
-        if data.is_small() || self.needs_every_cell(data.absent()) && cells(data.shape()) <= MOST_CELLS_FOR_DENSE_METHODS {
+    pub fn fit_sparse<T: Compiled>(
+        &self,
+        data: &Sparse,
+        modes: Vec<Mode>,
+        observer: &mut dyn Observer,
+    ) -> Result<Decomposition> {
+        if data.is_small()
+            || self.needs_every_cell(data.absent()) && cells(data.shape()) <= MOST_CELLS_FOR_DENSE_METHODS
+        {
             return self.fit(&Observed::new(data.to_dense::<T>()?.view())?, modes, observer);
         }
         // Sums over scattered entries gain nothing from single precision, so only the result has it.
@@ -46,6 +55,7 @@ impl Request {
             model.fit.model = match model.fit.model {
                 Form::Cp(own) => Form::Cp(own.cast::<T>().cast()),
                 Form::Tucker(own) => Form::Tucker(own.cast::<T>().cast()),
+                other => other,
             };
         }
         Ok(model)
@@ -53,25 +63,29 @@ impl Request {
 }
 
 impl Form {
-    pub(super) fn pointwise(&self) -> &(dyn Pointwise + Sync) {
+    pub(super) fn pointwise(&self) -> Result<&(dyn Pointwise + Sync)> {
         match self {
-            Self::Cp(model) => model,
-            Self::Tucker(model) => model,
+            Self::Cp(model) => Ok(model),
+            Self::Tucker(model) => Ok(model),
+            Self::Parafac2(_) => {
+                Err(Error::Invalid("a PARAFAC2 model is compared with whole slices, not with single cells".into()))
+            }
         }
     }
 }
 
 impl Decomposition {
-    /// The model's values, before any link function, at cells that are known to lie inside it.
-    pub(super) fn values_at(&self, indices: &[Vec<u32>]) -> Vec<f64> {
+    /// The model's values, before any link function and in the units of the fit, at cells that lie inside it.
+    pub(super) fn values_at(&self, indices: &[Vec<u32>]) -> Result<Vec<f64>> {
+        let model = self.fit.model.pointwise()?;
         let shape = self.fit.model.shape();
         let count = indices[0].len();
         let batch = count.div_ceil(threads::count()).max(FEWEST_CELLS);
         let of_batch = |start: usize| {
             let cells = Entries::of_cells(&shape, indices.iter().map(|own| &own[start..count.min(start + batch)]));
-            self.fit.model.pointwise().values_at(&cells)
+            model.values_at(&cells)
         };
-        threads::collect((0..count).step_by(batch), of_batch).concat()
+        Ok(threads::collect((0..count).step_by(batch), of_batch).concat())
     }
 
     /// The mean of the data at some cells, as [`Self::to_tensor`] has it. `indices` holds, for each mode, the index of
@@ -82,8 +96,17 @@ impl Decomposition {
     pub fn at(&self, indices: &[Vec<u32>]) -> Result<Array1<f64>> {
         let shape = self.fit.model.shape();
         ensure_indices(&shape, indices, indices.first().map_or(0, Vec::len))?;
-        let mut values = Array1::from(self.values_at(indices));
+        let cells = Entries::of_cells(&shape, indices.iter().map(Vec::as_slice));
+        if let Form::Parafac2(_) = self.fit.model {
+            let ranges = |cell: usize| cells.index(cell).into_iter().map(|index| index..index + 1).collect::<Vec<_>>();
+            return (0..indices[0].len()).map(|cell| Ok(self.block(&ranges(cell))?.sum())).collect();
+        }
+        let mut values = Array1::from(self.values_at(indices)?);
         self.method.loss().to_means(&mut values);
+        for (cell, value) in values.iter_mut().enumerate().filter(|_| !self.preprocessing.is_empty()) {
+            let (mean, scale) = self.preprocessing.at(&cells.index(cell));
+            *value = mean + scale * *value;
+        }
         Ok(values)
     }
 
@@ -92,22 +115,30 @@ impl Decomposition {
     ///
     /// # Errors
     /// If the modes differ, an index has no label, or the model lacks a label.
-    pub fn locate(&self, indices: &[Vec<u32>], given: &[Mode], samples: Option<usize>) -> Result<(Vec<Vec<u32>>, Vec<usize>)> {
+    pub fn locate(
+        &self,
+        indices: &[Vec<u32>],
+        given: &[Mode],
+        samples: Option<usize>,
+    ) -> Result<(Vec<Vec<u32>>, Vec<usize>)> {
         let sizes: Vec<usize> = given.iter().map(|mode| mode.levels.len()).collect();
         ensure_indices(&sizes, indices, indices.first().map_or(0, Vec::len))?;
         if self.modes.is_empty() {
             return Ok((indices.to_vec(), sizes));
         }
         let located = |(mode, (axis, places)): (usize, (usize, Option<Vec<u32>>))| match places {
-            Some(places) => (indices[axis].iter().map(|&index| places[index as usize]).collect(), self.modes[mode].levels.len()),
+            Some(places) => {
+                (indices[axis].iter().map(|&index| places[index as usize]).collect(), self.modes[mode].levels.len())
+            }
             None => (indices[axis].clone(), sizes[axis]),
         };
         Ok(Alignment::places_in_model(&self.modes, given, samples)?.into_iter().enumerate().map(located).unzip())
     }
 
-    /// The sum of [`Self::to_tensor`], without making it. `None` for a model of log-odds.
+    /// The sum of [`Self::to_tensor`], without making it. `None` where it has no closed form.
     pub fn total(&self) -> Option<f64> {
-        self.method.loss().models_the_mean().then(|| self.fit.model.pointwise().totals(1.0).sum)
+        let is_plain = self.method.loss().models_the_mean() && self.preprocessing.is_empty();
+        self.fit.model.pointwise().ok().filter(|_| is_plain).map(|model| model.totals(1.0).sum)
     }
 
     /// For each entry of the sparse tensor that a robust model was fitted to, whether it is an outlier.
@@ -117,8 +148,12 @@ impl Decomposition {
     pub fn outliers_among(&self, data: &Sparse) -> Result<Vec<bool>> {
         ensure_shape("the data", data.shape(), &self.fit.model.shape())?;
         let Some(limit) = &self.fit.limit else { return Err(Error::Invalid("only a robust fit has outliers".into())) };
-        let fitted = self.values_at(data.indices());
-        Ok((0..fitted.len()).map(|entry| limit.is_exceeded(&data.index(entry), data.values()[entry], fitted[entry])).collect())
+        let is_outlier = |(entry, fitted): (usize, f64)| {
+            let index = data.index(entry);
+            let (mean, scale) = self.preprocessing.at(&index);
+            limit.is_exceeded(&index, (data.values()[entry] - mean) / scale, fitted)
+        };
+        Ok(self.values_at(data.indices())?.into_iter().enumerate().map(is_outlier).collect())
     }
 
     /// [`Self::transform`] for sparse samples. Unless they are small, their outliers are left out but not flagged.
@@ -136,8 +171,10 @@ impl Decomposition {
         let visits_zeros = match &self.fit.model {
             Form::Cp(_) => self.method.loss() == Loss::Bernoulli,
             Form::Tucker(model) => is_robust || model.factors.get(mode).is_some_and(Option::is_none),
+            Form::Parafac2(_) => true,
         };
-        if samples.is_small() || visits_zeros && cells(samples.shape()) <= MOST_CELLS_FOR_DENSE_METHODS {
+        let is_dense = samples.is_small() || visits_zeros && cells(samples.shape()) <= MOST_CELLS_FOR_DENSE_METHODS;
+        if is_dense || !self.preprocessing.is_empty() {
             return self.transform(&Observed::new(samples.to_dense::<f64>()?.view())?, mode, robust, observer);
         }
         match (&self.fit.model, &self.method) {
@@ -146,6 +183,9 @@ impl Decomposition {
             (Form::Tucker(model), method) => {
                 let nonnegative = matches!(method, Method::Tucker(options) if options.nonnegative.contains(&mode));
                 transform_tucker(model, samples, &TransformOptions { mode, robust: is_robust, nonnegative }, observer)
+            }
+            (Form::Parafac2(_), _) => {
+                Err(Error::Invalid("PARAFAC2 takes dense slices, and these would be too large".into()))
             }
         }
     }

@@ -36,7 +36,7 @@ const BATCH: usize = 1 << 20;
 
 pub struct HeldOut {
     hidden: Hidden,
-    pub entries: Sample,
+    entries: Sample,
     loss: Loss,
     /// For a robust comparison, the residual up to which the loss is quadratic. Beyond it, an outlier adds the same to
     /// every candidate's loss, and cannot sway the comparison.
@@ -146,7 +146,8 @@ impl HeldOut {
             false => norm(values) / (values.len() as f64).sqrt(),
         };
         // Absolute residuals would favour the model that is zero everywhere, so there a typical miss counts by its square.
-        let is_tied = || !loss.traits().is_additive || data.has_absent_zeros() || Ties::of(values.to_vec()).is_intermittent();
+        let is_tied =
+            || !loss.traits().is_additive || data.has_absent_zeros() || Ties::of(values.to_vec()).is_intermittent();
         let quadratic_up_to = robust.then(|| if is_tied() { 1.0 } else { 0.0 });
         if values.len() < 2 {
             return Ok(None);
@@ -167,11 +168,6 @@ impl HeldOut {
     /// `data` without the hidden entries.
     pub fn training<'a, T: Real>(&'a self, data: &'a Tensor<T>, observer: &mut dyn Observer) -> Result<Tensor<'a, T>> {
         data.without(&self.hidden, observer)
-    }
-
-    /// Scores a model of dense data by its values at the held-out entries.
-    pub fn score(&self, predicted: Array1<f64>) -> Scored {
-        self.score_with(predicted, |_| Totals::default())
     }
 
     /// Scores a CP model of the training data, which is in `units` of the data's own.
@@ -201,7 +197,8 @@ impl HeldOut {
         let of_zeros = if self.quadratic_up_to.is_some() { of_zeros } else { 2.0 * of_zeros };
         let entrywise = self.loss.entrywise(1.0);
         let loss = |(entry, (value, predicted)): (usize, (&f64, &f64))| {
-            let size = entrywise.residual(value / self.unit, predicted.max(least(entry)) / self.unit).abs().min(LARGEST);
+            let size =
+                entrywise.residual(value / self.unit, predicted.max(least(entry)) / self.unit).abs().min(LARGEST);
             self.quadratic_up_to.map_or(size * size, |bend| size.hypot(bend) - bend) + of_zeros
         };
         let losses = values.iter().zip(&predicted).enumerate().map(loss).collect();

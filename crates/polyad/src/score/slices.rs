@@ -44,7 +44,8 @@ fn centred(values: Array1<f64>) -> (Array1<f64>, f64) {
 
 /// The slope of Tukey's resistant line: that between the medians of the outer thirds.
 fn resistant_slope(x: &Array1<f64>, y: &Array1<f64>) -> f64 {
-    let mut points: Vec<(f64, f64)> = x.iter().copied().zip(y.iter().copied()).filter(|(x, y)| (x + y).is_finite()).collect();
+    let mut points: Vec<(f64, f64)> =
+        x.iter().copied().zip(y.iter().copied()).filter(|(x, y)| (x + y).is_finite()).collect();
     points.sort_by(|a, b| a.0.total_cmp(&b.0));
     let third = points.len() / 3;
     let medians = |part: &[(f64, f64)]| {
@@ -52,7 +53,11 @@ fn resistant_slope(x: &Array1<f64>, y: &Array1<f64>) -> f64 {
         (median(x), median(y))
     };
     let (low, high) = (medians(&points[..third]), medians(&points[points.len() - third..]));
-    if points.len() >= FEWEST_FOR_A_TREND && high.0 > low.0 + LEAST_SPREAD { (high.1 - low.1) / (high.0 - low.0) } else { 0.0 }
+    if points.len() >= FEWEST_FOR_A_TREND && high.0 > low.0 + LEAST_SPREAD {
+        (high.1 - low.1) / (high.0 - low.0)
+    } else {
+        0.0
+    }
 }
 
 /// How much worse each slice is fitted than others of its size. `dispersion` is the variance of a single value's loss

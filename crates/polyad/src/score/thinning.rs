@@ -41,9 +41,13 @@ impl Thinning {
         let probes = Sample::new(data.shape(), &indices, values);
         let stored = data.stored() as f64;
         let share = held_out.values.len() as f64 / stored;
-        let sum = (held_out.values.sum() + probes.values.sum()) / (held_out.values.len() + probes.values.len()) as f64 * stored;
+        let sum = (held_out.values.sum() + probes.values.sum()) / (held_out.values.len() + probes.values.len()) as f64
+            * stored;
         let independent = held_out.indices.map_axis(Axis(1), |index| {
-            index.iter().zip(data.stored_counts()).fold(sum, |mean, (&index, counts)| mean * counts[index] as f64 / stored)
+            index
+                .iter()
+                .zip(data.stored_counts())
+                .fold(sum, |mean, (&index, counts)| mean * counts[index] as f64 / stored)
         });
         Ok(Self {
             share,
@@ -64,7 +68,8 @@ impl Thinning {
         let training = Totals { sum: probes.sum * self.per_probe, squares: probes.squares * self.per_probe };
         let zeros = totals.without(training).without(Totals::of(&predicted.to_vec()));
         let growth = (1.0 - self.share).recip();
-        let zeros = Totals { sum: zeros.sum * growth * self.share, squares: zeros.squares * growth * growth * self.share };
+        let zeros =
+            Totals { sum: zeros.sum * growth * self.share, squares: zeros.squares * growth * growth * self.share };
         (&predicted * growth, zeros)
     }
 

@@ -135,7 +135,16 @@ impl<'a, T: Real> Tensor<'a, T> {
             return Err(Error::Empty { shape });
         }
         shape.iter().try_for_each(|&size| crate::error::ensure_room::<[f64; 4]>("a factor", &[size]))?;
-        let mut data = Self { place, shape: shape.clone(), largest: 0.0, norm: 0.0, counts: Vec::new(), count: 0, listed: Vec::new(), sketch: None };
+        let mut data = Self {
+            place,
+            shape: shape.clone(),
+            largest: 0.0,
+            norm: 0.0,
+            counts: Vec::new(),
+            count: 0,
+            listed: Vec::new(),
+            sketch: None,
+        };
         let entries = data.entries();
         ensure!(entries < MOST_COUNTED || data.is_sparse(), "a tensor of shape {shape:?} has too many entries");
         let sketch = matches!(&data.place, Place::OutOfCore(.., hidden) if hidden.is_empty() && !data.is_sparse())
@@ -143,7 +152,8 @@ impl<'a, T: Real> Tensor<'a, T> {
             .flatten();
         let digested = matches!(&data.place, Place::OutOfCore(_, Some(_), hidden) if hidden.is_empty());
         let pass = Summarize { sketch, digested };
-        let Statistics { largest, norm, holes, listed, sketched, .. } = Runner::around(&data, 1.0).run(&pass, observer)?;
+        let Statistics { largest, norm, holes, listed, sketched, .. } =
+            Runner::around(&data, 1.0).run(&pass, observer)?;
         (data.largest, data.norm) = (largest, norm);
         if largest.is_infinite() {
             return Err(Error::Infinite { index: data.first(Domain::Real)? });

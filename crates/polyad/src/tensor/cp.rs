@@ -68,7 +68,11 @@ impl<T: Real> Pointwise for Cp<T> {
     fn slice_totals(&self, mode: usize, unit: f64) -> Vec<Totals> {
         let Cp { weights, mut factors } = self.cast::<f64>();
         factors.iter_mut().for_each(|factor| factor.mapv_inplace(fused::or_zero));
-        totals_of_scores(&(&factors[mode] * &(weights / unit)), &Cp::sums_without(&factors, mode), &Cp::gram_without(&factors, mode))
+        totals_of_scores(
+            &(&factors[mode] * &(weights / unit)),
+            &Cp::sums_without(&factors, mode),
+            &Cp::gram_without(&factors, mode),
+        )
     }
 }
 

@@ -45,7 +45,8 @@ impl<T: Real> Pass<T> for Draw {
             bytes.clear();
             entries.indices.iter().for_each(|own| bytes.extend(own[entry].to_le_bytes()));
             let hash = XxHash3_64::oneshot_with_seed(self.seed, &bytes);
-            (hash as f64 <= self.share * u64::MAX as f64 && !value.is_nan()).then(|| (hash, entries.index(entry), value))
+            (hash as f64 <= self.share * u64::MAX as f64 && !value.is_nan())
+                .then(|| (hash, entries.index(entry), value))
         };
         Drawn(entries.stored.iter().enumerate().filter_map(draw).collect())
     }
@@ -53,7 +54,12 @@ impl<T: Real> Pass<T> for Draw {
 
 impl<T: Real> Tensor<'_, T> {
     /// The indices and the values of about `wanted` listed entries of a sparse tensor, in a random order.
-    pub(crate) fn draw(&self, wanted: f64, seed: u64, observer: &mut dyn Observer) -> Result<(Vec<Vec<usize>>, Vec<f64>)> {
+    pub(crate) fn draw(
+        &self,
+        wanted: f64,
+        seed: u64,
+        observer: &mut dyn Observer,
+    ) -> Result<(Vec<Vec<usize>>, Vec<f64>)> {
         let pass = Draw { share: wanted / self.stored().max(1) as f64, seed };
         let Drawn(mut drawn) = Runner::around(self, 1.0).run(&pass, observer)?;
         drawn.sort_unstable_by_key(|entry| entry.0);

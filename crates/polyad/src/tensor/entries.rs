@@ -37,7 +37,13 @@ fn widened<T: Real>(factor: &Array2<T>) -> CowArray<'_, f64, Ix2> {
 impl<'a> Entries<'a> {
     /// Cells at which only a model is wanted. `indices` holds, for each mode, the index of every cell.
     pub fn of_cells(shape: &'a [usize], indices: impl IntoIterator<Item = &'a [u32]>) -> Self {
-        Self { shape, indices: indices.into_iter().collect(), stored: &[], absent: Absent::Missing, reading: Reading::PLAIN }
+        Self {
+            shape,
+            indices: indices.into_iter().collect(),
+            stored: &[],
+            absent: Absent::Missing,
+            reading: Reading::PLAIN,
+        }
     }
 
     /// The values in the solver's units. They are copied only if they must change.
@@ -83,13 +89,21 @@ impl<'a> Entries<'a> {
         let mut positions = vec![0; self.indices[0].len()];
         for &mode in modes {
             let size = self.shape[mode] as u32;
-            positions.iter_mut().zip(self.indices[mode]).for_each(|(position, index)| *position = *position * size + index);
+            positions
+                .iter_mut()
+                .zip(self.indices[mode])
+                .for_each(|(position, index)| *position = *position * size + index);
         }
         positions.into()
     }
 
     /// Lends `work` the factors of all modes outside `skipped`, each with its indices.
-    fn with_factors<T: Real, R>(&self, factors: &[Array2<T>], skipped: &[usize], work: impl FnOnce(&[Indexed]) -> R) -> R {
+    fn with_factors<T: Real, R>(
+        &self,
+        factors: &[Array2<T>],
+        skipped: &[usize],
+        work: impl FnOnce(&[Indexed]) -> R,
+    ) -> R {
         let modes = (0..factors.len()).filter(|mode| !skipped.contains(mode));
         let wide: Vec<_> = modes.map(|mode| (widened(&factors[mode]), self.indices[mode])).collect();
         work(&wide.iter().map(|(factor, indices)| Indexed { factor: factor.view(), indices }).collect::<Vec<_>>())
@@ -125,8 +139,10 @@ impl<'a> Entries<'a> {
         let slabs: usize = whole.iter().map(|&mode| self.shape[mode]).product();
         let core: Vec<f64> = converted(&elements(model.core.view().permuted_axes(&order[..])));
         let core = Array2::from_shape_vec((slabs, core.len() / slabs), core).expect("the whole modes come first");
-        let mut factors: Vec<_> =
-            factored.iter().filter_map(|&mode| Some((widened(model.factors[mode].as_ref()?), self.indices[mode]))).collect();
+        let mut factors: Vec<_> = factored
+            .iter()
+            .filter_map(|&mode| Some((widened(model.factors[mode].as_ref()?), self.indices[mode])))
+            .collect();
         // A model that is all core has one more mode, of a single slice.
         let first_slice = vec![0; if factors.is_empty() { self.indices[0].len() } else { 0 }];
         factors.extend(factored.is_empty().then(|| (Array2::ones((1, 1)).into(), &first_slice[..])));
@@ -141,7 +157,12 @@ impl<'a> Entries<'a> {
 
     /// The gradient of a Tucker model's inner product with the tensor that has `values` at the entries: by the core,
     /// and by each factor that is `wanted`.
-    pub fn tucker_gradient<T: Real>(&self, values: &[f64], model: &Tucker<T>, wanted: impl Fn(usize) -> bool) -> Tucker<T> {
+    pub fn tucker_gradient<T: Real>(
+        &self,
+        values: &[f64],
+        model: &Tucker<T>,
+        wanted: impl Fn(usize) -> bool,
+    ) -> Tucker<T> {
         self.with_tree(model, |tree, order, whole| {
             let is_wanted = |level: usize| order.get(whole + level).is_some_and(|&mode| wanted(mode));
             let (core, by_level) = tree.gradients(values, &is_wanted);

@@ -20,7 +20,8 @@ pub fn largest_cells(columns: &[ArrayView1<f64>], count: usize) -> Vec<Vec<u32>>
     let mut sizes = vec![1.0];
     let mut indices: Vec<Vec<u32>> = Vec::new();
     for column in columns {
-        let mut slices: Vec<(f64, u32)> = column.iter().map(|value| value.abs()).zip(0..).filter(|own| own.0 > 0.0).collect();
+        let mut slices: Vec<(f64, u32)> =
+            column.iter().map(|value| value.abs()).zip(0..).filter(|own| own.0 > 0.0).collect();
         keep_largest(&mut slices, count);
         let mut pairs = Vec::new();
         for (cell, size) in sizes.iter().enumerate() {

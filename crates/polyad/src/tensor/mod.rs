@@ -46,7 +46,7 @@ pub use part::{Chunk, Kept, Partition};
 pub use product::{mode_product, multi_mode_product};
 pub(crate) use sample::{Sample, even_step};
 pub use source::{Cluster, Journal, Scratch, Source, Stream};
-pub(crate) use sparse::{cells, ensure_indices};
 pub use sparse::{Absent, Sparse, checked_indices};
+pub(crate) use sparse::{cells, ensure_indices};
 pub(crate) use tucker::column_signs;
 pub use tucker::{Svd, Tucker};

@@ -31,7 +31,10 @@ impl Sample {
     /// The position of each entry in C order. It wraps round in a sparse tensor that has more cells than positions.
     pub fn positions(&self) -> impl Iterator<Item = usize> {
         let position = |(mode, index): (usize, &usize)| index.wrapping_mul(self.grid.stride(mode));
-        self.indices.rows().into_iter().map(move |index| index.iter().enumerate().map(position).fold(0, usize::wrapping_add))
+        self.indices
+            .rows()
+            .into_iter()
+            .map(move |index| index.iter().enumerate().map(position).fold(0, usize::wrapping_add))
     }
 }
 

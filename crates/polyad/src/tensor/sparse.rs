@@ -89,7 +89,8 @@ pub fn checked_indices(
     ensure_listable(shape, entries)?;
     let of_mode = |(mode, &size): (usize, &usize)| {
         let indices: Vec<u32> = (0..entries).map(|entry| coordinate(entry, mode) as u32).collect();
-        let is_wrong = |&entry: &usize| f64::from(indices[entry]) != coordinate(entry, mode) || indices[entry] as usize >= size;
+        let is_wrong =
+            |&entry: &usize| f64::from(indices[entry]) != coordinate(entry, mode) || indices[entry] as usize >= size;
         let Some(entry) = (0..entries).find(is_wrong) else { return Ok(indices) };
         let value = coordinate(entry, mode);
         let cause = match value {
@@ -285,7 +286,8 @@ impl Sparse {
     /// If it does not fit in memory. That is found before it is allocated.
     pub fn to_dense<T: Real>(&self) -> Result<ArrayD<T>> {
         ensure_room::<T>("the dense array", &self.shape)?;
-        let mut array = ArrayD::from_elem(&self.shape[..], if self.absent == Absent::Zero { T::zero() } else { T::nan() });
+        let mut array =
+            ArrayD::from_elem(&self.shape[..], if self.absent == Absent::Zero { T::zero() } else { T::nan() });
         let cells = array.as_slice_mut().expect("just made");
         for (entry, &value) in self.values.iter().enumerate() {
             let place = |position: usize, (own, size): (&Vec<u32>, &usize)| position * size + own[entry] as usize;
@@ -334,4 +336,3 @@ impl Sparse {
         (0..count).map(|block| block * entries / count..(block + 1) * entries / count).collect()
     }
 }
-

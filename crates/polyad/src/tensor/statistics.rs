@@ -124,7 +124,8 @@ impl<T: Real> Pass<T> for Gather {
     }
 
     fn map_sparse(&self, entries: &Entries, _: &mut State<T>) -> Gathered {
-        let found = |(position, index): (usize, &Vec<usize>)| Some((position, entries.stored[entries.position(index)?]));
+        let found =
+            |(position, index): (usize, &Vec<usize>)| Some((position, entries.stored[entries.position(index)?]));
         Gathered(self.0.iter().enumerate().filter_map(found).collect())
     }
 }

@@ -65,7 +65,12 @@ impl<T: Real> Pointwise for Tucker<T> {
         let mut model = self.cast::<f64>().without_nan();
         model.core /= unit;
         let sums: Vec<Array2<f64>> = (0..model.factors.len())
-            .map(|other| model.factor(other).map_or_else(|| Array1::ones(model.core.shape()[other]), |own| own.sum_axis(Axis(0))).insert_axis(Axis(0)))
+            .map(|other| {
+                model
+                    .factor(other)
+                    .map_or_else(|| Array1::ones(model.core.shape()[other]), |own| own.sum_axis(Axis(0)))
+                    .insert_axis(Axis(0))
+            })
             .collect();
         let sums = times_each(model.core.view(), |other| (other != mode).then(|| sums[other].view()));
         let sums: Array1<f64> = sums.iter().copied().collect();
@@ -148,7 +153,10 @@ impl Tucker<f64> {
 
     /// The same model with zeros in the slices of which nothing is known.
     pub(crate) fn without_nan(mut self) -> Self {
-        self.core.iter_mut().chain(self.factors.iter_mut().flatten().flatten()).for_each(|own| *own = fused::or_zero(*own));
+        self.core
+            .iter_mut()
+            .chain(self.factors.iter_mut().flatten().flatten())
+            .for_each(|own| *own = fused::or_zero(*own));
         self
     }
 

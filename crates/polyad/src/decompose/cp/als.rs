@@ -106,7 +106,8 @@ impl<'a, T: Real> Als<'a, T> {
         const WEIGHING: f64 = 10.0;
         let data = self.runner.data;
         let rank = rank as f64;
-        let entries = if data.is_sparse() || data.is_mostly_missing() { LISTED * data.stored() } else { data.entries() } as f64;
+        let entries =
+            if data.is_sparse() || data.is_mostly_missing() { LISTED * data.stored() } else { data.entries() } as f64;
         let passes = if self.is_quadratic { 2.0 } else { 2.0 * data.shape().len() as f64 };
         passes * entries * if self.weighted { rank * (rank + 3.0) / 2.0 + WEIGHING } else { rank + READING }
     }
@@ -150,7 +151,8 @@ impl<'a, T: Real> Als<'a, T> {
         let room = if self.is_quadratic { data.room().min(data.stored() / ENTRIES_PER_SUMMARY) } else { 0 };
         let mut modes: Vec<usize> = (0..shape.len()).collect();
         modes.sort_by_key(|&mode| shape[mode]);
-        let fits = |&count: &usize| modes[..count].iter().fold(width, |size, &mode| size.saturating_mul(shape[mode])) <= room;
+        let fits =
+            |&count: &usize| modes[..count].iter().fold(width, |size, &mode| size.saturating_mul(shape[mode])) <= room;
         let (shared, alone) = modes.split_at((2..shape.len()).take_while(fits).last().unwrap_or(1));
         [shared.to_vec()].into_iter().chain(alone.iter().map(|&mode| vec![mode])).collect()
     }
@@ -213,7 +215,8 @@ impl<'a, T: Real> Als<'a, T> {
         observer: &mut dyn Observer,
     ) -> Result<Partial<T>> {
         let rank = factors[0].ncols();
-        let at_zero = objective.loss.traits().at_zero.filter(|_| self.runner.data.has_absent_zeros() && !self.is_quadratic);
+        let at_zero =
+            objective.loss.traits().at_zero.filter(|_| self.runner.data.has_absent_zeros() && !self.is_quadratic);
         let of_zeros = at_zero.map_or(0.0, |zero| 2.0 * zero.loss(Cp::normalized(factors.clone()).totals(1.0)));
         let factors: Vec<Array2<T>> = factors.iter().map(|factor| cast(factor)).collect();
         if !self.weighted {
@@ -259,7 +262,13 @@ fn equations<T: Real>(
 }
 
 /// Adds to the equations of `mode` those of a tensor that is zero everywhere.
-fn add_absent_zeros<T: Real>(normal: &mut Normal<T>, right: &mut Array2<f64>, factors: &Factors, mode: usize, loss: Loss) {
+fn add_absent_zeros<T: Real>(
+    normal: &mut Normal<T>,
+    right: &mut Array2<f64>,
+    factors: &Factors,
+    mode: usize,
+    loss: Loss,
+) {
     let zero = loss.traits().at_zero.expect("other losses are refused");
     let curvature = Cp::gram_without(factors, mode) * zero.curvature;
     if !loss.is_squares() {

@@ -35,7 +35,7 @@ pub fn agreement(a: &Cp<f64>, b: &Cp<f64>) -> f64 {
 
 /// 1 − ‖G − I‖²/rank, where G is the least-squares Tucker core for the model's factors (Bro and Kiers 2003).
 ///
-/// Holes and outliers take the model's values. `None` where G is not determined or is huge, and for a likelihood.
+/// Holes and outliers take the model's values. `None` where G is not determined or is huge, for a likelihood, and for sparse data.
 pub fn core_consistency<T: Real>(
     solver: &mut Solver<T>,
     candidate: &Candidate,
@@ -44,6 +44,7 @@ pub fn core_consistency<T: Real>(
     let rank = candidate.rank();
     let shape = solver.data().shape();
     if !solver.problem.loss.traits().is_additive
+        || solver.data().is_sparse()
         || (rank as f64).powi(shape.len() as i32) > LARGEST_CORE
         || shape.iter().any(|&size| size < rank)
     {

@@ -30,7 +30,10 @@ fn information(a: &[f64], b: &[f64]) -> f64 {
             let mut terms = [0.0; RUN];
             let mut sum = 0.0;
             for (a, b) in a.chunks(RUN).zip(b.chunks(RUN)) {
-                terms.iter_mut().zip(a.iter().zip(b)).for_each(|(term, (a, b))| *term = (a + b) * ln(a + b + f64::MIN_POSITIVE));
+                terms
+                    .iter_mut()
+                    .zip(a.iter().zip(b))
+                    .for_each(|(term, (a, b))| *term = (a + b) * ln(a + b + f64::MIN_POSITIVE));
                 sum += fused::dot(&terms[..a.len()], &[1.0; RUN][..a.len()]);
             }
             sum
@@ -69,10 +72,12 @@ impl Component {
 fn merged(factors: &Factors, rank: usize) -> Factors {
     let order = factors.len();
     let counts: Vec<Array2<f64>> = (0..order).map(|mode| &factors[mode] * &Cp::sums_without(factors, mode)).collect();
-    let component = |own: usize| Component::new(counts.iter().flat_map(|mode| mode.column(own)).copied().collect(), order);
+    let component =
+        |own: usize| Component::new(counts.iter().flat_map(|mode| mode.column(own)).copied().collect(), order);
     let mut components: Vec<Option<Component>> = (0..factors[0].ncols()).map(|own| Some(component(own))).collect();
     let priced = |components: &[Option<Component>], pairs: Vec<[usize; 2]>| {
-        let price = |[a, b]: [usize; 2]| Some((components[a].as_ref()?.loss_with(components[b].as_ref()?, order), [a, b]));
+        let price =
+            |[a, b]: [usize; 2]| Some((components[a].as_ref()?.loss_with(components[b].as_ref()?, order), [a, b]));
         threads::collect(pairs.into_iter(), price).into_iter().flatten().collect::<Vec<_>>()
     };
     let count = components.len();
@@ -80,7 +85,8 @@ fn merged(factors: &Factors, rank: usize) -> Factors {
     for _ in rank..count {
         let &(_, [a, b]) = pairs.iter().min_by(|x, y| x.0.total_cmp(&y.0)).expect("two components are left");
         let [first, second] = [a, b].map(|own| components[own].take().expect("its pairs are dropped with it"));
-        components[a] = Some(Component::new(first.counts.iter().zip(second.counts).map(|(x, y)| x + y).collect(), order));
+        components[a] =
+            Some(Component::new(first.counts.iter().zip(second.counts).map(|(x, y)| x + y).collect(), order));
         pairs.retain(|(_, pair)| !pair.contains(&a) && !pair.contains(&b));
         pairs.extend(priced(&components, (0..count).filter(|&other| other != a).map(|other| [a, other]).collect()));
     }
@@ -96,7 +102,12 @@ fn merged(factors: &Factors, rank: usize) -> Factors {
 }
 
 /// Factors for a tensor that has absent zeros, and no value that is negative or missing.
-pub fn start<T: Real>(runner: &mut Runner<T>, rank: usize, random: &mut Random, observer: &mut dyn Observer) -> Result<Factors> {
+pub fn start<T: Real>(
+    runner: &mut Runner<T>,
+    rank: usize,
+    random: &mut Random,
+    observer: &mut dyn Observer,
+) -> Result<Factors> {
     let wide = rank + if rank > 1 { rank.clamp(SPARE[0], SPARE[1]) } else { 0 };
     let shares = |&size: &usize| {
         let factor = uniform((size, wide), random);

@@ -197,12 +197,18 @@ impl<T: Real> Pass<T> for WeightedMttkrp<T> {
             let loss = self.loss.entrywise(self.deviation);
             total = 2.0 * linearize(&*loss, &tile.values, &mut right, &mut weights, self.summed);
             if let Some(zero) = at_zero {
-                right.iter_mut().zip(&fitted).for_each(|(downhill, model)| *downhill += zero.slope + zero.curvature * model);
+                right
+                    .iter_mut()
+                    .zip(&fitted)
+                    .for_each(|(downhill, model)| *downhill += zero.slope + zero.curvature * model);
                 total -= 2.0 * zero.loss(Totals::of(&fitted));
             }
         }
         at_zero.iter().for_each(|zero| weights.iter_mut().for_each(|weight| *weight -= zero.curvature));
-        ((entries.mttkrp(&right, &self.factors, &self.group), entries.mttkrp(&weights, &self.pairs, &self.group)), total)
+        (
+            (entries.mttkrp(&right, &self.factors, &self.group), entries.mttkrp(&weights, &self.pairs, &self.group)),
+            total,
+        )
     }
 }
 

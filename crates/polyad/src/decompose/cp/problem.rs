@@ -92,7 +92,10 @@ impl Problem {
             traits.domain.description()
         );
         if traits.at_zero.is_none() {
-            data.ensure_no_absent_zeros(&format!("the {name} loss"), "the poisson loss, which is as good for rare events")?;
+            data.ensure_no_absent_zeros(
+                &format!("the {name} loss"),
+                "the poisson loss, which is as good for rare events",
+            )?;
         }
         if traits.domain != Domain::Real
             && let Some(outside) = data.outside(traits.domain, observer)?

@@ -4,12 +4,11 @@ use ndarray::Axis;
 use polyad_linalg::Real;
 
 use super::als::Factors;
-use super::compress::compressed_start;
 use super::problem::Problem;
 use super::restarts::rough_tolerance;
 use super::search::fit_roughly;
 use super::solver::{Candidate, Solver};
-use super::starts::best_start;
+use super::starts::{best_start, informed_start};
 use crate::decompose::dense::Dense;
 use crate::decompose::halves::{REPLICATES, by_majority};
 use crate::decompose::matching::match_of;
@@ -123,9 +122,10 @@ pub fn among_starts<T: Real>(
         if nearest >= REPLICATES {
             break;
         }
-        let compressed = (attempt % 2 == 0).then(|| compressed_start(solver, fit.rank(), None, random, observer));
+        let is_informed = attempt % 2 == 0 || solver.data().is_sparse();
+        let informed = is_informed.then(|| informed_start(solver, fit.rank(), random, observer));
         let mut other =
-            compressed.transpose()?.flatten().unwrap_or_else(|| solver.random_start(fit.rank(), attempt, random));
+            informed.transpose()?.flatten().unwrap_or_else(|| solver.random_start(fit.rank(), attempt, random));
         fit_roughly(solver, &mut other, observer)?;
         let congruence = match_of(&fit.factors, &other.factors, &[])?.weakest;
         if other.loss < fit.loss {

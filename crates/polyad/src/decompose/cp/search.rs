@@ -2,13 +2,12 @@
 
 use polyad_linalg::Real;
 
-use super::compress::compressed_start;
 use super::diagnose::{agreement, core_consistency};
 use super::problem::Problem;
 use super::replicate::{Samples, among_starts, can_be_unique};
 use super::restarts::roughly;
 use super::solver::{Candidate, Solver};
-use super::starts::{best_start, constrained, given_start, is_whole, relaxed};
+use super::starts::{best_start, constrained, given_start, informed_start, is_whole, relaxed};
 use crate::Result;
 use crate::decompose::constraint::Constraint;
 use crate::decompose::halves::REPLICATES;
@@ -58,7 +57,7 @@ pub fn fit_roughly<T: Real>(
 
 impl<T: Real> Validation<'_, T> {
     fn score(&self, candidate: &Candidate) -> Scored {
-        self.held_out.score(self.solver.predict(candidate, &self.held_out.entries.indices))
+        self.held_out.score_cp(&candidate.model(), self.solver.units())
     }
 
     /// The better of a fresh fit and one that grows from the rank below, with its trial.
@@ -69,11 +68,11 @@ impl<T: Real> Validation<'_, T> {
         observer: &mut dyn Observer,
     ) -> Result<(Tried, Scored, RankTrial)> {
         // From a random start, a robust fit can mistake a large component for outliers.
-        let compressed = match self.solver.problem.resists_outliers() {
-            true => compressed_start(&mut self.solver, rank, None, &mut self.random, observer)?,
+        let informed = match self.solver.problem.resists_outliers() || self.solver.data().is_sparse() {
+            true => informed_start(&mut self.solver, rank, &mut self.random, observer)?,
             false => None,
         };
-        let mut fresh = compressed.unwrap_or_else(|| self.solver.random_start(rank, 0, &mut self.random));
+        let mut fresh = informed.unwrap_or_else(|| self.solver.random_start(rank, 0, &mut self.random));
         fit_roughly(&mut self.solver, &mut fresh, observer)?;
         let mut grown = below.map_or_else(|| fresh.clone(), |below| self.solver.widened(below, rank, &mut self.random));
         fit_roughly(&mut self.solver, &mut grown, observer)?;

@@ -163,7 +163,10 @@ impl<'a, T: Real> Solver<'a, T> {
         let mut factors = self.random_factors(rank, self.entry(rank), random);
         self.put_all_given(&mut factors);
         let ridge = AnnealedRidge::KINDS[attempt % AnnealedRidge::KINDS.len()];
-        Candidate { ridge: if self.accelerated && !self.data().has_absent_zeros() { ridge } else { AnnealedRidge::default() }, ..self.start_from(factors) }
+        Candidate {
+            ridge: if self.accelerated && !self.data().has_absent_zeros() { ridge } else { AnnealedRidge::default() },
+            ..self.start_from(factors)
+        }
     }
 
     /// Turns the first columns of each factor to all those that the caller gave.
@@ -293,7 +296,8 @@ impl<'a, T: Real> Solver<'a, T> {
             if candidate.scale.is_none() {
                 candidate.loss = error;
             }
-            let allowed = (2.0 * tolerance * self.at_stake(left, total).max(T::EPSILON * total)).max(finest * finest * total);
+            let allowed =
+                (2.0 * tolerance * self.at_stake(left, total).max(T::EPSILON * total)).max(finest * finest * total);
             let is_settled = candidate.ridge.is_off() && scale_change < SETTLED_SCALE && gain <= allowed;
             settled_sweeps = if is_settled { settled_sweeps + 1 } else { 0 };
             Ok(Step { error, converged: settled_sweeps >= 2 })
@@ -306,10 +310,5 @@ impl<'a, T: Real> Solver<'a, T> {
         let result = work(self);
         self.problem = own;
         result
-    }
-
-    /// The model's values at some indices, in the data's units.
-    pub fn predict(&self, candidate: &Candidate, indices: &Array2<usize>) -> ndarray::Array1<f64> {
-        candidate.model().at(indices) / self.units()
     }
 }

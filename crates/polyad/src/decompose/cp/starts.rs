@@ -78,18 +78,29 @@ pub fn given_start<T: Real>(solver: &mut Solver<T>, observer: &mut dyn Observer)
     solver.resume(factors, observer)
 }
 
-/// For a sparse tensor of counts, a start by [`merging`]. It is the best of a Poisson model, so an additive loss tries
-/// it only at its first attempt.
-pub fn counted_start<T: Real>(
+/// A start that is better than a random one, where the data allows it.
+pub fn informed_start<T: Real>(
     solver: &mut Solver<T>,
     rank: usize,
-    attempt: usize,
+    random: &mut Random,
+    observer: &mut dyn Observer,
+) -> Result<Option<Candidate>> {
+    match solver.data().is_sparse() {
+        true => counted_start(solver, rank, random, observer),
+        false => compressed_start(solver, rank, None, random, observer),
+    }
+}
+
+/// For a sparse tensor of counts, a start by [`merging`].
+fn counted_start<T: Real>(
+    solver: &mut Solver<T>,
+    rank: usize,
     random: &mut Random,
     observer: &mut dyn Observer,
 ) -> Result<Option<Candidate>> {
     let data = solver.data();
-    let is_wanted = solver.problem.given.is_empty() && (attempt == 0 || !solver.problem.loss.traits().is_additive);
-    if !data.has_absent_zeros() || !is_wanted || data.norm() == 0.0 || data.outside(Domain::NonNegative, observer)?.is_some() {
+    let may_suit = data.has_absent_zeros() && data.norm() > 0.0 && solver.problem.given.is_empty();
+    if !may_suit || data.outside(Domain::NonNegative, observer)?.is_some() {
         return Ok(None);
     }
     let mut runner = match solver.problem.resists_outliers() {
@@ -132,7 +143,9 @@ pub fn best_start<T: Real>(
                 if is_confirmed && (tried >= cheap || restarts.is_none() && is_exact(&candidates[0])) {
                     break;
                 }
-                let counted = counted_start(solver, rank, tried, random, observer)?;
+                // The start for counts seeks the best Poisson model, so an additive loss tries it only once.
+                let is_wanted = tried == 0 || !problem.loss.traits().is_additive;
+                let counted = is_wanted.then(|| counted_start(solver, rank, random, observer)).transpose()?.flatten();
                 let of_counts = counted.as_ref().filter(|_| problem.loss.traits().is_additive).map(Candidate::model);
                 let mut candidate = counted.unwrap_or_else(|| solver.random_start(rank, tried, random));
                 solver.descend(&mut candidate, &rough, observer)?;

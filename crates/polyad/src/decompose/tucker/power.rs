@@ -89,7 +89,10 @@ pub fn compress<T: Real>(
     let shape = runner.shape();
     let wide: Ranks = ranks.iter().map(|rank| Some(rank.as_ref()?.saturating_add(OVERSAMPLING))).collect();
     let wide = clamped(&wide, runner.data, &mut Vec::new())?;
-    ensure_room::<[f64; 4]>("the core", &wide.iter().zip(shape).map(|(rank, &size)| rank.unwrap_or(size)).collect::<Vec<_>>())?;
+    ensure_room::<[f64; 4]>(
+        "the core",
+        &wide.iter().zip(shape).map(|(rank, &size)| rank.unwrap_or(size)).collect::<Vec<_>>(),
+    )?;
     let mut random = seeded(seed, Stream::Start);
     let start = |(width, &size): (&Option<usize>, &usize)| {
         let mut columns = normal((size, (*width)?), &mut random);

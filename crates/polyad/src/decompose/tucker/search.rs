@@ -105,7 +105,8 @@ fn grow<T: Real>(
                 let kept = model.core.slice_axis(Axis(mode), (..=last).into());
                 held_out.score_with(predicted, |unit| squares_of(&kept, unit))
             };
-            let scores: Vec<_> = predictions_by_rank(&model, mode, indices).into_iter().enumerate().map(score).collect();
+            let scores: Vec<_> =
+                predictions_by_rank(&model, mode, indices).into_iter().enumerate().map(score).collect();
             1 + held_out.simplest(&scores)
         };
         let used = allowed(&(0..shape.len()).map(needed).collect::<Vec<_>>())?;
