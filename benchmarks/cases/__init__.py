@@ -4,6 +4,7 @@ from . import (
     classification,
     constrained,
     cp,
+    events,
     files,
     gaps,
     linear,
@@ -15,5 +16,19 @@ from . import (
     tucker,
 )
 
-AREAS = (tucker, robust, recognition, classification, linear, cp, constrained, restore, gaps, sparse, pictures, files)
+AREAS = (
+    tucker,
+    robust,
+    recognition,
+    classification,
+    linear,
+    cp,
+    constrained,
+    events,
+    restore,
+    gaps,
+    sparse,
+    pictures,
+    files,
+)
 CASES = [case for area in AREAS for case in area.CASES]

@@ -23,7 +23,11 @@ def planted(shape, events):
         patterns = rng.multinomial(events, rng.dirichlet(np.full(RANK, 5.0)))
         draw = [[rng.choice(size, count, p=rng.dirichlet(np.full(size, 0.05))) for size in shape] for count in patterns]
         cells, counts = np.unique(np.ravel_multi_index(np.concatenate(draw, axis=1), shape), return_counts=True)
-        return {"x": counts.astype(float), "coords": np.stack(np.unravel_index(cells, shape), axis=1), "shape": np.array(shape)}
+        return {
+            "x": counts.astype(float),
+            "coords": np.stack(np.unravel_index(cells, shape), axis=1),
+            "shape": np.array(shape),
+        }
 
     return make
 
