@@ -16,6 +16,7 @@ import pyttb
 import spams
 import tensorly as tl
 import tifffile
+from cases.events import planted
 from cases.pictures import mixture
 from harness import damage, expand
 from rpca import RobustPCA
@@ -101,6 +102,16 @@ def cp(*ratios):
             "pyttb": lambda x, rank: pyttb.cp_als(pyttb.tensor(x), rank, printitn=0),
         }
         return calls(pa.cp, s.cp(s.shape(*ratios, share=0.3), s.rank(6)), s.rank(6), **peers)
+
+    return feature
+
+
+def counted(fit, peer):
+    def feature(s):
+        shape, rank = [4 * size for size in s.shape(1, 1.3, 0.7)], s.rank(5)
+        counts, coords, _ = planted(shape, s.entries // 100 + 50, rank)().values()
+        theirs = pyttb.sptensor(coords, counts[:, None], tuple(shape))
+        return {"polyad": partial(fit, theirs, rank), "pyttb": partial(peer, theirs, rank, printitn=0)}
 
     return feature
 
@@ -251,6 +262,9 @@ FEATURES = {
         partial(pa.cp, robust=True), s.cp(s.shape(1, 1.3, 0.7, share=0.1), s.rank(4), outliers=0.05), s.rank(4)
     ),
     "cp, rank left out": lambda s: calls(pa.cp, s.cp(s.shape(1, 1.3, 0.7, share=0.1), s.rank(4))),
+    "cp, sparse": counted(pa.cp, pyttb.cp_als),
+    "cp, sparse counts": counted(partial(pa.cp, loss="poisson"), partial(pyttb.cp_apr, stoptime=20)),
+    "tucker, sparse": counted(pa.tucker, pyttb.tucker_als),
     "cp, centred and scaled": lambda s: calls(
         partial(pa.cp, center=0, scale=2), s.cp(s.shape(1, 1.3, 0.7, share=0.3), s.rank(6)), s.rank(6)
     ),

@@ -1,4 +1,4 @@
-"""Decompositions of sparse tensors. The grids are just large enough to be fitted as lists, and small enough to check."""
+"""Decompositions of sparse tensors, on grids just large enough to be fitted as lists and small enough to check."""
 
 import pickle
 import warnings

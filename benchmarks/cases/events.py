@@ -15,12 +15,12 @@ SWEEPS = 20
 UNUSUAL_DAYS = {"2013-2-8", "2013-2-9", "2013-11-28"}
 
 
-def planted(shape, events):
-    """Events from a mixture of 12 patterns, each with a few busy slices in every mode."""
+def planted(shape, events, rank=RANK):
+    """Events from a mixture of patterns, each with a few busy slices in every mode."""
 
     def make(*_):
         rng = np.random.default_rng(7)
-        patterns = rng.multinomial(events, rng.dirichlet(np.full(RANK, 5.0)))
+        patterns = rng.multinomial(events, rng.dirichlet(np.full(rank, 5.0)))
         draw = [[rng.choice(size, count, p=rng.dirichlet(np.full(size, 0.05))) for size in shape] for count in patterns]
         cells, counts = np.unique(np.ravel_multi_index(np.concatenate(draw, axis=1), shape), return_counts=True)
         return {

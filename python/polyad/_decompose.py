@@ -61,7 +61,8 @@ def _decompose(
     if isinstance(init, Decomposition):
         chosen["init_modes"] = init._description["modes"]
     covered = mask is not None or weights is not None
-    sparse = as_sparse(x, absent, covered=covered)
+    # For PARAFAC2, the absent rows of a table are where its slices end.
+    sparse = None if chosen["method"] == "parafac2" else as_sparse(x, absent, covered=covered)
     if sparse is not None and sparse._counts_events and chosen["method"] == "cp":
         chosen.setdefault("loss", "poisson")
     by_mode = {name: list(own.items()) for name, own in chosen.items() if isinstance(own, Mapping) and name in BY_MODE}

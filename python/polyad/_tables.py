@@ -39,7 +39,8 @@ def events(table: Any, modes: str | Sequence[str] | None = None, *, sum: str | N
     Examples
     --------
     >>> import pandas as pd, polyad as pa
-    >>> log = pd.DataFrame({"door": ["A", "B", "A"], "time": ["2024-05-01 08:10", "2024-05-03 09:30", "2024-05-01 08:55"]})
+    >>> times = ["2024-05-01 08:10", "2024-05-03 09:30", "2024-05-01 08:55"]
+    >>> log = pd.DataFrame({"door": ["A", "B", "A"], "time": times})
     >>> counts = pa.events(log, ["door", "time:day"])
     >>> counts.modes[1], counts.to_dense()[0]
     (('day', ['2024-05-01', '2024-05-02', '2024-05-03']), array([2., 0., 0.]))
