@@ -41,10 +41,10 @@ def of_long_frame(x: Any, absent: Absent | None) -> Sparse:
     *names, last = x.columns
     sparse = Sparse(x[names], x[last], absent=absent or "missing")
     if absent is None:
-        import dask
+        from dask.base import compute
 
         values = x[last].dropna()
-        least, fraction, rows = dask.compute(values.min(), (values % 1).max(), values.size)
+        least, fraction, rows = compute(values.min(), (values % 1).max(), values.size)
         # These two are positive whole numbers only if all the values are.
         _core.check_absent(np.array([least, 2 + fraction], float), sparse.shape, rows)
     return sparse
