@@ -2,6 +2,7 @@
 
 from . import (
     classification,
+    components,
     constrained,
     cp,
     events,
