@@ -45,6 +45,8 @@ pub mod align;
 
 pub mod vision;
 
+mod recognize;
+
 pub mod restore;
 
 pub mod multifactor;

@@ -1,12 +1,15 @@
 //! Validation of recognisers inside their gallery: the samples that it sees, each candidate's results on the held-out
-//! probes, and the rule by which one candidate beats another. The caller makes the folds and fits the candidates.
+//! probes, and the selection of one of them. The caller makes the folds and fits the candidates.
 
 use ndarray::{ArrayView2, Axis};
+use polyad_linalg::threads;
 use rand::seq::SliceRandom;
 
+use crate::Result;
 use crate::label::{Factor, best};
-use crate::score::Excess;
+use crate::score::{Excess, first_unbeaten};
 use crate::solve::random::{Stream, seeded};
+use crate::solve::{Observer, check};
 
 /// Validation sees at most this many samples, since each fit is cubic in them.
 pub const MOST_SAMPLES: usize = 1500;
@@ -15,7 +18,7 @@ const LEAST_IN_CLASS: usize = 12;
 
 // The folds only stand in for the probes to come, so a small lead on them is no reason to leave the preferred candidate.
 /// A challenger wins if it cuts the loss to this share. Tuned on PIE, Yale B and cmu-faces.
-pub const CUT: f64 = 0.75;
+const CUT: f64 = 0.75;
 /// It also wins if its accuracy is higher by [`RESOLUTION`] and by so many standard errors of the paired difference.
 /// Three, not two, because there are a dozen challengers and the folds share samples.
 const STANDARD_ERRORS: f64 = 3.0;
@@ -39,6 +42,58 @@ pub fn subsample(classes: &Factor, most: usize, seed: u64) -> Vec<usize> {
     seen
 }
 
+/// The result of `work` on each fold, in order. So many folds run side by side, which bounds their memory.
+pub fn on_folds<F: Sync, R: Send>(
+    folds: &[F],
+    at_once: usize,
+    observer: &mut dyn Observer,
+    work: impl Fn(&F) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let mut results = Vec::new();
+    for folds in folds.chunks(at_once) {
+        results.extend(threads::map(folds.iter(), &work, &mut || check(observer))?);
+    }
+    results.into_iter().collect()
+}
+
+/// Cross-validation: the scorecard of each of so many candidates over all folds. `judge` gives, for one fold, the
+/// position and the scorecard of each candidate that the fold tests.
+pub fn validate<F: Sync>(
+    candidates: usize,
+    folds: &[F],
+    at_once: usize,
+    observer: &mut dyn Observer,
+    judge: impl Fn(&F) -> Result<Vec<(usize, Scorecard)>> + Sync,
+) -> Result<Vec<Scorecard>> {
+    let mut cards = vec![Scorecard::default(); candidates];
+    for (candidate, card) in on_folds(folds, at_once, observer, judge)?.into_iter().flatten() {
+        cards[candidate].correct.extend(card.correct);
+        cards[candidate].margins += card.margins;
+    }
+    Ok(cards)
+}
+
+/// Hyperparameters, and how they did on one factor.
+pub struct Candidate<H> {
+    pub hyperparameters: H,
+    pub card: Scorecard,
+}
+
+/// The first of the candidates that no other beats under `loss`. List the preferred first.
+///
+/// A challenger must cut the loss to [`CUT`] or clearly lead, unless `is_favoured` over the holder: then any gain wins.
+pub fn select<'a, H>(
+    candidates: impl IntoIterator<Item = &'a Candidate<H>>,
+    loss: impl Fn(&Scorecard) -> f64,
+    is_favoured: impl Fn(&H, &H) -> bool,
+) -> &'a Candidate<H> {
+    let candidates: Vec<&Candidate<H>> = candidates.into_iter().collect();
+    candidates[first_unbeaten(&candidates, |challenger, holder| {
+        let cut = if is_favoured(&challenger.hyperparameters, &holder.hyperparameters) { 1.0 } else { CUT };
+        challenger.card.beats(&holder.card, cut, &loss)
+    })]
+}
+
 /// How one candidate did on each held-out probe. Candidates that are compared must have had the same probes, in order.
 #[derive(Clone, Debug, Default)]
 pub struct Scorecard {
@@ -58,12 +113,6 @@ impl Scorecard {
             card.margins += ((scores[truth] - rivals.fold(f64::MIN, f64::max)) / deviation).tanh();
         }
         card
-    }
-
-    /// Adds the probes of another fold.
-    pub fn extend(&mut self, fold: &Self) {
-        self.correct.extend(&fold.correct);
-        self.margins += fold.margins;
     }
 
     pub fn probes(&self) -> usize {
@@ -93,7 +142,7 @@ impl Scorecard {
     }
 
     /// Whether this [leads](Self::leads) `holder`, or has under `cut` times its loss.
-    pub fn beats(&self, holder: &Self, cut: f64, loss: impl Fn(&Self) -> f64) -> bool {
+    fn beats(&self, holder: &Self, cut: f64, loss: impl Fn(&Self) -> f64) -> bool {
         loss(self) < cut * loss(holder) || self.leads(holder)
     }
 }

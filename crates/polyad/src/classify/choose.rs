@@ -1,7 +1,6 @@
 //! Choosing the hyperparameters of SCFA, KCFA or CFA by validation inside the gallery.
 
 use ndarray::{ArrayView2, Axis};
-use polyad_linalg::threads;
 
 use super::filters::Design;
 use super::head::Head;
@@ -9,9 +8,9 @@ use super::options::NONZEROS;
 use super::{ClassifierMethod, FilterOptions, Hyperparameters, Whitening};
 use crate::Result;
 use crate::label::Factor;
-use crate::score::{Protocol, Split, first_unbeaten};
-use crate::solve::{Observer, Silent, check};
-use crate::validation::{CUT, MOST_SAMPLES, Scorecard, subsample};
+use crate::score::{Protocol, Split};
+use crate::solve::{Observer, Silent};
+use crate::validation::{Candidate, MOST_SAMPLES, Scorecard, select, subsample, validate};
 use crate::vision::FrontEnd;
 
 // The candidates were tuned on splits of Yale B.
@@ -109,17 +108,21 @@ impl Choice<'_> {
         let seen = subsample(self.classes, MOST_SAMPLES, self.seed);
         let splits = Protocol { seed: self.seed, ..Protocol::default() }.splits(&[self.classes.select(&seen)]);
         let Some(splits) = splits.ok().filter(|_| candidates.len() > 1) else { return Ok(candidates[0]) };
-        let groups: Vec<&[Hyperparameters]> = candidates.chunk_by(|a, b| a.front_end == b.front_end).collect();
-        let jobs: Vec<_> = splits.iter().flat_map(|split| groups.iter().map(move |&group| (split, group))).collect();
-        let validate = |(split, group)| self.scorecards(&seen, split, group);
-        let found = threads::map(jobs.into_iter(), validate, &mut || check(observer))?;
-
-        let mut cards = vec![Scorecard::default(); candidates.len()];
-        for split in found.into_iter().collect::<Result<Vec<_>>>()?.chunks(groups.len()) {
-            cards.iter_mut().zip(split.iter().flatten()).for_each(|(card, fold)| card.extend(fold));
+        let mut jobs = Vec::new();
+        for split in &splits {
+            let mut first = 0;
+            for group in candidates.chunk_by(|a, b| a.front_end == b.front_end) {
+                jobs.push((split, first, group));
+                first += group.len();
+            }
         }
-        let winner = first_unbeaten(&cards, |challenger, holder| challenger.beats(holder, CUT, Scorecard::loss));
-        Ok(Hyperparameters { accuracy: Some(cards[winner].accuracy()), ..candidates[winner] })
+        let cards = validate(candidates.len(), &jobs, jobs.len(), observer, |&(split, first, group)| {
+            Ok((first..).zip(self.scorecards(&seen, split, group)?).collect())
+        })?;
+        let candidates: Vec<_> =
+            candidates.iter().zip(cards).map(|(&hyperparameters, card)| Candidate { hyperparameters, card }).collect();
+        let winner = select(&candidates, Scorecard::loss, |_, _| false);
+        Ok(Hyperparameters { accuracy: Some(winner.card.accuracy()), ..winner.hyperparameters })
     }
 
     /// How each of some candidates with one front end does on a split. They share the steps that they have in common.

@@ -13,8 +13,9 @@ use super::{
 use crate::error::{ensure, ensure_room};
 use crate::label::{Factor, Prediction, ensure_labelled};
 use crate::multifactor::best_front_ends;
+use crate::recognize::{Input, Recognize, in_cleaned_batches, predict};
 use crate::solve::{Observer, Staged};
-use crate::vision::{FrontEnd, in_batches, single, stacked};
+use crate::vision::{FrontEnd, single};
 use crate::{Observed, Result};
 
 /// A fit holds about 20 bytes for each pair of atoms, so 5 GB at this size.
@@ -220,17 +221,15 @@ impl Classifier {
         &self.described.hyperparameters
     }
 
+    /// Hands the probes to `work` in batches.
     fn batches<T: Real, R: Send>(
         &self,
         probes: &Observed<T>,
         observer: &mut dyn Observer,
         work: impl Fn(ArrayView2<f32>) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        probes.ensure_complete("this classifier", "csma")?;
-        self.heads.iter().for_each(Head::prepare);
-        in_batches(probes, self.sample_shape(), self.described.unit, "predicting", observer, |samples| {
-            work(samples.view())
-        })
+        self.prepare()?;
+        in_cleaned_batches(self, probes, observer, |samples| work(samples.view()))
     }
 
     /// Predicts every factor of each probe.
@@ -241,15 +240,7 @@ impl Classifier {
     /// # Errors
     /// If a value is missing, or the probes do not have the shape of the gallery's samples.
     pub fn predict<T: Real>(&self, probes: &Observed<T>, observer: &mut dyn Observer) -> Result<Vec<Prediction>> {
-        let batches = self.batches(probes, observer, |samples| {
-            let scores = |(head, factor): (&Head, &Factor)| match &self.options().method {
-                ClassifierMethod::Src(options) => Ok(head.represent(samples, &factor.members(), options.occlusion)?.0),
-                method if Self::correlates(method) => Ok(head.peaks(samples, factor.levels.len())),
-                _ => head.scores(samples, factor.levels.len()),
-            };
-            self.heads.iter().zip(self.factors()).map(scores).collect::<Result<Vec<Array2<f64>>>>()
-        })?;
-        Ok((0..self.heads.len()).map(|factor| stacked(batches.iter().map(|scores| &scores[factor])).into()).collect())
+        predict(self, probes, observer)
     }
 
     /// For SRC, each probe's sparsity concentration index in the first factor: 1 if its code is all in one class, and
@@ -278,5 +269,32 @@ impl Classifier {
         let batches = self.batches(probes, observer, |samples| Ok(self.heads[0].planes(samples)))?;
         Ok(concatenate(Axis(0), &batches.iter().map(|planes| planes.view()).collect::<Vec<_>>())
             .expect("planes of one shape"))
+    }
+}
+
+impl Recognize for Classifier {
+    fn factors(&self) -> &[Factor] {
+        &self.described.factors
+    }
+
+    fn input(&self) -> Input<'_> {
+        let Described { options, sample_shape, unit, .. } = &self.described;
+        let refuses_holes = Some("this classifier");
+        Input { sample_shape, unit: *unit, resize: options.resize, columns: &options.columns, refuses_holes }
+    }
+
+    fn prepare(&self) -> Result<()> {
+        self.heads.iter().for_each(Head::prepare);
+        Ok(())
+    }
+
+    fn scores(&self, cleaned: Array2<f32>) -> Result<Vec<Array2<f64>>> {
+        let samples = cleaned.view();
+        let scores = |(head, factor): (&Head, &Factor)| match &self.options().method {
+            ClassifierMethod::Src(options) => Ok(head.represent(samples, &factor.members(), options.occlusion)?.0),
+            method if Self::correlates(method) => Ok(head.peaks(samples, factor.levels.len())),
+            _ => head.scores(samples, factor.levels.len()),
+        };
+        self.heads.iter().zip(self.factors()).map(scores).collect()
     }
 }

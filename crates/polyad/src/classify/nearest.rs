@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use crate::error::{ensure, ensure_shape};
 use crate::label::{Factor, Prediction, ensure_labelled};
 use crate::linear::{Linear, LinearMethod, NmfOptions, PcaOptions};
+use crate::recognize::{Input, Recognize, predict};
 use crate::solve::{Observer, Silent, Warning};
 use crate::tensor::norm;
-use crate::vision::{Features, FrontEnd, in_batches, single, stacked, to_unit_rows};
+use crate::vision::{Features, FrontEnd, single, to_unit_rows};
 use crate::{Observed, Result};
 
 /// The components of PCA and NMF, unless a number is given.
@@ -75,10 +76,6 @@ pub struct Nearest {
     features: Features,
 }
 
-fn ensure_complete<T: Real>(data: &Observed<T>, options: &NearestOptions) -> Result<()> {
-    data.ensure_complete(options.method.name(), "csma")
-}
-
 fn features(options: &NearestOptions, sample_shape: &[usize]) -> Result<Features> {
     let front_end = options.front_end.unwrap_or(FrontEnd::Plain);
     ensure!(
@@ -108,7 +105,7 @@ impl Nearest {
         observer: &mut dyn Observer,
     ) -> Result<Self> {
         ensure_labelled(data, factors)?;
-        ensure_complete(data, options)?;
+        data.ensure_complete(options.method.name(), "csma")?;
         factors[0].ensure_classes()?;
         let sample_shape = data.shape()[1..].to_vec();
         let unit = data.unit();
@@ -202,29 +199,41 @@ impl Nearest {
     /// # Errors
     /// If a value is missing, or the probes do not have the shape of the gallery's samples.
     pub fn predict<T: Real>(&self, probes: &Observed<T>, observer: &mut dyn Observer) -> Result<Vec<Prediction>> {
-        ensure_complete(probes, self.options())?;
-        let batches = in_batches(probes, self.sample_shape(), self.learned.unit, "predicting", observer, |samples| {
-            let rows = self.features.of(samples.view());
-            let cosines = |(space, Space { model, codes }): (usize, &Space)| {
-                let probes = model.transform(&Observed::new(rows.view())?, &mut Silent)?;
-                Ok(multiply(&unit_codes(probes, self.learned.constant(space)), &codes.t()))
-            };
-            let cosines = self.spaces.iter().enumerate().map(cosines).collect::<Result<Vec<_>>>()?;
-            let scores = |(factor, &space): (&Factor, &usize)| {
-                let mut scores = Array2::from_elem((samples.nrows(), factor.levels.len()), -1.0f64);
-                for (mut scores, cosines) in scores.axis_iter_mut(Axis(0)).zip(cosines[space].outer_iter()) {
-                    factor
-                        .samples
-                        .iter()
-                        .zip(cosines)
-                        .for_each(|(&level, &cosine)| scores[level] = scores[level].max(cosine.into()));
+        predict(self, probes, observer)
+    }
+}
+
+impl Recognize for Nearest {
+    fn factors(&self) -> &[Factor] {
+        &self.learned.factors
+    }
+
+    fn input(&self) -> Input<'_> {
+        let Learned { options, sample_shape, unit, .. } = &self.learned;
+        let refuses_holes = Some(options.method.name());
+        Input { sample_shape, unit: *unit, resize: options.resize, columns: &options.columns, refuses_holes }
+    }
+
+    fn warnings(&self) -> Vec<Warning> {
+        Self::warnings(self)
+    }
+
+    fn scores(&self, cleaned: Array2<f32>) -> Result<Vec<Array2<f64>>> {
+        let rows = self.features.of(cleaned.view());
+        let cosines = |(space, Space { model, codes }): (usize, &Space)| {
+            let probes = model.transform(&Observed::new(rows.view())?, &mut Silent)?;
+            Ok(multiply(&unit_codes(probes, self.learned.constant(space)), &codes.t()))
+        };
+        let cosines = self.spaces.iter().enumerate().map(cosines).collect::<Result<Vec<_>>>()?;
+        let scores = |(factor, &space): (&Factor, &usize)| {
+            let mut scores = Array2::from_elem((rows.nrows(), factor.levels.len()), -1.0f64);
+            for (mut scores, cosines) in scores.outer_iter_mut().zip(cosines[space].outer_iter()) {
+                for (&level, &cosine) in factor.samples.iter().zip(cosines) {
+                    scores[level] = scores[level].max(cosine.into());
                 }
-                scores
-            };
-            Ok(self.factors().iter().zip(&self.learned.spaces).map(scores).collect::<Vec<_>>())
-        })?;
-        Ok((0..self.factors().len())
-            .map(|factor| stacked(batches.iter().map(|scores| &scores[factor])).into())
-            .collect())
+            }
+            scores
+        };
+        Ok(self.factors().iter().zip(&self.learned.spaces).map(scores).collect())
     }
 }

@@ -7,7 +7,7 @@ use super::stored::{Described, FORMAT_VERSION, Metadata};
 use super::{Calibration, Decomposition, Form, Model, Precision, Recognizer, Stored, StoredArray};
 use crate::classify::{Classifier, Nearest};
 use crate::linear::{Linear, Parts};
-use crate::multifactor::Multifactor;
+use crate::multifactor::{Arrays, Multifactor, Published};
 
 impl Stored {
     fn put<T: Real, D: Dimension>(&mut self, name: impl Into<String>, array: &ArrayRef<T, D>, precision: Precision) {
@@ -74,10 +74,15 @@ impl Stored {
     }
 
     fn put_multifactor(&mut self, model: &Multifactor) -> Described {
-        self.put("gallery", &model.gallery, Precision::Float32);
-        self.put("basis", &model.cleaner.basis, Precision::Float32);
-        self.put("deviations", &model.cleaner.deviations, Precision::Float32);
-        for (factor, matrix) in model.modes.iter().enumerate() {
+        let Arrays { gallery, cleaner, modes, published } = &model.arrays;
+        self.put("gallery", gallery, Precision::Float32);
+        self.put("basis", &cleaner.basis, Precision::Float32);
+        self.put("deviations", &cleaner.deviations, Precision::Float32);
+        if let Some(Published { pixel_basis, core }) = published {
+            self.put("pixel_basis", pixel_basis, Precision::Float32);
+            self.put("core", core, Precision::Float32);
+        }
+        for (factor, matrix) in modes.iter().enumerate() {
             self.put(format!("factor.{factor}"), matrix, Precision::Float64);
         }
         Described::Multifactor(model.learned.clone())

@@ -1,12 +1,15 @@
 //! Any way to predict the factors of samples.
 
+use ndarray::Axis;
 use polyad_linalg::Real;
 use serde::{Deserialize, Serialize};
 
 use crate::classify::{Classifier, ClassifierMethod, ClassifierOptions, Nearest, NearestOptions};
-use crate::label::{Factor, Prediction};
+use crate::error::ensure;
+use crate::label::{Factor, Mode, Prediction};
 use crate::linear::LinearMethod;
 use crate::multifactor::{Multifactor, MultifactorOptions, Variant};
+use crate::recognize::{Recognize, predict};
 use crate::solve::{Observer, Warning};
 use crate::{Error, Observed, Result};
 
@@ -133,49 +136,37 @@ impl Recognizer {
         }
     }
 
+    fn fitted(&self) -> &dyn Recognize {
+        match self {
+            Self::Multifactor(model) => &**model,
+            Self::Nearest(model) => &**model,
+            Self::Classifier(model) => &**model,
+        }
+    }
+
     /// The factors, with their levels.
     pub fn factors(&self) -> &[Factor] {
-        match self {
-            Self::Multifactor(model) => model.factors(),
-            Self::Nearest(model) => model.factors(),
-            Self::Classifier(model) => model.factors(),
-        }
+        self.fitted().factors()
     }
 
     /// The shape of one sample.
     pub fn sample_shape(&self) -> &[usize] {
-        match self {
-            Self::Multifactor(model) => model.sample_shape(),
-            Self::Nearest(model) => model.sample_shape(),
-            Self::Classifier(model) => model.sample_shape(),
-        }
+        self.fitted().input().sample_shape
     }
 
     /// Whether its pictures were stretched to their size, so that probes should be too.
     pub fn resizes(&self) -> bool {
-        match self {
-            Self::Multifactor(model) => model.options().resize,
-            Self::Nearest(model) => model.options().resize,
-            Self::Classifier(model) => model.options().resize,
-        }
+        self.fitted().input().resize
     }
 
     /// The name of each feature; none if they had none.
     pub fn columns(&self) -> &[String] {
-        match self {
-            Self::Multifactor(model) => &model.options().columns,
-            Self::Nearest(model) => &model.options().columns,
-            Self::Classifier(model) => &model.options().columns,
-        }
+        self.fitted().input().columns
     }
 
     /// What the caller should know of the fit.
     pub fn warnings(&self) -> Vec<Warning> {
-        match self {
-            Self::Multifactor(model) => model.report().warnings.clone(),
-            Self::Nearest(model) => model.warnings(),
-            Self::Classifier(_) => Vec::new(),
-        }
+        self.fitted().warnings()
     }
 
     /// Predicts every factor of each probe.
@@ -183,11 +174,34 @@ impl Recognizer {
     /// # Errors
     /// Those of the method.
     pub fn predict<T: Real>(&self, probes: &Observed<T>, observer: &mut dyn Observer) -> Result<Vec<Prediction>> {
-        match self {
-            Self::Multifactor(model) => model.predict(probes, observer),
-            Self::Nearest(model) => model.predict(probes, observer),
-            Self::Classifier(model) => model.predict(probes, observer),
+        predict(self.fitted(), probes, observer)
+    }
+
+    /// [`Self::predict`], but each factor that `among` names gets only the levels that it lists there. The scores of
+    /// all levels stay as they are.
+    ///
+    /// # Errors
+    /// If a factor or a level does not exist, or a list is empty; and those of the method.
+    pub fn predict_among<T: Real>(
+        &self,
+        probes: &Observed<T>,
+        among: &[Mode],
+        observer: &mut dyn Observer,
+    ) -> Result<Vec<Prediction>> {
+        let mut allowed = vec![Vec::new(); self.factors().len()];
+        for Mode { name, levels } in among {
+            let factor = Factor::position(self.factors(), name)?;
+            ensure!(!levels.is_empty(), "at least one level of the factor {name} is needed to predict among");
+            for level in levels {
+                allowed[factor].push(self.factors()[factor].level(level)?);
+            }
         }
+        let mut predictions = self.predict(probes, observer)?;
+        for (prediction, allowed) in predictions.iter_mut().zip(allowed).filter(|(_, allowed)| !allowed.is_empty()) {
+            let limited = Prediction::from(prediction.scores.select(Axis(1), &allowed));
+            prediction.levels = limited.levels.into_iter().map(|place| allowed[place]).collect();
+        }
+        Ok(predictions)
     }
 }
 

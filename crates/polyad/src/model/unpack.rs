@@ -10,7 +10,7 @@ use crate::classify::{self, Classifier, Nearest, Space};
 use crate::decompose::{Fit, Parafac2, Preprocessing};
 use crate::error::{ensure, ensure_shape};
 use crate::linear::{self, Discriminants, Linear, Parts};
-use crate::multifactor::{Cleaner, Multifactor, Variant};
+use crate::multifactor::{Arrays, Cleaner, Multifactor, Published, Variant};
 use crate::restore::Background;
 use crate::sparse::Ksvd;
 use crate::tensor::{Cp, Factored, Tucker};
@@ -130,6 +130,13 @@ impl Stored {
         Ok(parts)
     }
 
+    fn take_multifactor(&mut self, factors: usize) -> Result<Arrays> {
+        let modes = (0..factors).map(|factor| self.take(&format!("factor.{factor}"))).collect::<Result<_>>()?;
+        let published = self.take_any("pixel_basis")?.zip(self.take_any("core")?);
+        let published = published.map(|(pixel_basis, core)| Published { pixel_basis, core });
+        Ok(Arrays { gallery: self.take("gallery")?, cleaner: self.take_cleaner()?, modes, published })
+    }
+
     fn take_cleaner(&mut self) -> Result<Cleaner> {
         Ok(Cleaner { basis: self.take("basis")?, deviations: self.take("deviations")? })
     }
@@ -183,13 +190,8 @@ impl TryFrom<Stored> for Model {
                 Recognizer::Classifier(Classifier::assemble(described, parts)?.into()).into()
             }
             Described::Multifactor(learned) => {
-                let modes = (0..learned.factors.len())
-                    .map(|factor| stored.take(&format!("factor.{factor}")))
-                    .collect::<Result<_>>()?;
-                Recognizer::Multifactor(
-                    Multifactor::assemble(learned, stored.take("gallery")?, stored.take_cleaner()?, modes)?.into(),
-                )
-                .into()
+                let arrays = stored.take_multifactor(learned.factors.len())?;
+                Recognizer::Multifactor(Multifactor::assemble(learned, arrays)?.into()).into()
             }
             Described::TensorFaces(mut learned) => {
                 learned.options.variant = Variant::TensorFaces;

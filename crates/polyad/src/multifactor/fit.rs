@@ -1,13 +1,11 @@
-//! Fitting a multifactor model: clean, compress, find the mode matrices, choose the hyperparameters.
+//! Fitting a multifactor model: what the default chain and the published methods have in common.
 
-use ndarray::{Array2, ArrayView2, Axis};
+use ndarray::{Array2, Axis};
 use polyad_linalg::{Real, fused};
 
 use super::model::ensure_size;
-use super::modes::Modes;
-use super::search::{Search, winner};
-use super::validation::Candidate;
-use super::{Basis, Cleaner, Learned, Multifactor, MultifactorOptions, MultifactorReport, joint};
+use super::steps::{Action, Log};
+use super::{Arrays, Cleaner, Learned, Multifactor, MultifactorOptions, MultifactorReport, chain, published};
 use crate::decompose::typical_size;
 use crate::label::{Factor, ensure_labelled};
 use crate::solve::{Observer, Warning};
@@ -52,20 +50,19 @@ impl Enrolled {
     }
 }
 
-/// Each factor's mode matrix, and the error of its alignment.
-type Found = (Vec<Array2<f64>>, Vec<Option<f64>>);
+/// A gallery that is ready to be fitted.
+pub(super) struct Problem<'a> {
+    pub enrolled: Enrolled,
+    pub cleaner: Cleaner,
+    pub sample_shape: &'a [usize],
+    pub options: &'a MultifactorOptions,
+}
 
-fn mode_matrices(
-    gallery: ArrayView2<f32>,
-    damaged: ArrayView2<f32>,
-    factors: &[Factor],
-    options: &MultifactorOptions,
-    observer: &mut dyn Observer,
-) -> Result<Found> {
-    let compressed = options.sketch_for(gallery.dim()).map(|sketch| sketch.apply(gallery));
-    let samples = compressed.as_ref().map_or(gallery.view(), |compressed| compressed.view());
-    let modes = Modes { samples, damaged: damaged.view(), factors, options };
-    (0..factors.len()).map(|factor| modes.learn(factor, observer)).collect()
+/// Enters the cleaning of a gallery in which so many values were outliers.
+pub(super) fn log_cleaning(log: &mut Log, damaged: &Array2<f32>, outliers: Option<usize>) {
+    let holes = damaged.iter().filter(|value| value.is_nan()).count();
+    let outliers = outliers.map_or("outliers left in".into(), |count| format!("{count} outliers replaced"));
+    log.ran(Action::Clean, None, format!("{holes} holes filled, {outliers}"));
 }
 
 impl Multifactor {
@@ -73,7 +70,7 @@ impl Multifactor {
     ///
     /// # Errors
     /// If the labels do not match the samples, the first factor has one level, there are over 20,000 samples, or an
-    /// option cannot be used.
+    /// option cannot be used. A published method also refuses a gallery that lacks most combinations.
     pub fn fit<T: Real>(
         data: &Observed<T>,
         factors: &[Factor],
@@ -84,69 +81,32 @@ impl Multifactor {
         ensure_labelled(data, factors)?;
         options.validate(factors)?;
         let unit = Some(typical_size(data, observer)?).filter(|unit| unit.is_normal()).unwrap_or(1.0);
-        let sample_shape = data.shape()[1..].to_vec();
-        let missing = 1.0 - data.fraction();
+        let sample_shape = &data.shape()[1..];
         let Enrolled { damaged, factors: kept, .. } = Enrolled::new(data, factors, unit);
         kept[0].ensure_classes()?;
-        let frame = Frame::of(&sample_shape);
+        if options.published {
+            published::ensure_tensor(&kept)?;
+        }
         let compressed = options.sketch_for(damaged.dim()).map(|sketch| sketch.size);
         // The L1 fit is the peak of memory, so it consumes the rows, and they are read again afterwards.
+        let frame = Frame::of(sample_shape);
         let cleaner = Cleaner::fit(damaged, frame, compressed.unwrap_or(usize::MAX), options.seed, observer)?;
-        let enrolled = Enrolled::new(data, factors, unit);
-        let mut robust = options.robust.unwrap_or(true);
-        let (mut gallery, mut outliers) = enrolled.cleaned(&cleaner, frame, robust, observer)?;
-        if frame.is_none() && options.basis() == Basis::L1 && robust {
-            outliers = joint::recover(&mut gallery, enrolled.damaged.view(), &enrolled.factors, options, observer)?
-                .unwrap_or(outliers);
-        }
-        let mut search = Search::new(gallery.view(), &enrolled.factors, &sample_shape, options)?;
-        if options.robust.is_none() && outliers > 0 {
-            // Rare large values may be what tells the classes apart, above all in samples that are not pictures.
-            let untouched = enrolled.cleaned(&cleaner, frame, false, observer)?.0;
-            if search.prefers(untouched.view(), frame.is_some(), observer)? {
-                robust = false;
-                gallery = untouched;
-                outliers = 0;
-            }
-        }
-        let Enrolled { damaged, factors, warnings } = enrolled;
-        let (modes, alignments) = mode_matrices(gallery.view(), damaged.view(), &factors, options, observer)?;
-        drop(damaged);
+        let mut enrolled = Enrolled::new(data, factors, unit);
+        let mut warnings = std::mem::take(&mut enrolled.warnings);
 
-        let candidates = search.run(gallery.view(), &modes, observer)?;
-        let trials = candidates.iter().map(|own| own.iter().map(Candidate::trial).collect()).collect();
-        let chosen: Vec<_> = candidates.iter().map(|own| winner(own).trial()).collect();
-        let strangers = search.strangers(chosen[0].hyperparameters, gallery.view(), &modes, observer)?;
-        let outliers = outliers as f64 / gallery.len() as f64;
-        let report = MultifactorReport {
-            chosen,
-            trials,
-            alignments,
-            compressed,
-            strangers,
-            robust,
-            missing,
-            outliers,
-            warnings,
+        let problem = Problem { enrolled, cleaner, sample_shape, options };
+        let mut log = Log::default();
+        let (arrays, report): (Arrays, MultifactorReport) = if options.published {
+            published::fit(problem, &mut log, observer)?
+        } else {
+            chain::fit(problem, &mut log, observer)?
         };
-        Self::assemble(
-            Learned { options: options.clone(), factors, sample_shape, unit, report },
-            gallery,
-            cleaner,
-            modes,
-        )
-    }
-
-    /// Completes a model whose file holds neither mode matrices nor the scores of strangers.
-    pub(crate) fn from_gallery(learned: Learned, gallery: Array2<f32>, cleaner: Cleaner) -> Result<Self> {
-        let blank = learned.factors.iter().map(|factor| Array2::zeros((factor.levels.len(), 1))).collect();
-        let Self { mut learned, gallery, cleaner, .. } = Self::assemble(learned, gallery, cleaner, blank)?;
-        let Learned { factors, sample_shape, options, report, .. } = &mut learned;
-        let observer = &mut crate::Silent;
-        let modes;
-        (modes, report.alignments) = mode_matrices(gallery.view(), gallery.view(), factors, options, observer)?;
-        let mut search = Search::new(gallery.view(), factors, sample_shape, options)?;
-        report.strangers = search.strangers(report.chosen[0].hyperparameters, gallery.view(), &modes, observer)?;
-        Self::assemble(learned, gallery, cleaner, modes)
+        warnings.extend(log.unused(options));
+        let Log { steps, skipped } = log;
+        let report =
+            MultifactorReport { steps, skipped, compressed, missing: 1.0 - data.fraction(), warnings, ..report };
+        let learned =
+            Learned { options: options.clone(), factors: kept, sample_shape: sample_shape.to_vec(), unit, report };
+        Self::assemble(learned, arrays)
     }
 }

@@ -3,16 +3,19 @@
 use ndarray::{Array2, ArrayView2, Axis};
 use polyad_linalg::{Cholesky, multiply, threads};
 
+use super::Scarce;
 use super::hyperparameters::{Hyperparameters, Rule};
 use super::modes::truncation;
 use super::projection::Projector;
 use super::submanifold::{Submanifold, groups};
 use super::synthesis::{Synthesizer, one_hot};
+use super::templates::Templates;
 use crate::Result;
 use crate::kernel::{LEAST_RIDGE, lifted, sharpness, submatrix, variance};
 use crate::label::Factor;
 
 /// What probes are matched to.
+#[derive(Clone, Copy)]
 pub struct Gallery<'a> {
     /// The inner products of its unit vectors.
     pub products: ArrayView2<'a, f32>,
@@ -20,6 +23,8 @@ pub struct Gallery<'a> {
     pub modes: &'a [Array2<f64>],
     /// If any factor has a rank, each sample stands for what the model that is cut to these ranks makes of it.
     pub ranks: &'a [Option<usize>],
+    /// The levels of the first factor that are scored by their templates, if any.
+    pub scarce: Option<&'a Scarce>,
 }
 
 /// A rule made ready for one gallery.
@@ -30,6 +35,8 @@ pub struct Matcher {
     /// Each sample of the truncated model, as a mix of the gallery's.
     truncated: Option<Array2<f64>>,
     scorer: Scorer,
+    ridge: f64,
+    templates: Option<Box<Templates>>,
 }
 
 #[derive(Clone, Debug)]
@@ -96,11 +103,31 @@ impl Matcher {
                 Scorer::Response(wanted.iter().map(weights).collect())
             }
         };
-        Ok(Self { sharpness, truncated, scorer })
+        let mut matcher = Self { sharpness, truncated, scorer, ridge, templates: None };
+        if let Some(scarce) = gallery.scarce.filter(|_| wanted.first() == Some(&0)) {
+            matcher.templates = Some(Templates::new(&matcher, hyperparameters, gallery, scarce)?.into());
+        }
+        Ok(matcher)
+    }
+
+    /// If the rule is ridge regression on the uncut gallery, its samples × levels weights for the first wanted factor,
+    /// and its ridge.
+    pub fn regression(&self) -> Option<(&Array2<f64>, f64)> {
+        match (&self.scorer, &self.truncated) {
+            (Scorer::Response(factors), None) => Some((&factors[0], self.ridge)),
+            _ => None,
+        }
     }
 
     /// For each wanted factor, probes × levels, from the probes' inner products with the gallery. Higher is better.
     pub fn scores(&self, products: ArrayView2<f32>) -> Vec<Array2<f64>> {
+        let mut scores = self.rule_scores(products);
+        self.templates.iter().for_each(|templates| templates.rescore(products, &mut scores[0]));
+        scores
+    }
+
+    /// The scores of the rule alone, which favour levels with many samples.
+    pub fn rule_scores(&self, products: ArrayView2<f32>) -> Vec<Array2<f64>> {
         let mut products = lifted(products, self.sharpness);
         if let Some(mixes) = &self.truncated {
             products = multiply(&products, &mixes.t());

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::encoder::Encoder;
 use super::matcher::Matcher;
+use super::response::ProjectionTensor;
 use super::{Cleaner, MultifactorOptions, MultifactorReport};
 use crate::Result;
 use crate::error::{ensure, ensure_shape};
@@ -40,12 +41,30 @@ const MOST_SAMPLES: usize = 20_000;
 #[derive(Clone, Debug)]
 pub struct Multifactor {
     pub(crate) learned: Learned,
-    /// The cleaned samples, one to a row, in `learned.unit`s.
-    pub(crate) gallery: Array2<f32>,
-    pub(crate) cleaner: Cleaner,
-    pub(crate) modes: Vec<Array2<f64>>,
+    pub(crate) arrays: Arrays,
     /// Made on the first prediction.
     pub(super) prepared: OnceLock<Vec<Prepared>>,
+    /// Made on the first multilinear projection.
+    pub(super) projection: OnceLock<ProjectionTensor>,
+}
+
+/// The arrays of a model.
+#[derive(Clone, Debug)]
+pub(crate) struct Arrays {
+    /// The cleaned samples, one to a row, in the model's unit.
+    pub gallery: Array2<f32>,
+    pub cleaner: Cleaner,
+    pub modes: Vec<Array2<f64>>,
+    pub published: Option<Published>,
+}
+
+/// What a published method adds.
+#[derive(Clone, Debug)]
+pub(crate) struct Published {
+    /// Values × components.
+    pub pixel_basis: Array2<f32>,
+    /// The core with its pixel mode multiplied out: one row for each combination of components, in C order.
+    pub core: Array2<f32>,
 }
 
 /// One front end, the gallery as it sees it, and the matchers of the factors that use it.
@@ -76,12 +95,8 @@ pub(super) fn ensure_size(samples: usize) -> Result<()> {
 
 impl Multifactor {
     /// Checks that the parts, which may come from a file, fit together.
-    pub(crate) fn assemble(
-        learned: Learned,
-        gallery: Array2<f32>,
-        cleaner: Cleaner,
-        modes: Vec<Array2<f64>>,
-    ) -> Result<Self> {
+    pub(crate) fn assemble(learned: Learned, arrays: Arrays) -> Result<Self> {
+        let Arrays { gallery, cleaner, modes, published } = &arrays;
         let Learned { factors, options, report, sample_shape, .. } = &learned;
         let values = sample_shape.iter().fold(1usize, |product, &size| product.saturating_mul(size));
         ensure_size(gallery.nrows())?;
@@ -93,7 +108,7 @@ impl Multifactor {
             "each factor needs its hyperparameters and its mode matrix"
         );
         options.validate(factors)?;
-        for (factor, matrix) in factors.iter().zip(&modes) {
+        for (factor, matrix) in factors.iter().zip(modes) {
             factor.validate(gallery.nrows())?;
             ensure_shape(
                 "a mode matrix",
@@ -101,7 +116,15 @@ impl Multifactor {
                 &[factor.levels.len(), matrix.ncols().clamp(1, factor.levels.len())],
             )?;
         }
-        Ok(Self { learned, gallery, cleaner, modes, prepared: OnceLock::new() })
+        let scarce = report.scarce.as_ref().map_or(&[][..], |scarce| &scarce.levels);
+        ensure!(scarce.iter().all(|&level| level < factors[0].levels.len()), "a scarce level does not exist");
+        ensure!(published.is_some() == options.published, "a published model, and no other, has a core");
+        if let Some(Published { pixel_basis, core }) = published {
+            let components = modes.iter().fold(1usize, |product, matrix| product.saturating_mul(matrix.ncols()));
+            ensure_shape("the core", core.shape(), &[components, values])?;
+            ensure_shape("the pixel basis", pixel_basis.shape(), &[values, pixel_basis.ncols()])?;
+        }
+        Ok(Self { learned, arrays, prepared: OnceLock::new(), projection: OnceLock::new() })
     }
 
     /// The factors, with their levels.
@@ -112,7 +135,13 @@ impl Multifactor {
     /// For each factor, levels × components, with the strongest first. The columns are of unit length, and orthogonal
     /// unless ICA turned them.
     pub fn mode_matrices(&self) -> &[Array2<f64>] {
-        &self.modes
+        &self.arrays.modes
+    }
+
+    /// For a published method, its pixel basis U as values × components, with columns like those of a mode matrix.
+    /// Unless [`MultifactorOptions::components`] cuts that mode, these are only its leading columns.
+    pub fn pixel_basis(&self) -> Option<&Array2<f32>> {
+        self.arrays.published.as_ref().map(|published| &published.pixel_basis)
     }
 
     /// The shape of one sample.

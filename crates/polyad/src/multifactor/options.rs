@@ -11,6 +11,10 @@ use crate::vision::FrontEnd;
 
 /// The distortion of CSMA's sketch, unless an option says otherwise.
 const DISTORTION: f64 = 0.1;
+/// The share of the values that the published CSMA keeps: from there up, the thesis finds little change (§6.1.2).
+const PUBLISHED_SHARE: f64 = 0.5;
+/// It keeps at least so many, since fewer would not hold a useful pixel basis. Empirical.
+const FEWEST_KEPT: usize = 128;
 
 /// A published choice of parts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,8 +26,8 @@ pub enum Variant {
     Mica,
     /// Submanifold preserving multifactor analysis (Park and Savvides 2010): [`Alignment::Procrustes`].
     Spma,
-    /// Compressed submanifold multifactor analysis (Luu 2013, Algorithm 3): a sketch with a distortion of 0.1,
-    /// [`Basis::L1`] and [`Alignment::Stratified`].
+    /// Compressed submanifold multifactor analysis (Luu 2013, Algorithm 3): a sketch, [`Basis::L1`] and
+    /// [`Alignment::Stratified`].
     #[default]
     Csma,
 }
@@ -46,8 +50,8 @@ impl Variant {
 pub enum Basis {
     /// The singular vectors of the factor's unfolding.
     Svd,
-    /// Those of its L1 fit, made before the gallery is cleaned, if the rank is at most a third of the levels. Given
-    /// ranks, samples that are not pictures are also cleaned by the L1 fit of all factors together.
+    /// Those of its L1 fit, for a factor that has a rank. In the default chain, the rank must be at most a third of the
+    /// levels; and given ranks, samples that are not pictures are also cleaned by the L1 fit of all factors together.
     L1,
     /// The mixes of the singular vectors that are most independent over the levels. It needs many levels.
     Ica,
@@ -72,13 +76,18 @@ pub enum Alignment {
 
 /// Options of [`Multifactor::fit`](super::Multifactor::fit).
 ///
-/// An unset part is the variant's. An unset rule, front end, ridge or width is chosen, for each factor, by validation
-/// inside the gallery.
+/// An unset part is the variant's. Unless the method is `published`, an unset rule, front end, ridge or width is chosen,
+/// for each factor, by validation inside the gallery. An option that cannot act is refused, or gets a warning.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct MultifactorOptions {
     /// The method.
     pub variant: Variant,
+    /// Whether to run the method's paper step by step, and to match by multilinear projection on the plain values.
+    /// Otherwise every variant runs one chain, which cleans, describes and classifies.
+    pub published: bool,
+    /// If `published`, the columns of the pixel basis. Unset, that mode is not cut.
+    pub components: Option<usize>,
     /// How mode matrices are found.
     pub basis: Option<Basis>,
     /// How they are aligned.
@@ -86,7 +95,7 @@ pub struct MultifactorOptions {
     /// The columns of each factor's mode matrix. If any is set, probes are matched to the model that is cut so, and
     /// not to the gallery itself.
     pub rank: Vec<Option<usize>>,
-    /// The kind of sketch that compresses the cleaned samples. The robust fit before it always samples.
+    /// The kind of sketch that compresses the samples. Unset, it is Hadamard's, but the published L1 fits sample.
     pub sketch: Option<SketchKind>,
     /// The share of a sample's values that the sketch keeps. At 1 there is no sketch.
     pub compression: Option<f64>,
@@ -135,7 +144,32 @@ impl MultifactorOptions {
             "the compression must be above 0 and at most 1"
         );
         self.distortion.iter().try_for_each(|&distortion| johnson_lindenstrauss(2, distortion).map(drop))?;
+        self.ensure_applicable()?;
         ensure_ranks(&self.rank, factors)
+    }
+
+    /// Refuses what only the default chain has, or only the published methods.
+    fn ensure_applicable(&self) -> Result<()> {
+        ensure!(self.components != Some(0), "the pixel basis needs at least 1 component");
+        if !self.published {
+            ensure!(
+                self.components.is_none(),
+                "only a published method has a pixel basis with components; set published"
+            );
+            return Ok(());
+        }
+        let foreign = [
+            ("rule", self.rule.is_some_and(|rule| rule != Rule::Projection)),
+            ("front end", self.front_end.is_some_and(|front_end| front_end != FrontEnd::Plain)),
+            ("width", self.width.is_some()),
+        ];
+        for (option, is_given) in foreign {
+            ensure!(
+                !is_given,
+                "a published method matches by multilinear projection on the plain values, so it cannot take this {option}; leave out one of the two"
+            );
+        }
+        Ok(())
     }
 
     pub(super) fn basis(&self) -> Basis {
@@ -158,16 +192,26 @@ impl MultifactorOptions {
         self.rank.get(factor).copied().flatten()
     }
 
+    /// Whether the method or an option calls for a sketch.
+    pub(super) fn wants_sketch(&self) -> bool {
+        let by_default = self.variant == Variant::Csma || self.sketch.is_some() || self.distortion.is_some();
+        self.compression.map_or(by_default, |share| share < 1.0)
+    }
+
     /// The sketch for so many samples of so many values, if they are to be compressed.
     pub(super) fn sketch_for(&self, (samples, length): (usize, usize)) -> Option<Sketch> {
-        let usual = (self.variant == Variant::Csma || self.sketch.is_some()).then_some(DISTORTION);
-        let size = match self.compression {
-            Some(share) => (share * length as f64).ceil() as usize,
-            None => {
-                johnson_lindenstrauss(samples, self.distortion.or(usual)?).ok().filter(|&size| size <= length / 2)?
-            }
+        let share_of = |share: f64| (share * length as f64).ceil() as usize;
+        let bound = johnson_lindenstrauss(samples, self.distortion.unwrap_or(DISTORTION)).ok()?;
+        let size = match (self.compression, self.published) {
+            (Some(share), _) => share_of(share),
+            (None, true) if self.distortion.is_some() => bound,
+            (None, true) => bound.min(share_of(PUBLISHED_SHARE)).max(FEWEST_KEPT),
+            (None, false) => Some(bound).filter(|&size| size <= length / 2)?,
         };
-        (size < length).then(|| Sketch { kind: self.sketch.unwrap_or_default(), size, seed: self.seed })
+        // A sketch that mixes values would smear each outlier over all of them.
+        let is_before_l1 = self.published && self.basis() == Basis::L1;
+        let kind = self.sketch.unwrap_or(if is_before_l1 { SketchKind::Sampling } else { SketchKind::default() });
+        (self.wants_sketch() && size < length).then_some(Sketch { kind, size, seed: self.seed })
     }
 
     /// The rules that are open for a factor, the preferred first.

@@ -6,11 +6,12 @@ use polyad_linalg::{Real, fused, gram};
 use super::encoder::Encoder;
 use super::matcher::{Gallery, Matcher};
 use super::model::Prepared;
-use super::{Hyperparameters, Multifactor, Strangers};
+use super::{Hyperparameters, Learned, Multifactor, Strangers};
 use crate::error::{ensure, ensure_shape};
 use crate::kernel::inner_products;
-use crate::label::Prediction;
-use crate::solve::{Observer, Silent};
+use crate::label::{Factor, Prediction};
+use crate::recognize::{Input, Recognize, predict};
+use crate::solve::{Observer, Silent, Warning};
 use crate::tensor::reshaped;
 use crate::vision::{Frame, FrontEnd, in_batches, stacked};
 use crate::{Observed, Result};
@@ -43,31 +44,12 @@ impl Multifactor {
     /// # Errors
     /// If the probes do not have the shape of the gallery's samples, or one has nothing observed.
     pub fn predict<T: Real>(&self, probes: &Observed<T>, observer: &mut dyn Observer) -> Result<Vec<Prediction>> {
-        let empty = probes.empty_slices(0);
-        ensure!(empty.is_empty(), "nothing is observed in sample {}, so nothing can be predicted for it", empty[0]);
-        let prepared = match self.prepared.get() {
-            Some(prepared) => prepared,
-            None => self.prepare().map(|prepared| self.prepared.get_or_init(|| prepared))?,
-        };
-        let batches = self.cleaned(probes, self.report().robust, "predicting", observer, |cleaned, _| {
-            let cleaned = cleaned.mapv_into(fused::or_zero);
-            let mut scores = vec![Array2::zeros((0, 0)); self.factors().len()];
-            for Prepared { encoder, gallery, matchers } in prepared {
-                let products = inner_products(&encoder.encode(cleaned.view()), gallery);
-                for (wanted, matcher) in matchers {
-                    wanted.iter().zip(matcher.scores(products.view())).for_each(|(&factor, own)| scores[factor] = own);
-                }
-            }
-            scores
-        })?;
-        Ok((0..self.factors().len())
-            .map(|factor| stacked(batches.iter().map(|scores| &scores[factor])).into())
-            .collect())
+        predict(self, probes, observer)
     }
 
     /// For each probe, by how many standard deviations its best score in the first factor is above a stranger's.
     ///
-    /// `prediction` is the first that [`Self::predict`] returns. Strangers score about 0 ± 1; reject below about 2.
+    /// `prediction` is the first that [`Self::predict`] returns. Strangers score about 0, and one in forty over 2.
     ///
     /// # Errors
     /// If it does not have one level for each probe, and one score for each level of the first factor.
@@ -90,7 +72,12 @@ impl Multifactor {
     /// If the samples do not have the shape of the gallery's.
     pub fn restore<T: Real>(&self, data: &Observed<T>, observer: &mut dyn Observer) -> Result<Restored<T>> {
         let robust = self.options().robust.unwrap_or(true);
-        let batches = self.cleaned(data, robust, "restoring", observer, |cleaned, outliers| (cleaned, outliers))?;
+        let frame = Frame::of(self.sample_shape());
+        let batches =
+            in_batches(data, self.sample_shape(), self.learned.unit, "restoring", observer, |mut samples| {
+                let outliers = self.arrays.cleaner.clean(samples.view_mut(), frame, robust, &mut Silent)?;
+                Ok((samples, outliers))
+            })?;
         let cleaned = reshaped(stacked(batches.iter().map(|batch| &batch.0)), data.shape());
         let outliers = reshaped(stacked(batches.iter().map(|batch| &batch.1)), data.shape());
         let mut samples = data.with_nan(0..data.shape()[0]);
@@ -102,32 +89,22 @@ impl Multifactor {
         Ok(Restored { samples, outliers })
     }
 
-    /// Cleans the samples batch by batch, on all threads, and hands each batch and its outliers to `work`.
-    pub(super) fn cleaned<T: Real, R: Send>(
-        &self,
-        data: &Observed<T>,
-        robust: bool,
-        stage: &str,
-        observer: &mut dyn Observer,
-        work: impl Fn(Array2<f32>, Array2<bool>) -> R + Sync,
-    ) -> Result<Vec<R>> {
-        in_batches(data, self.sample_shape(), self.learned.unit, stage, observer, |mut samples| {
-            let outliers =
-                self.cleaner.clean(samples.view_mut(), Frame::of(self.sample_shape()), robust, &mut Silent)?;
-            Ok(work(samples, outliers))
-        })
-    }
-
-    fn prepare(&self) -> Result<Vec<Prepared>> {
+    /// The front ends and the matchers of the default chain.
+    fn prepared(&self) -> Result<&[Prepared]> {
+        if let Some(prepared) = self.prepared.get() {
+            return Ok(prepared);
+        }
+        let samples = self.arrays.gallery.view();
         let chosen: Vec<Hyperparameters> = self.report().chosen.iter().map(|trial| trial.hyperparameters).collect();
         let prepare = |(front_end, factors): (FrontEnd, Vec<usize>)| {
-            let encoder = Encoder::new(front_end, self.gallery.view(), self.sample_shape(), self.options())?;
-            let encoded = encoder.encode(self.gallery.view());
+            let encoder = Encoder::new(front_end, samples, self.sample_shape(), self.options())?;
+            let encoded = encoder.encode(samples);
             let products = gram(&encoded);
             let gallery = Gallery {
                 products: products.view(),
                 factors: self.factors(),
-                modes: &self.modes,
+                modes: self.mode_matrices(),
+                scarce: self.report().scarce.as_ref(),
                 ranks: &self.options().rank,
             };
             let matcher = |(hyperparameters, wanted): (Hyperparameters, Vec<usize>)| {
@@ -137,6 +114,47 @@ impl Multifactor {
                 positions(factors.into_iter().map(|factor| (factor, chosen[factor]))).into_iter().map(matcher);
             Ok(Prepared { matchers: matchers.collect::<Result<_>>()?, encoder, gallery: encoded })
         };
-        positions(chosen.iter().map(|own| own.front_end).enumerate()).into_iter().map(prepare).collect()
+        let front_ends = positions(chosen.iter().map(|own| own.front_end).enumerate());
+        let prepared = front_ends.into_iter().map(prepare).collect::<Result<_>>()?;
+        Ok(self.prepared.get_or_init(|| prepared))
+    }
+}
+
+impl Recognize for Multifactor {
+    fn factors(&self) -> &[Factor] {
+        &self.learned.factors
+    }
+
+    fn input(&self) -> Input<'_> {
+        let Learned { options, sample_shape, unit, .. } = &self.learned;
+        Input { sample_shape, unit: *unit, resize: options.resize, columns: &options.columns, refuses_holes: None }
+    }
+
+    fn warnings(&self) -> Vec<Warning> {
+        self.report().warnings.clone()
+    }
+
+    fn prepare(&self) -> Result<()> {
+        if self.options().published { self.projection(&mut Silent).map(drop) } else { self.prepared().map(drop) }
+    }
+
+    fn clean(&self, mut batch: Array2<f32>) -> Result<Array2<f32>> {
+        let frame = Frame::of(self.sample_shape());
+        self.arrays.cleaner.clean(batch.view_mut(), frame, self.report().robust, &mut Silent)?;
+        Ok(batch.mapv_into(fused::or_zero))
+    }
+
+    fn scores(&self, cleaned: Array2<f32>) -> Result<Vec<Array2<f64>>> {
+        if self.options().published {
+            return Ok(self.projection(&mut Silent)?.cosines(cleaned.view(), self.mode_matrices()));
+        }
+        let mut scores = vec![Array2::zeros((0, 0)); self.factors().len()];
+        for Prepared { encoder, gallery, matchers } in self.prepared()? {
+            let products = inner_products(&encoder.encode(cleaned.view()), gallery);
+            for (wanted, matcher) in matchers {
+                wanted.iter().zip(matcher.scores(products.view())).for_each(|(&factor, own)| scores[factor] = own);
+            }
+        }
+        Ok(scores)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::hyperparameters::Hyperparameters;
+use super::{Hyperparameters, Step};
 use crate::solve::Warning;
 
 /// How one choice of hyperparameters did on one factor.
@@ -24,13 +24,34 @@ pub struct Trial {
 pub struct Strangers {
     /// Its mean.
     pub mean: f64,
-    /// Its standard deviation.
+    /// Its standard deviation, widened for a long tail and for how few levels it was estimated from, so that about one
+    /// stranger in forty scores over two of them above the mean.
     pub deviation: f64,
 }
 
-/// What a fit found and chose.
+/// The levels of the first factor that have far fewer samples than the others, and how they are scored.
+///
+/// Every rule favours levels with many samples. So the score of a scarce level is instead `slope` · its likeness to the
+/// probe + `offset`. The likeness is measured against how samples vary within the other levels.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scarce {
+    /// Their positions among the factor's levels.
+    pub levels: Vec<usize>,
+    /// The slope, as validation found it.
+    pub slope: f64,
+    /// The offset, likewise.
+    pub offset: f64,
+}
+
+/// What a fit found and chose.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MultifactorReport {
+    /// The steps that ran, in order.
+    #[serde(default)]
+    pub steps: Vec<Step>,
+    /// The steps of the method that could not run, each with its reason.
+    #[serde(default)]
+    pub skipped: Vec<Step>,
     /// For each factor, the hyperparameters that were chosen, and how they did in validation.
     pub chosen: Vec<Trial>,
     /// For each factor, every choice that was tried.
@@ -44,6 +65,9 @@ pub struct MultifactorReport {
     /// How strangers score.
     #[serde(default)]
     pub strangers: Strangers,
+    /// How levels with few samples are scored, if there are any.
+    #[serde(default)]
+    pub scarce: Option<Scarce>,
     /// Whether outliers are replaced before matching.
     pub robust: bool,
     /// The share of the gallery's values that was missing.

@@ -3,14 +3,14 @@
 use ndarray::{Array2, ArrayView2, Axis, CowArray};
 use polyad_linalg::gram;
 
+use super::calibration::Calibration;
 use super::encoder::Encoder;
 use super::validation::{Candidate, Validation};
-use super::{Hyperparameters, MultifactorOptions, Rule, Strangers};
+use super::{Hyperparameters, MultifactorOptions, Rule, Scarce, Strangers};
 use crate::Result;
 use crate::label::Factor;
-use crate::score::first_unbeaten;
 use crate::solve::{Observer, Progress};
-use crate::validation::{CUT, MOST_SAMPLES, Scorecard, subsample};
+use crate::validation::{MOST_SAMPLES, Scorecard, select, subsample};
 use crate::vision::FrontEnd;
 
 // These values and the grid were tuned on PIE, Yale B, cmu-faces and other picture sets.
@@ -24,7 +24,7 @@ const POOR: f64 = 0.5;
 const GOOD_ENOUGH: f64 = 0.995;
 
 /// The ridges and widths that are worth trying, the usual ones first.
-fn grid(rule: Rule) -> &'static [(f64, Option<f64>)] {
+pub fn grid(rule: Rule) -> &'static [(f64, Option<f64>)] {
     match rule {
         Rule::Kernel => &[(0.01, Some(3.0)), (0.01, Some(15.0)), (0.01, Some(0.7)), (0.3, Some(3.0))],
         Rule::Subspace => &[(0.01, None), (0.3, None), (1e-4, None)],
@@ -171,15 +171,27 @@ impl<'a> Search<'a> {
         Ok(candidates)
     }
 
-    pub fn strangers(
+    /// How the first factor's scarce levels are scored beside the others under these hyperparameters, and how strangers
+    /// then score. `scarce` are those levels.
+    pub fn calibrate(
         &mut self,
         hyperparameters: Hyperparameters,
+        scarce: Vec<usize>,
         gallery: ArrayView2<f32>,
         modes: &[Array2<f64>],
         observer: &mut dyn Observer,
-    ) -> Result<Strangers> {
+    ) -> Result<(Option<Scarce>, Strangers)> {
         self.turn_to(hyperparameters.front_end, gallery)?;
-        self.validation.strangers(hyperparameters, self.products.view(), modes, observer)
+        let calibration = Calibration {
+            validation: &self.validation,
+            hyperparameters,
+            products: self.products.view(),
+            modes,
+            ranks: &self.options.rank,
+        };
+        let scarce = calibration.scarce(scarce, observer)?;
+        let strangers = calibration.strangers(scarce.as_ref(), observer)?;
+        Ok((scarce, strangers))
     }
 }
 
@@ -217,18 +229,13 @@ fn is_promising(candidates: &[Candidate], front_end: FrontEnd) -> bool {
 pub fn winner(candidates: &[Candidate]) -> &Candidate {
     // Margins compare well only within a rule.
     let within_rule = |card: &Scorecard| card.loss() + MARGIN_WEIGHT * (1.0 - card.margin());
+    // A gallery of mild lights cannot show all that lighting normalisation gains, so any lead is enough for it.
+    let is_favoured = |challenger: &Hyperparameters, holder: &Hyperparameters| {
+        challenger.front_end == FrontEnd::Lighting
+            && holder.front_end != FrontEnd::Lighting
+            && challenger.rule == holder.rule
+    };
     let rules = candidates.chunk_by(|a, b| a.hyperparameters.rule == b.hyperparameters.rule);
-    let finalists = rules.map(|own| unbeaten(own.iter().collect(), within_rule));
-    unbeaten(finalists.collect(), |card| card.loss() + RULE_FLOOR)
-}
-
-fn unbeaten(candidates: Vec<&Candidate>, loss: impl Fn(&Scorecard) -> f64) -> &Candidate {
-    let normalises = |candidate: &Candidate| candidate.hyperparameters.front_end == FrontEnd::Lighting;
-    candidates[first_unbeaten(&candidates, |challenger, holder| {
-        // A gallery of mild lights cannot show all that lighting normalisation gains, so any lead is enough for it.
-        let favoured = normalises(challenger)
-            && !normalises(holder)
-            && challenger.hyperparameters.rule == holder.hyperparameters.rule;
-        challenger.card.beats(&holder.card, if favoured { 1.0 } else { CUT }, &loss)
-    })]
+    let finalists = rules.map(|own| select(own, within_rule, is_favoured));
+    select(finalists, |card| card.loss() + RULE_FLOOR, is_favoured)
 }

@@ -5,10 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use ndarray::{Array1, Array2, Axis};
+use ndarray::{Array1, Array2, ArrayView2, Axis};
 use polyad_linalg::{Cholesky, eigh, multiply};
 
-use super::submanifold::{Submanifold, covariance};
+use super::submanifold::{Submanifold, covariance, groups};
 use crate::Result;
 use crate::kernel::submatrix;
 use crate::label::Factor;
@@ -48,6 +48,11 @@ pub struct Synthesizer<'a> {
 }
 
 impl<'a> Synthesizer<'a> {
+    /// For these samples, with absent combinations estimated.
+    pub fn of_samples(factors: &'a [Factor], samples: ArrayView2<f32>) -> Result<Self> {
+        Self::new(factors, |factor| Submanifold::of_samples(&groups(factors, factor), samples), true)
+    }
+
     /// `submanifolds` gives those of each factor. Without `estimate`, absent combinations count as zero.
     pub fn new(
         factors: &'a [Factor],

@@ -3,30 +3,25 @@
 //! Probes differ from the gallery by conditions that it lacks. So a fold leaves out whole levels of one factor, and
 //! the other factors are predicted on those samples; or it leaves out combinations of levels that all stay.
 
-use ndarray::{Array1, Array2, ArrayView2};
-use polyad_linalg::threads;
+use ndarray::{Array2, ArrayView2};
 use rand::seq::SliceRandom;
 
 use super::matcher::{Gallery, Matcher};
-use super::{Hyperparameters, Rule, Strangers, Trial};
+use super::{Hyperparameters, Rule, Trial};
 use crate::Result;
 use crate::kernel::submatrix;
 use crate::label::{Factor, best};
+use crate::solve::Observer;
 use crate::solve::random::{Stream, seeded};
-use crate::solve::{Observer, check};
+use crate::validation::{Scorecard, validate};
 
-use crate::validation::Scorecard;
 /// The folds for each factor that is left out, and the most probes in each. They bound the cost of validation.
 const FOLDS: usize = 3;
-const PROBES: usize = 200;
+pub const PROBES: usize = 200;
 /// The folds that run side by side. Together they hold about three samples × samples matrices.
 const PARALLEL_FOLDS: usize = 4;
 
-/// Hyperparameters, and how they did on one factor.
-pub struct Candidate {
-    pub hyperparameters: Hyperparameters,
-    pub card: Scorecard,
-}
+pub type Candidate = crate::validation::Candidate<Hyperparameters>;
 
 impl Candidate {
     pub fn trial(&self) -> Trial {
@@ -40,11 +35,11 @@ impl Candidate {
     }
 }
 
-struct Fold {
-    enrolled: Vec<usize>,
-    probes: Vec<usize>,
+pub struct Fold {
+    pub enrolled: Vec<usize>,
+    pub probes: Vec<usize>,
     /// The factors that this fold tests.
-    tested: Vec<usize>,
+    pub tested: Vec<usize>,
 }
 
 impl Fold {
@@ -60,11 +55,27 @@ impl Fold {
     }
 }
 
+/// A gallery as one fold divides it.
+pub struct Divided {
+    /// The inner products of the enrolled samples with each other, and those of the probes with them.
+    own: Array2<f32>,
+    pub crossed: Array2<f32>,
+    factors: Vec<Factor>,
+}
+
+impl Divided {
+    /// The enrolled samples, uncut.
+    pub fn gallery<'a>(&'a self, modes: &'a [Array2<f64>]) -> Gallery<'a> {
+        Gallery { products: self.own.view(), factors: &self.factors, modes, ranks: &[], scarce: None }
+    }
+}
+
 /// The folds of one gallery.
 pub struct Validation {
-    factors: Vec<Factor>,
-    shuffled: Vec<usize>,
-    folds: Vec<Fold>,
+    pub factors: Vec<Factor>,
+    /// All samples, in a random order.
+    pub shuffled: Vec<usize>,
+    pub folds: Vec<Fold>,
 }
 
 impl Validation {
@@ -104,24 +115,11 @@ impl Validation {
         Self { factors, shuffled, folds }
     }
 
-    /// For each of the `settings` and each of the factors `tested`, the scores of the fold's probes.
-    fn scores(
-        &self,
-        fold: &Fold,
-        tested: &[usize],
-        settings: &[Hyperparameters],
-        products: ArrayView2<f32>,
-        modes: &[Array2<f64>],
-    ) -> Result<Vec<Vec<Array2<f64>>>> {
-        let among = |rows: &[usize]| submatrix(products, rows.iter().copied(), &fold.enrolled);
-        let own = among(&fold.enrolled);
-        let crossed = among(&fold.probes);
-        let factors: Vec<Factor> = self.factors.iter().map(|factor| factor.select(&fold.enrolled)).collect();
-        let gallery = Gallery { products: own.view(), factors: &factors, modes, ranks: &[] };
-        settings
-            .iter()
-            .map(|hyperparameters| Ok(Matcher::new(hyperparameters, &gallery, tested)?.scores(crossed.view())))
-            .collect()
+    /// What a fold makes of the vectors that have these inner products.
+    pub fn divided(&self, enrolled: &[usize], probes: &[usize], products: ArrayView2<f32>) -> Divided {
+        let among = |rows: &[usize]| submatrix(products, rows.iter().copied(), enrolled);
+        let factors = self.factors.iter().map(|factor| factor.select(enrolled)).collect();
+        Divided { own: among(enrolled), crossed: among(probes), factors }
     }
 
     /// For each factor, one candidate for each of the `settings`, on the vectors that have these inner products. A factor that is
@@ -134,50 +132,33 @@ impl Validation {
         modes: &[Array2<f64>],
         observer: &mut dyn Observer,
     ) -> Result<Vec<Vec<Candidate>>> {
-        let blank = |&hyperparameters: &Hyperparameters| Candidate { hyperparameters, card: Scorecard::default() };
-        let mut candidates: Vec<Vec<Candidate>> =
-            wanted.iter().map(|&wanted| settings.iter().filter(|_| wanted).map(blank).collect()).collect();
         let tested =
             |fold: &Fold| -> Vec<usize> { fold.tested.iter().copied().filter(|&factor| wanted[factor]).collect() };
         let folds: Vec<&Fold> = self.folds.iter().filter(|fold| !tested(fold).is_empty()).collect();
-        for folds in folds.chunks(at_once(settings)) {
-            let scored = |fold: &&Fold| self.scores(fold, &tested(fold), settings, products, modes);
-            for (fold, scores) in folds.iter().zip(threads::map(folds.iter(), scored, &mut || check(observer))?) {
-                for (position, scores) in scores?.iter().enumerate() {
-                    for (factor, scores) in tested(fold).into_iter().zip(scores) {
-                        let truths = known(&self.factors[factor], &fold.enrolled, &fold.probes);
-                        candidates[factor][position].card.extend(&Scorecard::of(scores.view(), truths));
-                    }
+        let judge = |fold: &&Fold| {
+            let divided = self.divided(&fold.enrolled, &fold.probes, products);
+            let tested = tested(fold);
+            let mut cards = Vec::new();
+            for (position, hyperparameters) in settings.iter().enumerate() {
+                let matcher = Matcher::new(hyperparameters, &divided.gallery(modes), &tested)?;
+                for (&factor, scores) in tested.iter().zip(matcher.scores(divided.crossed.view())) {
+                    let truths = known(&self.factors[factor], &fold.enrolled, &fold.probes);
+                    cards.push((factor * settings.len() + position, Scorecard::of(scores.view(), truths)));
                 }
             }
-        }
-        Ok(candidates)
-    }
-
-    /// The best scores that these hyperparameters give to levels of the first factor that are not enrolled.
-    pub fn strangers(
-        &self,
-        hyperparameters: Hyperparameters,
-        products: ArrayView2<f32>,
-        modes: &[Array2<f64>],
-        observer: &mut dyn Observer,
-    ) -> Result<Strangers> {
-        let folds = Fold::each(&self.shuffled, by_level(&self.factors[0]), &[0]);
-        let folds: Vec<Fold> = folds.filter(|fold| !fold.probes.is_empty() && !fold.enrolled.is_empty()).collect();
-        let scored = |fold: &Fold| self.scores(fold, &fold.tested, &[hyperparameters], products, modes);
-        let mut highest = Vec::new();
-        for folds in folds.chunks(at_once(&[hyperparameters])) {
-            for scores in threads::map(folds.iter(), scored, &mut || check(observer))? {
-                highest.extend(scores?[0][0].rows().into_iter().map(|scores| scores[best(scores)]));
-            }
-        }
-        let highest = Array1::from(if highest.is_empty() { vec![0.0] } else { highest });
-        Ok(Strangers { mean: highest.sum() / highest.len() as f64, deviation: highest.std(0.0).max(1e-6) })
+            Ok(cards)
+        };
+        let cards = validate(wanted.len() * settings.len(), &folds, at_once(settings), observer, judge)?;
+        let of_factor = |(cards, &wanted): (&[Scorecard], &bool)| {
+            let pairs = settings.iter().zip(cards).filter(|_| wanted);
+            pairs.map(|(&hyperparameters, card)| Candidate { hyperparameters, card: card.clone() }).collect()
+        };
+        Ok(cards.chunks(settings.len()).zip(wanted).map(of_factor).collect())
     }
 }
 
 /// A fold of the projection holds so much that it runs alone.
-fn at_once(settings: &[Hyperparameters]) -> usize {
+pub fn at_once(settings: &[Hyperparameters]) -> usize {
     if settings.iter().any(|hyperparameters| hyperparameters.rule == Rule::Projection) { 1 } else { PARALLEL_FOLDS }
 }
 

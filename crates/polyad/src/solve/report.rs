@@ -138,6 +138,8 @@ pub enum Warning {
     FewerComponents { wanted: usize, found: usize },
     /// The atoms cannot explain some signals within the bound on the residual.
     Unexplained { count: usize },
+    /// An option was given that changed nothing.
+    UnusedOption { option: String, reason: String },
     /// Shapes have too few points to fix their transforms.
     TooFewPoints { shapes: Vec<usize>, needed: usize },
     /// A higher rank predicts far better, but its components do not come back.
@@ -208,6 +210,7 @@ impl fmt::Display for Warning {
                 f,
                 "the atoms cannot explain {count} of the signals within the bound, so those have the least residual instead; raise max_residual"
             ),
+            Self::UnusedOption { option, reason } => write!(f, "the option {option} had no effect: {reason}"),
             Self::TooFewPoints { shapes, needed } => {
                 write!(f, "shape {} has fewer than the {needed} points that fix a transform", listed(shapes))
             }
