@@ -35,12 +35,42 @@ class Strangers(Record):
 
     mean: float
     deviation: float
+    """Widened so that about one stranger in forty scores over two of them above the mean."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scarce(Record):
+    """The levels of the first factor that have far fewer samples than the others, and how they are scored."""
+
+    levels: list[int]
+    """Their positions in ``classes_``."""
+    slope: float
+    offset: float
+    """A score is the slope times the level's likeness to the probe, plus this."""
+
+
+@dataclass(frozen=True, eq=False)
+class Step(Record):
+    """One step of a fit."""
+
+    name: str
+    factor: str | None
+    """The factor that it is about, if it is about one."""
+    note: str
+    """What came of it or, if it was skipped, why."""
+
+    def __repr__(self) -> str:
+        return f"<{self.name}{'' if self.factor is None else f' ({self.factor})'}: {self.note}>"
 
 
 @dataclass(frozen=True, eq=False)
 class MultifactorReport(Record):
     """The record that comes with `CSMA` and its kin."""
 
+    steps: list[Step]
+    """The steps that ran, in order."""
+    skipped: list[Step]
+    """The steps of the method that could not run, each with its reason."""
     chosen: list[Trial]
     """For each factor, the trial that won."""
     trials: list[list[Trial]] = field(repr=False)
@@ -50,6 +80,8 @@ class MultifactorReport(Record):
     compressed: int | None
     """The values of a sample that the sketch keeps, if there is one."""
     strangers: Strangers = field(repr=False)
+    scarce: Scarce | None = field(repr=False)
+    """How levels with few samples are scored, if there are any."""
     robust: bool
     """Whether outliers are replaced before matching."""
     missing: float

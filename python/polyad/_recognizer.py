@@ -1,5 +1,6 @@
 """Estimators that name every factor of a sample."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,9 +10,14 @@ from sklearn.base import ClassifierMixin
 from polyad import _core
 from polyad._arguments import Floats, to_json
 from polyad._estimator import Estimator, two_class_margin
-from polyad._labels import Labels
+from polyad._label_types import storable
+from polyad._labels import Labels, position
 
 AnyRecognizer = TypeVar("AnyRecognizer", bound="Recognizer")
+
+
+def _is_collection(labels: Any) -> bool:
+    return isinstance(labels, Iterable) and not isinstance(labels, str | bytes)
 
 
 class Recognizer(ClassifierMixin, Estimator):  # type: ignore[misc]
@@ -39,13 +45,41 @@ class Recognizer(ClassifierMixin, Estimator):  # type: ignore[misc]
             self.feature_names_in_ = np.array(columns, object)
         self.factors_, self.levels_, self.classes_ = self._labels.names, self._labels.levels, self._labels.levels[0]
 
-    def _name(self, X: ArrayLike, mask: ArrayLike | None) -> list[tuple[list[int], Floats]]:
+    def _name(self, X: ArrayLike, mask: ArrayLike | None, among: Any = None) -> list[tuple[list[int], Floats]]:
         samples = self._samples(X, mask)
-        return self._model.predict(*samples)
+        given = {} if among is None else among if isinstance(among, Mapping) else {self.factors_[0]: among}
+        allowed = [
+            {
+                "name": str(self.factors_[position(factor, self.factors_)]),
+                "levels": [storable(level) for level in (levels if _is_collection(levels) else [levels])],
+            }
+            for factor, levels in given.items()
+        ]
+        return self._model.predict(to_json(allowed), *samples)
 
-    def predict(self, X: ArrayLike, mask: ArrayLike | None = None) -> Any:
-        """Name every factor of each sample, in the columns that ``y`` had."""
-        named = [levels for levels, _ in self._name(X, mask)]
+    def predict(self, X: ArrayLike, mask: ArrayLike | None = None, *, among: Any = None) -> Any:
+        """Name every factor of each sample.
+
+        Parameters
+        ----------
+        X, mask
+            The samples, and where their values are observed.
+        among
+            The only labels that the first factor may get; or a mapping from factors, by name or position, to theirs.
+
+        Returns
+        -------
+        labels
+            In the columns that ``y`` had.
+
+        Examples
+        --------
+        >>> import polyad as pa
+        >>> model = pa.CSMA().fit([[9, 0, 1], [0, 9, 1], [6, 3, 1]], ["a", "b", "c"])
+        >>> model.predict([[9, 0, 1]], among=["b", "c"]).tolist()
+        ['c']
+        """
+        named = [levels for levels, _ in self._name(X, mask, among)]
         return self._labels.decode(named)
 
     def factor_scores(self, X: ArrayLike, mask: ArrayLike | None = None) -> list[Floats]:

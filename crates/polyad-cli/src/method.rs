@@ -44,16 +44,16 @@ pub struct Options {
     /// How they are aligned: none, procrustes or stratified [default: the method's]
     #[arg(long, value_parser = choice::<Alignment>)]
     alignment: Option<Alignment>,
-    /// hadamard, gaussian, bernoulli, sparse or sampling [default: hadamard]
+    /// hadamard, gaussian, bernoulli, sparse or sampling [default: hadamard; sampling for the published csma]
     #[arg(long, value_parser = choice::<SketchKind>)]
     sketch: Option<SketchKind>,
-    /// Share of the values that the sketch keeps; 1 for no sketch [default: set by the distortion]
+    /// Share of the values that the sketch keeps; 1 for no sketch [default: set by the distortion; at most 0.5 for the published csma]
     #[arg(long, value_name = "SHARE")]
     compression: Option<f64>,
     /// Size the sketch to keep squared distances within 1 ± this [default for csma: 0.1]
     #[arg(long, conflicts_with = "compression")]
     distortion: Option<f64>,
-    /// Components of a linear method
+    /// Components of a linear method, or of the pixel basis of a published multifactor one
     #[arg(long, value_name = "N")]
     components: Option<usize>,
     /// pca: scale every component to unit variance
@@ -71,7 +71,7 @@ pub struct Options {
     /// nmf, scfa, src: penalty that makes the codes sparse
     #[arg(long)]
     alpha: Option<f64>,
-    /// scfa, kcfa, cfa: as the thesis prints it
+    /// csma, tensorfaces, mica, spma, scfa, kcfa, cfa: run the paper step by step, not the default
     #[arg(long, num_args = 0, default_missing_value = "true")]
     published: Option<bool>,
     /// scfa: whether the filters are in the space of a kernel [default: true]
@@ -178,6 +178,10 @@ impl Options {
 
     fn move_into_multifactor(&mut self, options: &mut MultifactorOptions) {
         set(&mut options.front_end, &mut self.front_end);
+        set(&mut options.published, &mut self.published);
+        if options.published {
+            set(&mut options.components, &mut self.components);
+        }
         set(&mut options.rule, &mut self.rule);
         set(&mut options.ridge, &mut self.ridge);
         set(&mut options.width, &mut self.width);

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ndarray::{ArrayD, Axis};
+use polyad::label::{Factor, Label, Mode};
 use polyad::model::Recognizer;
 use polyad::multifactor::Multifactor;
 use polyad::solve::Progress;
@@ -37,6 +38,12 @@ pub struct Arguments {
     /// Also write each picture with its holes filled and its outliers replaced, and a mask of those outliers
     #[arg(long, value_name = "FOLDER")]
     restored: Option<PathBuf>,
+    /// Name only these levels of the first factor, or of FACTOR
+    #[arg(long, value_name = "[FACTOR=]A,B")]
+    among: Vec<String>,
+    /// Also give each factor's coefficient vector, from multilinear projection
+    #[arg(long)]
+    coefficients: bool,
     /// Stretch pictures of another size to the model's
     #[arg(long)]
     resize: bool,
@@ -74,7 +81,7 @@ fn of_samples(model: &Recognizer, file: &Path, arguments: &Arguments, console: &
     };
     with_values!(samples, |samples| {
         let samples = if samples.shape() == model.sample_shape() { samples.insert_axis(Axis(0)) } else { samples };
-        predicted(model, &samples, |row| json!({ "row": row }), console)
+        predicted(model, &samples, arguments, |row| json!({ "row": row }), console)
     })
 }
 
@@ -101,7 +108,7 @@ fn of_pictures(model: &Recognizer, arguments: &Arguments, console: &mut Console)
             });
         }
         let file = |probe: usize| json!({ "file": own[probe].to_string_lossy() });
-        rows.extend(predicted(model, &pictures, file, &mut Silent).map_err(|error| with_file(error, own))?);
+        rows.extend(predicted(model, &pictures, arguments, file, &mut Silent).map_err(|error| with_file(error, own))?);
         if let Some((model, restored)) = &restored {
             restore(model, &pictures, &restored[range])?;
         }
@@ -127,15 +134,29 @@ fn probes(inputs: &[PathBuf], console: &mut Console) -> Result<(Vec<PathBuf>, Ve
     Ok((paths, names))
 }
 
+/// The levels that one `--among` lists. What comes before `=` is a factor only if one has that name.
+fn allowed(text: &str, factors: &[Factor]) -> Mode {
+    let named = text.split_once('=').filter(|(name, _)| Factor::position(factors, name).is_ok());
+    let (name, levels) = named.unwrap_or((&factors[0].name, text));
+    Mode { name: name.to_owned(), levels: levels.split(',').map(Label::from).collect() }
+}
+
 /// For each probe, what `start` says of it, its labels and scores, and its familiarity or concentration.
 fn predicted<T: Real>(
     model: &Recognizer,
     probes: &ArrayD<T>,
+    arguments: &Arguments,
     start: impl Fn(usize) -> Value,
     observer: &mut dyn Observer,
 ) -> Result<Vec<Value>> {
     let probes = Observed::new(probes.view())?;
-    let predictions = model.predict(&probes, observer)?;
+    let among: Vec<Mode> = arguments.among.iter().map(|text| allowed(text, model.factors())).collect();
+    let predictions = model.predict_among(&probes, &among, observer)?;
+    let vectors = if arguments.coefficients {
+        multifactor(model, "give coefficients")?.coefficients(&probes, observer)?.vectors
+    } else {
+        Vec::new()
+    };
     let belonging = match model {
         Recognizer::Multifactor(model) => Some(("familiarity", model.familiarity(&predictions[0])?.to_vec())),
         Recognizer::Classifier(own) if model.method().name() == "src" => {
@@ -150,6 +171,9 @@ fn predicted<T: Real>(
             row["scores"][&factor.name] = json!(prediction.scores[[probe, prediction.levels[probe]]]);
         }
         belonging.iter().for_each(|(name, values)| row[name] = json!(values[probe]));
+        for (factor, vectors) in model.factors().iter().zip(&vectors) {
+            row["coefficients"][&factor.name] = json!(vectors.row(probe).to_vec());
+        }
         row
     };
     Ok((0..probes.shape()[0]).map(row).collect())
@@ -165,23 +189,30 @@ fn restore(model: &Multifactor, pictures: &ArrayD<f32>, outputs: &[[PathBuf; 2]]
     Ok(())
 }
 
+/// The heading and the text of each cell that one member of a row's `section` gives.
+fn cells(section: &str, name: &str, value: &Value) -> Vec<(String, String)> {
+    let number = |value: &Value| format!("{:.4}", value.as_f64().unwrap_or(f64::NAN));
+    match (section, value) {
+        ("file" | "row" | "labels", _) => {
+            vec![(name.to_owned(), value.as_str().map_or_else(|| value.to_string(), str::to_owned))]
+        }
+        ("scores", _) => vec![(format!("{name}_score"), number(value))],
+        (_, Value::Array(vector)) => {
+            (1..).zip(vector).map(|(k, own)| (format!("{name}_{k}"), own.to_string())).collect()
+        }
+        _ => vec![(name.to_owned(), number(value))],
+    }
+}
+
 /// The same rows, flat.
 fn csv(rows: &[Value]) -> Vec<u8> {
-    let cells = |row: &Value| {
-        let mut cells = Vec::new();
+    let flat = |row: &Value| {
+        let mut all = Vec::new();
         for (key, value) in row.as_object().into_iter().flatten() {
             let inner: Vec<_> = value.as_object().map_or_else(|| vec![(key, value)], |inner| inner.iter().collect());
-            cells.extend(inner.into_iter().map(|(name, value)| match key.as_str() {
-                "file" | "row" | "labels" => {
-                    (name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-                }
-                _ => (
-                    name.clone() + if key == "scores" { "_score" } else { "" },
-                    format!("{:.4}", value.as_f64().unwrap_or(f64::NAN)),
-                ),
-            }));
+            all.extend(inner.into_iter().flat_map(|(name, value)| cells(key, name, value)));
         }
-        cells.into_iter().unzip::<_, _, Vec<_>, Vec<_>>()
+        all.into_iter().unzip::<_, _, Vec<_>, Vec<_>>()
     };
-    csv_text(rows.first().map(|row| cells(row).0).into_iter().chain(rows.iter().map(|row| cells(row).1)))
+    csv_text(rows.first().map(|row| flat(row).0).into_iter().chain(rows.iter().map(|row| flat(row).1)))
 }

@@ -30,9 +30,12 @@ pub struct Arguments {
     /// A factor's level. Several of one factor are blended; a factor with none is averaged, or as in --from
     #[arg(long, value_name = "FACTOR=LEVEL", value_parser = setting)]
     set: Vec<(String, String)>,
-    /// Picture to change, as far as the model can explain it
+    /// Picture to change. It keeps what the model does not explain, unless the first factor is set
     #[arg(long, value_name = "PICTURE")]
     from: Option<PathBuf>,
+    /// A level that the picture of --from is known to have [default: estimated]
+    #[arg(long, value_name = "FACTOR=LEVEL", value_parser = setting, requires = "from")]
+    known: Vec<(String, String)>,
     /// Keep only so many components of a factor, such as light=2
     #[arg(long, value_name = "FACTOR=N", value_delimiter = ',', value_parser = rank)]
     rank: Vec<(String, usize)>,
@@ -53,12 +56,22 @@ fn setting(text: &str) -> std::result::Result<(String, String), &'static str> {
         .ok_or("write it as FACTOR=LEVEL, such as light=left")
 }
 
+/// The levels of one factor weigh the same.
+fn blended(levels: &[(String, String)]) -> Vec<Setting> {
+    let setting = |(factor, level): &(String, String)| Setting {
+        factor: factor.clone(),
+        level: level.as_str().into(),
+        weight: (levels.iter().filter(|(other, _)| other == factor).count() as f64).recip(),
+    };
+    levels.iter().map(setting).collect()
+}
+
 fn png_path(text: &str) -> std::result::Result<PathBuf, &'static str> {
     if text.to_lowercase().ends_with(".png") { Ok(text.into()) } else { Err("the name must end in .png") }
 }
 
 pub fn run(
-    Arguments { model: path, set, from, rank, bases, resize, output }: &Arguments,
+    Arguments { model: path, set, from, known, rank, bases, resize, output }: &Arguments,
     console: &mut Console,
 ) -> Result<()> {
     check_output(output, from.iter().chain([path]).map(PathBuf::as_path))?;
@@ -70,16 +83,11 @@ pub fn run(
     } else {
         let model = multifactor(&model, "render more than its --bases")?;
         let ranks = ranks(rank, model.factors())?;
-        let blended = |(factor, level): &(String, String)| Setting {
-            factor: factor.clone(),
-            level: level.as_str().into(),
-            weight: (set.iter().filter(|(other, _)| other == factor).count() as f64).recip(),
-        };
-        let settings: Vec<Setting> = set.iter().map(blended).collect();
+        let settings = blended(set);
         let made = match from {
             Some(from) => {
                 let probe = read_pictures(std::slice::from_ref(from), conform, console)?;
-                model.rerender(&Observed::new(probe.view())?, &settings, &ranks, console)?
+                model.rerender_from(&Observed::new(probe.view())?, &blended(known), &settings, &ranks, console)?
             }
             None => model.render(&[settings], &ranks, console)?,
         };

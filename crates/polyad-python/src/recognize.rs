@@ -1,6 +1,6 @@
 //! Models that name factors.
 
-use polyad::label::Factor;
+use polyad::label::{Factor, Mode};
 use polyad::model::{Recognition, Recognizer};
 use polyad::multifactor::Setting;
 use pyo3::prelude::*;
@@ -18,11 +18,12 @@ pub fn fit_recognizer(method: &str, factors: &str, x: Object, mask: Mask) -> PyR
 
 #[pymethods]
 impl Model {
-    /// For each factor, the levels named and all scores.
-    fn predict<'py>(&self, x: Object<'py>, mask: Mask) -> PyResult<Vec<(Vec<usize>, Object<'py>)>> {
+    /// For each factor, the levels named and all scores. `among` lists the levels that some factors may get.
+    fn predict<'py>(&self, among: &str, x: Object<'py>, mask: Mask) -> PyResult<Vec<(Vec<usize>, Object<'py>)>> {
         let model = self.recognizer()?;
-        let predictions =
-            with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| model.predict(data, observer)))?;
+        let among: Vec<Mode> = parse(among)?;
+        let predictions = with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| model
+            .predict_among(data, &among, observer)))?;
         Ok(predictions.into_iter().map(|prediction| (prediction.levels, give(x.py(), prediction.scores))).collect())
     }
 
@@ -31,6 +32,14 @@ impl Model {
         let predictions =
             with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| model.predict(data, observer)))?;
         Ok(give(x.py(), model.familiarity(&predictions[0]).map_err(raise)?))
+    }
+
+    /// The response tensors, and each factor's vectors.
+    fn coefficients<'py>(&self, x: Object<'py>, mask: Mask) -> PyResult<(Object<'py>, Vec<Object<'py>>)> {
+        let model = self.multifactor()?;
+        let found =
+            with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| model.coefficients(data, observer)))?;
+        Ok((give(x.py(), found.response), found.vectors.into_iter().map(|vectors| give(x.py(), vectors)).collect()))
     }
 
     fn concentration<'py>(&self, x: Object<'py>, mask: Mask) -> PyResult<Object<'py>> {
@@ -71,19 +80,26 @@ impl Model {
 
     fn rerender<'py>(
         &self,
+        known: &str,
         settings: &str,
         ranks: Vec<Option<usize>>,
         x: Object<'py>,
         mask: Mask,
     ) -> PyResult<Object<'py>> {
-        let (model, settings): (_, Vec<Setting>) = (self.multifactor()?, parse(settings)?);
+        let model = self.multifactor()?;
+        let known: Vec<Setting> = parse(known)?;
+        let settings: Vec<Setting> = parse(settings)?;
         let made = with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| model
-            .rerender(data, &settings, &ranks, observer)))?;
+            .rerender_from(data, &known, &settings, &ranks, observer)))?;
         Ok(give(x.py(), made))
     }
 
     fn mode_matrices<'py>(&self, py: Python<'py>) -> PyResult<Vec<Object<'py>>> {
         Ok(self.multifactor()?.mode_matrices().iter().map(|matrix| give(py, matrix.clone())).collect())
+    }
+
+    fn pixel_basis<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
+        Ok(self.multifactor()?.pixel_basis().map(|basis| give(py, basis.clone())))
     }
 
     fn core<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
