@@ -3,6 +3,7 @@
 A feature takes a `Size` and returns its calls by name, polyad's first. No default was tuned on these shapes.
 """
 
+import copy
 import subprocess
 from dataclasses import dataclass
 from functools import partial
@@ -157,6 +158,18 @@ def used(method, ours, theirs, x, y):
         name: partial(getattr(own.fit(x, y), method), x)
         for name, own in {"polyad": ours, "scikit-learn": theirs}.items()
     }
+
+
+def crossed(s):
+    """Samples of two factors, and their labels."""
+    x = s.tucker([max(side, 5) for side in s.shape(2, 1, 20, share=0.05)], 3)
+    return x.reshape(-1, x.shape[-1]), np.array(list(np.ndindex(x.shape[:2])))
+
+
+def enrolling(s):
+    x, y = crossed(s)
+    model = pa.CSMA().fit(x[y[:, 0] > 0], y[y[:, 0] > 0])
+    return calls(lambda x, y: copy.copy(model).enrol(x, y), x[:1], y[:1])
 
 
 def pca(*ratios):
@@ -318,6 +331,12 @@ FEATURES = {
     "SCFA predict": lambda s: used("predict", pa.SCFA(), svm.SVC(), *s.classes(9, 1, share=0.05)),
     "CSMA": lambda s: fitted(pa.CSMA(), svm.SVC(), *s.classes(9, 1, share=0.05)),
     "CSMA predict": lambda s: used("predict", pa.CSMA(), svm.SVC(), *s.classes(9, 1, share=0.05)),
+    "CSMA, published": lambda s: calls(pa.CSMA(published=True, rank=3).fit, *crossed(s)),
+    "coefficients": lambda s: calls(
+        pa.TensorFaces(published=True, rank=3).fit(*(own := crossed(s))).coefficients, own[0]
+    ),
+    "enrol": enrolling,
+    "rerender": lambda s: calls(pa.CSMA().fit(*(own := crossed(s))).rerender, own[0][:8], {1: 1}),
     "inpaint": holes,
     "inpaint, smooth": partial(holes, method="smooth"),
     "background": moving,

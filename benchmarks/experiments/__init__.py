@@ -1,14 +1,17 @@
 """Every experiment. Each takes the data folder and a folder for figures, and yields a header and then rows."""
 
-from . import classification, large, multifactor, pictures
+from . import classification, large, multifactor, newcomers, pictures
 
 EXPERIMENTS = {
     "table-6.1": multifactor.missing_values,
     "table-6.2": multifactor.noise,
     "figure-6.3": multifactor.compression,
     "figure-6.4": multifactor.curves,
-    "parts": multifactor.parts,
+    "parts": multifactor.damage,
     "other-sets": multifactor.other_sets,
+    "one-picture": newcomers.one_picture,
+    "strangers": newcomers.strangers,
+    "relighting": newcomers.relighting,
     "table-6.3": pictures.facade,
     "holes": pictures.holes,
     "clips": pictures.clips,

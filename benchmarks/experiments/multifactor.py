@@ -1,5 +1,7 @@
 """Section 6.1: CSMA."""
 
+from itertools import repeat
+
 import numpy as np
 import polyad as pa
 import sets
@@ -13,7 +15,9 @@ from sklearn.svm import SVC
 
 GRID, VALUES, RANK, REPEATS = (15, 20, 10), 10, 3, 5
 LABELS = np.array(list(np.ndindex(GRID)))
-PUBLISHED = {"rule": "projection", "front_end": "plain"}
+PUBLISHED = {"published": True}
+KINDS = (pa.TensorFaces, pa.MICA, pa.SPMA, pa.CSMA)
+CUT = [30, 3, 3]
 
 
 def planted(seed):
@@ -24,9 +28,9 @@ def planted(seed):
     return (tensor - tensor.min()) / np.ptp(tensor), rng
 
 
-def modelled(kind):
+def modelled(kind, **options):
     def rebuild(x):
-        model = kind("subspace", "plain", rank=RANK).fit(x.reshape(-1, VALUES), LABELS)
+        model = kind(rank=RANK, **options).fit(x.reshape(-1, VALUES), LABELS)
         return model.render(LABELS).reshape(x.shape)
 
     return rebuild
@@ -38,7 +42,8 @@ def principal(x):
 
 
 ROBUST = {
-    "`CSMA`": modelled(pa.CSMA),
+    "`CSMA`, as published": modelled(pa.CSMA, published=True, n_components=RANK),
+    "`CSMA`, default": modelled(pa.CSMA, rule="subspace", front_end="plain"),
     "`hosvd_l1`": lambda x: pa.hosvd_l1(x, RANK).to_tensor(),
     "Robust `tucker`": lambda x: pa.tucker(x, RANK, robust=True).to_tensor(),
 }
@@ -69,14 +74,23 @@ def noise(*_):
         x = np.where(rng.random(x.shape) < wild, rng.choice([-3, 3], x.shape), x)
         return -10 * np.log10(np.mean((rebuild(x) - truth) ** 2))
 
-    plain = {"`PCA`": principal, "`hosvd` (MPCA)": lambda x: pa.hosvd(x, RANK).to_tensor(), "`SPMA`": modelled(pa.SPMA)}
+    plain = {"`PCA`": principal, "`hosvd` (MPCA)": lambda x: pa.hosvd(x, RANK).to_tensor()}
+    plain["`SPMA`, as published"] = modelled(pa.SPMA, published=True, n_components=RANK)
     for name, rebuild in (plain | ROBUST).items():
         yield [name, *(f"{np.mean([psnr(rebuild, *c, seed) for seed in range(REPEATS)]):.0f}" for c in cases.values())]
 
 
-def protocols(data):
-    yield "PIE", *sets.pie(data), {"enrol": {2: sets.PIE_LIGHTS}}
-    yield "Yale B", *sets.yale(data), {"enrol": {1: 10}}
+def protocols(data, *, damaged=False):
+    """Each set's name, samples and labels, and which are enrolled. Only the enrolled ones are damaged."""
+    rng = np.random.default_rng(0)
+    for name, (x, y), white in (("PIE", sets.pie(data), 255), ("Yale B", sets.yale(data), 1)):
+        lights = sets.PIE_LIGHTS if name == "PIE" else np.random.default_rng(0).choice(64, 10, replace=False).tolist()
+        lit = np.isin(y[:, -1], lights)
+        if damaged:
+            kept = ~lit | (rng.random(len(y)) > 0.2)
+            x, y, lit = x[kept], y[kept], lit[kept]
+            x[lit] = sets.spoiled(x[lit] * (255 / white), rng) * (white / 255)
+        yield name, x, y, {"enrol": {y.shape[1] - 1: lights}}
 
 
 def person(outcome):
@@ -88,13 +102,14 @@ def compression(data, out):
     shares, figure = (0.3, 0.5, 0.7, 0.9, 1), Figure(layout="constrained")
     axes = figure.subplots(subplot_kw={"xlabel": "share of the values kept", "ylabel": "people named correctly"})
     yield ["Kept", *(f"{share:.0%}" for share in shares)]
-    for name, x, y, protocol in protocols(data):
-        for form, options in {"as published": PUBLISHED, "default": {}}.items():
-            outcomes = pa.evaluate(
-                x, y, [pa.CSMA(compression=share, **options) for share in shares], **protocol
-            ).values()
-            axes.plot(shares, [own.accuracy["factor0"] for own in outcomes], "o-", label=f"{name}, {form}")
-            yield [f"{name}, {form}", *map(person, outcomes)]
+    clean, damaged = protocols(data), protocols(data, damaged=True)
+    for gallery, (name, x, y, protocol) in [*zip(repeat("clean"), clean), *zip(repeat("damaged"), damaged)]:
+        forms = {"as published": PUBLISHED} | ({"default": {}} if gallery == "clean" else {})
+        for form, options in forms.items():
+            outcomes = pa.evaluate(x, y, [pa.CSMA(compression=share, **options) for share in shares], **protocol)
+            label = f"{name}, {gallery}, {form}"
+            axes.plot(shares, [own.accuracy["factor0"] for own in outcomes.values()], "o-", label=label)
+            yield [label, *map(person, outcomes.values())]
     if out:
         axes.legend()
         figure.savefig(out / "figure-6.3.png")
@@ -103,7 +118,7 @@ def compression(data, out):
 def curves(data, out):
     """For each method: people named correctly, the equal error rate, and true accepts at 0.1% false accepts."""
     methods = {name: name for name in ("PCA", "LDA", "LPP")}
-    methods |= {kind.__name__: kind(**PUBLISHED) for kind in (pa.TensorFaces, pa.MICA, pa.SPMA, pa.CSMA)}
+    methods |= {kind.__name__: kind(**PUBLISHED) for kind in KINDS}
     methods |= {"LDA, gradients": pa.Nearest(pa.LDA(), front_end="gradients"), "CSMA, default": "csma"}
     results = {name: pa.evaluate(x, y, methods, **protocol) for name, x, y, protocol in protocols(data)}
     yield ["", *(f"{name}: {figure}" for name in results for figure in ("named", "equal error", "accepted"))]
@@ -124,24 +139,21 @@ def curves(data, out):
         figure.savefig(out / "figure-6.4.png")
 
 
-def parts(data, _):
-    """People named correctly on PIE, five lights enrolled, as CSMA's parts are added one by one to TensorFaces."""
-    (x, y), rng = sets.pie(data), np.random.default_rng(0)
-    lit = np.isin(y[:, 2], sets.PIE_LIGHTS)
-    some = lit & (rng.random(len(y)) > 0.2)
-    galleries = {"clean": (x[lit], y[lit]), "damaged": (sets.spoiled(x[some], rng), y[some])}
-    forms = {"projection, rank 30 × 3 × 3": PUBLISHED | {"rank": [30, 3, 3]}, "default": {}}
-    yield ["", *(f"{gallery}, {form}" for form in forms for gallery in galleries)]
-    options = {}
-    for name, added in {
-        "Holes filled only": {"robust": False},
-        "+ robust decomposition": {"robust": True, "basis": "l1"},
-        "+ stratified alignment": {"alignment": "stratified"},
-        "+ compression to 50%": {"compression": 0.5},
-    }.items():
-        options |= added
-        models = (pa.TensorFaces(**options, **form).fit(*own) for form in forms.values() for own in galleries.values())
-        yield [name, *(f"{model.score(x[~lit], y[~lit]):.1%}" for model in models)]
+def damage(data, _):
+    """People named correctly on PIE by the published methods, and by CSMA with one step taken out."""
+    methods = {kind.__name__: (kind, {}) for kind in KINDS} | {
+        "CSMA with the SVD for SVD-L1": (pa.CSMA, {"basis": "svd"}),
+        "CSMA with no alignment": (pa.CSMA, {"alignment": "none"}),
+        "CSMA with no compression": (pa.CSMA, {"compression": 1}),
+        "CSMA, default": (pa.CSMA, {"published": False}),
+    }
+    galleries = {"clean": next(protocols(data))[1:], "damaged": next(protocols(data, damaged=True))[1:]}
+    ranks = {"rank 30 × 3 × 3": CUT, "uncut": None}
+    yield ["", *(f"{gallery}, {form}" for form in ranks for gallery in galleries)]
+    for name, (kind, options) in methods.items():
+        models = [kind(rank=rank, **PUBLISHED | options) for rank in ranks.values()]
+        outcomes = (pa.evaluate(x, y, {name: model}, **own) for model in models for x, y, own in galleries.values())
+        yield [name, *(person(outcome[name]) for outcome in outcomes)]
 
 
 def other_sets(data, _):
