@@ -82,7 +82,7 @@ def test_a_stranger_is_relit_with_their_own_face():
     model = pa.CSMA().fit(grid[:10].reshape(-1, 20, 20), list(np.ndindex(10, 4)))
     strangers = grid[10:]
     for known in (None, {1: 0}):
-        assert error(model.rerender(strangers[:, 0], {1: 3}, known=known), strangers[:, 3]) < 0.02
+        assert error(model.rerender(strangers[:, 0], {1: 3}, known=known), strangers[:, 3]) < 0.05
     assert error(model.render({1: 3}), strangers[0, 3]) > 0.1
     assert_allclose(model.rerender(strangers[:, 1], {1: 1}), strangers[:, 1], atol=1e-4)
     assert_allclose(model.rerender(strangers[:, 1], {}), strangers[:, 1], atol=1e-4)

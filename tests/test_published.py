@@ -196,3 +196,8 @@ def test_the_command_line_runs_the_paper_and_gives_coefficients(tmp_path):
     assert_allclose([float(row["light_2"]) for row in rows], expected[:, 1], atol=1e-4)
     named = json.loads(polyad("predict", model, folder / "S2", "--among", "7,007", "--among=light=2", "--json").stdout)
     assert all(row["labels"]["person"] in ("7", "007") and row["labels"]["light"] == "2" for row in named)
+
+
+def test_a_gallery_of_noise_has_few_outliers():
+    x, y = np.random.default_rng(8).standard_normal((30, 40)), list(np.ndindex(6, 5))
+    assert pa.CSMA(published=True).fit(x, y).report_.outliers < 0.1

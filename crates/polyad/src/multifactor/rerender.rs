@@ -23,9 +23,11 @@ use crate::{Observed, Result};
 // These values were tuned on splits of PIE.
 /// In the search for a probe's condition, the ridge as a share of the variance between the levels.
 const SEARCH_RIDGE: f64 = 0.3;
-/// The sweeps over all factors. The first few have next to no ridge, to see how much of the probe can be explained.
-const SWEEPS: usize = 6;
-const FREE_SWEEPS: usize = 3;
+/// Sweeps over all factors first have next to no ridge, for as long as each cuts the misfit to this share, but at most so
+/// many. They find a probe that the model explains. So many more have the ridges.
+const FALLING: f64 = 0.6;
+const MOST_FREE_SWEEPS: usize = 20;
+const RIDGED_SWEEPS: usize = 3;
 /// The ridges on the first factor's mix and on the others', in squared residuals. They vanish for a probe that the
 /// model explains, down to this share of the probe's energy.
 const RIDGES: [f64; 2] = [1.5, 100.0];
@@ -112,34 +114,52 @@ impl Change<'_> {
         expected.zip(fixed).map(|(expected, fixed)| fixed.clone().unwrap_or(expected)).collect()
     }
 
+    /// Fits one factor's mix to the probe, under a ridge towards `prior`.
+    fn regress(
+        &self,
+        probe: ArrayView1<f32>,
+        fit: &mut Explained,
+        factor: usize,
+        prior: &Array2<f64>,
+        ridge: f64,
+    ) -> Result<()> {
+        let samples =
+            concatenate![Axis(0), self.source.samples(&along(&fit.mixes, factor)), probe.insert_axis(Axis(0))];
+        let products: Array2<f64> = cast(&gram(&samples));
+        let normal = products.slice(s![..-1, ..-1]);
+        let right = products.slice(s![-1.., ..-1]);
+        let energy = products[[normal.nrows(), normal.nrows()]];
+        let ridge = ridge.max(LEAST_RIDGE * energy).max(f64::EPSILON);
+        let mut mix = prior * ridge + right;
+        Cholesky::ridged(&normal, ridge)?.solve_rows(mix.view_mut());
+        fit.misfit = energy + ((mix.dot(&normal) - 2.0 * &right) * &mix).sum();
+        let largest = mix[[0, best(mix.abs().row(0))]];
+        let size = if mix.sum().abs() > CANCELLED * largest.abs() { mix.sum() } else { largest };
+        fit.mixes[factor] = mix;
+        if factor > 0 && size.is_normal() {
+            fit.mixes[factor] /= size;
+            fit.mixes[0] *= size;
+        }
+        Ok(())
+    }
+
     /// Alternating ridge regression of the probe, towards the priors. The `fixed` mixes stay.
     fn explain(&self, probe: ArrayView1<f32>, misfits: ArrayView1<f64>, fixed: &Mixes) -> Result<Explained> {
-        let factors = self.model.factors();
         let priors = self.priors(misfits, fixed);
-        let mut mixes = priors.clone();
-        let mut misfit = f64::INFINITY;
-        let order = (0..SWEEPS).flat_map(|sweep| (0..factors.len()).map(move |factor| (sweep, factor)));
-        for (sweep, factor) in order.chain([(SWEEPS, 0)]).filter(|&(_, factor)| fixed[factor].is_none()) {
-            let samples =
-                concatenate![Axis(0), self.source.samples(&along(&mixes, factor)), probe.insert_axis(Axis(0))];
-            let products: Array2<f64> = cast(&gram(&samples));
-            let normal = products.slice(s![..-1, ..-1]);
-            let right = products.slice(s![-1.., ..-1]);
-            let energy = products[[normal.nrows(), normal.nrows()]];
-            let noise = if sweep < FREE_SWEEPS { 0.0 } else { misfit };
-            let ridge = (RIDGES[factor.min(1)] * noise).max(LEAST_RIDGE * energy).max(f64::EPSILON);
-            let mut mix = &priors[factor] * ridge + right;
-            Cholesky::ridged(&normal, ridge)?.solve_rows(mix.view_mut());
-            misfit = energy + ((mix.dot(&normal) - 2.0 * &right) * &mix).sum();
-            let largest = mix[[0, best(mix.abs().row(0))]];
-            let size = if mix.sum().abs() > CANCELLED * largest.abs() { mix.sum() } else { largest };
-            mixes[factor] = mix;
-            if factor > 0 && size.is_normal() {
-                mixes[factor] /= size;
-                mixes[0] *= size;
+        let free: Vec<usize> = (0..priors.len()).filter(|&factor| fixed[factor].is_none()).collect();
+        let mut fit = Explained { mixes: priors.clone(), misfit: f64::INFINITY };
+        for _ in 0..MOST_FREE_SWEEPS {
+            let before = fit.misfit;
+            free.iter().try_for_each(|&factor| self.regress(probe, &mut fit, factor, &priors[factor], 0.0))?;
+            if !(0.0..FALLING * before).contains(&fit.misfit) {
+                break;
             }
         }
-        Ok(Explained { mixes, misfit })
+        for &factor in (0..RIDGED_SWEEPS).flat_map(|_| &free).chain(free.first()) {
+            let ridge = RIDGES[factor.min(1)] * fit.misfit;
+            self.regress(probe, &mut fit, factor, &priors[factor], ridge)?;
+        }
+        Ok(fit)
     }
 
     /// The probe's own condition. Neighbouring ones look alike, so one that is asked for and fits is taken as its own.

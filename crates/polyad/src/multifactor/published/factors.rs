@@ -50,7 +50,7 @@ impl<'a> Steps<'a> {
                     most = per_unknown;
                     let fitted = mode.svd_l1(damaged.view(), rank, self.observer)?;
                     if self.sketch.is_none() {
-                        *x = Recovered::new(damaged.view(), mode.refolded(&fitted));
+                        *x = Recovered::new(damaged.view(), mode.refolded(&fitted), per_unknown.recip());
                     }
                 } else {
                     mode.svd_l1(self.compressed(x.samples.view()).view(), rank, self.observer)?;

@@ -100,14 +100,17 @@ impl Steps<'_> {
         let kept = ndarray::s![.., ..significant(s.iter().map(|&value| f64::from(value)))];
         let left = u.slice(kept).mapv(fused::or_zero);
         let mut right = (vt.t().to_owned() * s).slice_move(kept);
+        let unknowns = left.ncols() * (left.nrows() + right.nrows() - left.ncols());
+        let mut exact = unknowns as f64 / (data.fraction() * compressed.len() as f64);
         if self.sketch.is_some() {
+            exact = 0.0;
             let regression = Regression::new(left.view(), true);
             let regress = |values: ArrayView2<f32>| Ok(cast(&regression.fit(values.t())?.coefficients));
             let bands = threads::map(damaged.axis_chunks_iter(Axis(1), BATCH), regress, &mut || check(self.observer))?;
             right = stacked(bands.into_iter().collect::<Result<Vec<_>>>()?.iter());
         }
         right.mapv_inplace(fused::or_zero);
-        let recovered = Recovered::new(damaged, multiply(&left, &right.t()));
+        let recovered = Recovered::new(damaged, multiply(&left, &right.t()), exact);
         Ok((self.pixel_basis(Action::PixelSvdL1, left_singular(&cast(&right), usize::MAX)?), recovered))
     }
 
