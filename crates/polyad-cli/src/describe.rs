@@ -245,11 +245,22 @@ fn nearest(model: &Nearest, description: &mut Description) {
 fn multifactor(model: &Multifactor, description: &mut Description) {
     let report = model.report();
     (description.json["options"], description.json["report"]) = (json!(model.options()), json!(report));
+    let mut steps: Vec<String> = report.steps.iter().map(|step| name(step.name)).collect();
+    steps.dedup();
+    if model.options().published {
+        description.line("as published", steps.join(", "));
+        report.skipped.iter().for_each(|step| description.line("skipped", step));
+    } else {
+        description.line("chain", "clean, describe, classify; --published runs the paper");
+    }
     description.line(
         "damage",
         format!("{} of the values missing, {} replaced as outliers", percent(report.missing), percent(report.outliers)),
     );
     report.compressed.iter().for_each(|size| description.line("compressed", format!("to {size} values")));
+    if let Some(scarce) = &report.scarce {
+        description.line("few samples", format!("{} levels, scored by what the others show", scarce.levels.len()));
+    }
     for (position, (factor, trial)) in model.factors().iter().zip(&report.chosen).enumerate() {
         let aligned = if let Some(Some(_)) = report.alignments.get(position) { "aligned" } else { "not aligned" };
         let mode =
