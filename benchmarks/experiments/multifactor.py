@@ -90,7 +90,7 @@ def protocols(data, *, damaged=False):
             kept = ~lit | (rng.random(len(y)) > 0.2)
             x, y, lit = x[kept], y[kept], lit[kept]
             x[lit] = sets.spoiled(x[lit] * (255 / white), rng) * (white / 255)
-        yield name, x, y, {"enrol": {y.shape[1] - 1: lights}}
+        yield name, x, y, {"enrol": {y.shape[1] - 1: lights if damaged or name == "PIE" else 10}}
 
 
 def person(outcome):

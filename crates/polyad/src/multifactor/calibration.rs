@@ -58,9 +58,13 @@ impl Calibration<'_> {
             let (matcher, crossed) = self.matcher(&fold.gallery, &fold.probes, scarce)?;
             Ok(matcher.scores(crossed.view()).remove(0))
         })?;
-        let is_small = scarce.is_none() && factor.levels_in_use().len() <= MANY_LEVELS;
-        let enrolled = if is_small { self.enrolled(observer)? } else { None };
-        Ok(Strangers::of(factor, &folds, &scores, enrolled))
+        let strangers = Strangers::of(factor, &folds, &scores);
+        let levels = factor.levels_in_use().len();
+        // Scarce levels score lower than the others, so that bound would reject them.
+        if scarce.is_some() || levels > MANY_LEVELS {
+            return Ok(strangers);
+        }
+        Ok(strangers.with_look_alikes(levels, self.enrolled(observer)?))
     }
 
     /// The folds that test the first factor.

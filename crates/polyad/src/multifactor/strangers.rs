@@ -22,6 +22,8 @@ const BELOW_THRESHOLD: f64 = 0.977;
 /// cmu-faces, PIE and Yale B.
 const FEW_LEVELS: f64 = 8.0;
 const LOOK_ALIKE: f64 = 0.85;
+/// With one sample a level, the enrolled samples are taken to score this share of the way to a perfect 1. Tuned on london.
+const USUAL_LEAD: f64 = 0.45;
 /// Past so many levels, that bound is too low to be worth its folds.
 pub const MANY_LEVELS: usize = 32;
 /// The deviation counts as at least this, which is near the rounding of the scores.
@@ -58,8 +60,8 @@ impl Strangers {
     /// From the probes × levels scores of each fold.
     ///
     /// The samples of one level score alike, so the levels count as the observations. The threshold then follows
-    /// Student's law. `enrolled` is the mean best score of held-out samples whose level was enrolled, if it is known.
-    pub(super) fn of(factor: &Factor, folds: &[Split], scores: &[Array2<f64>], enrolled: Option<f64>) -> Self {
+    /// Student's law.
+    pub(super) fn of(factor: &Factor, folds: &[Split], scores: &[Array2<f64>]) -> Self {
         let highest: Array1<f64> =
             scores.iter().flat_map(|own| own.rows()).map(|scores| scores[best(scores)]).collect();
         let Some(mean) = highest.mean() else { return Self { mean: 0.0, deviation: 1.0 } };
@@ -67,9 +69,15 @@ impl Strangers {
         let levels = factor.select(&probes).levels_in_use().len().max(2) as f64;
         let tail = (quantile(highest.to_vec(), BELOW_THRESHOLD) - mean) / THRESHOLD;
         let widened = highest.std(0.0).max(tail) * student_threshold(levels - 1.0) / THRESHOLD;
-        let share = LOOK_ALIKE * (FEW_LEVELS / levels).min(1.0);
-        let least = enrolled.map_or(0.0, |enrolled| share * (enrolled - mean) / THRESHOLD);
-        Self { mean, deviation: widened.max(least).max(LEAST_DEVIATION) }
+        Self { mean, deviation: widened.max(LEAST_DEVIATION) }
+    }
+
+    /// Widened for the look-alikes that so few levels seldom show. `enrolled` is the mean best score of held-out samples
+    /// whose level was enrolled, if any could be held out.
+    pub(super) fn with_look_alikes(self, levels: usize, enrolled: Option<f64>) -> Self {
+        let lead = enrolled.map_or(USUAL_LEAD * (1.0 - self.mean), |enrolled| enrolled - self.mean);
+        let share = LOOK_ALIKE * (FEW_LEVELS / levels as f64).min(1.0);
+        Self { deviation: self.deviation.max(share * lead / THRESHOLD), ..self }
     }
 }
 

@@ -15,8 +15,8 @@ use crate::solve::{Observer, Stopping};
 
 /// The most fibres that ICA sees.
 const FIBRES: usize = 100_000;
-/// The columns span the constant if they hold this share of its energy. Empirical.
-const SPANS_CONSTANT: f64 = 0.99;
+/// The columns span the constant if they hold this share of its energy. Whitening would then stretch it sixfold.
+const SPANS_CONSTANT: f64 = 0.97;
 
 /// The mixes of these orthonormal columns that are most independent over the rows, each of unit length.
 ///

@@ -149,7 +149,7 @@ impl<'a> Steps<'a> {
             scores.push(projection.cosines(probes.view(), &modes).remove(0));
         }
         self.log.ran(Action::Calibrate, Some(&first.name), "on levels that were left out");
-        Ok(Strangers::of(first, &folds, &scores, None))
+        Ok(Strangers::of(first, &folds, &scores))
     }
 }
 
