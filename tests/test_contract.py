@@ -58,6 +58,7 @@ METHODS = [
     Method("cp-nonnegative", given(pa.cp, nonnegative=True)),
     Method("cp-robust", given(pa.cp, robust=True), rounding=1e-4),
     Method("cp-huber", given(pa.cp, loss="huber"), rounding=1e-3),
+    Method("cp-scaled", given(pa.cp, scale=-1)),
     Method("complete", pa.complete, decomposition=False),
     Method("repair", pa.repair, decomposition=False, iterative=False, rounding=1e-3),
 ]

@@ -26,7 +26,7 @@ RUNS = {
     "evaluate": (["faces", "--pattern", PATTERN, "--hold-out", "light"], ["did best", "ROC", "Confusion of person"]),
     "decompose": (
         ["x.csv", "--method", "cp", "--robust"],
-        ["converged", "Loadings", "Rank", "Convergence", "Outliers"],
+        ["converged", "Loadings", "Influence", "Rank", "Convergence", "Outliers"],
     ),
     "repair": (
         ["x.csv", "-o", "y.csv"],

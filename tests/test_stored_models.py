@@ -27,6 +27,12 @@ def test_a_stored_model_opens(path):
         assert model.predict(TENSOR).tolist() == list("abcdefghijkl")
     elif hasattr(model, "separate"):
         assert_allclose(model.separate(TENSOR).background[0, 0, :3], [2.9357, 2.5909, 1.5256], atol=1e-3)
+    elif isinstance(model, pa.Monitor):
+        assert_allclose(model.model.to_tensor(), TENSOR, atol=1e-4)
+        assert model.check(TENSOR[0] + (np.arange(10) == 4)).to_pandas().loc[0, ["alarm", "variable"]].tolist() == [
+            True,
+            4,
+        ]
     elif isinstance(model, pa.Imputer):
         assert_allclose(model.transform(np.where(np.arange(10) == 4, np.nan, TENSOR)), TENSOR, atol=1e-3)
     elif isinstance(model, pa.SpatialPyramid):

@@ -25,6 +25,7 @@ AREAS = (
     linear,
     cp,
     constrained,
+    components,
     events,
     restore,
     gaps,

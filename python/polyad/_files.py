@@ -17,6 +17,7 @@ from polyad._arguments import Floats, count, floats, options, to_json
 from polyad._background import BackgroundModel
 from polyad._coordinates import Absent, of_other_library, parsed_modes, wrapped
 from polyad._labelled import Data, is_a, unlabel
+from polyad._monitor import Monitor
 from polyad._report import PolyadWarning
 from polyad._results import Decomposition, result_of
 
@@ -24,12 +25,14 @@ if TYPE_CHECKING:
     from polyad._estimator import Estimator
 
 
-def load(path: str | os.PathLike[str]) -> "Decomposition | BackgroundModel | Estimator":
+def load(path: str | os.PathLike[str]) -> "Decomposition | Monitor | BackgroundModel | Estimator":
     """Read any model file, whether Python, the command line or Rust wrote it."""
     model, annotation = _core.load(path)
     description = json.loads(model.describe())
     if description["kind"] == "decomposition":
         return result_of(model)
+    if description["kind"] == "monitor":
+        return Monitor(model)
     if description["kind"] == "background":
         return BackgroundModel(model)
     from polyad._stored import estimator_of

@@ -204,9 +204,7 @@ def monitor(
     values, seen = observed(plain.array, alongside(mask, normal, "the mask"))
     own = to_json({"mode": mode, "variables": variables, "level": level})
     result = Monitor(
-        _core.Model.fit_monitor(
-            request_of(method, rank, random_state, options), own, values, seen, modes_json(plain.modes)
-        )
+        _core.fit_monitor(request_of(method, rank, random_state, options), own, values, seen, modes_json(plain.modes))
     )
     warn(result.model._description, stacklevel=2)
     return result

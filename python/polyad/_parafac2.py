@@ -127,6 +127,6 @@ def parafac2(
             )
         return cast(Parafac2Result, _decompose(x, mask, None, None, None, chosen))
     matrices, modes = matrices_of(slices, mask)
-    result = result_of(_core.Model.decompose_slices(to_json(chosen), matrices, modes_json(modes)))
+    result = result_of(_core.decompose_slices(to_json(chosen), matrices, modes_json(modes)))
     warn(result._description, stacklevel=2)
     return cast(Parafac2Result, result)

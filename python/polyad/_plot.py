@@ -54,7 +54,7 @@ class Ruler:
         if labels is not None and np.shape(labels) != (size,):
             raise ValueError(f"{name} needs {size} coordinates, not shape {np.shape(labels)}")
         levels = [] if labels is None else [storable(label) for label in labels]  # type: ignore[union-attr]
-        found = json.loads(_core.Model.placement(to_json(levels), np.asarray(factor, float)))
+        found = json.loads(_core.placement(to_json(levels), np.asarray(factor, float)))
         is_ordered = found["is_ordered"] if ordered is None else ordered
         if not is_ordered or found["positions"] is None:
             return cls(name, np.arange(size), levels or None, is_ordered)

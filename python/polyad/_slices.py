@@ -104,7 +104,7 @@ def slices(x: Any, modes: Sequence[str] = (), **reading: Any) -> Data:
     names = [modes] if isinstance(modes, str) else list(modes)
     if isinstance(x, str | os.PathLike):
         missing = np.array(reading.pop("missing", ()), object).astype(str).ravel()
-        values, described, skipped = _core.Model.read_slices(
+        values, described, skipped = _core.read_slices(
             x, to_json(options(None, modes=names, missing=missing, **reading))
         )
         if skipped:
@@ -117,11 +117,11 @@ def slices(x: Any, modes: Sequence[str] = (), **reading: Any) -> Data:
             raise ValueError(f"modes must name the column of the slices among {list(x.columns)}, not {names}")
         rest = x.drop(columns=names)
         factors = to_json(Labels.encode(x[names])[1])
-        return _data(*_core.Model.slices_of(factors, floats(rest, np.float64), [str(name) for name in rest.columns]))
+        return _data(*_core.slices_of(factors, floats(rest, np.float64), [str(name) for name in rest.columns]))
     if names or not is_list_of_matrices(x):
         raise TypeError("slices takes a list or a dict of matrices, a path, or a DataFrame with its modes")
     matrices, labelled = matrices_of(x)
-    return Data(_core.Model.padded(matrices), labelled)
+    return Data(_core.padded(matrices), labelled)
 
 
 def as_array(x: Any, mask: Any = None) -> tuple[Any, Any]:
@@ -131,7 +131,7 @@ def as_array(x: Any, mask: Any = None) -> tuple[Any, Any]:
     if not is_list_of_matrices(x):
         return x, mask
     matrices, modes = matrices_of(x, mask)
-    return Data(_core.Model.padded(matrices), modes), None
+    return Data(_core.padded(matrices), modes), None
 
 
 def hide_scatter(
@@ -186,4 +186,4 @@ def hide_scatter(
         places = [values.ndim - 2, values.ndim - 1][:: -1 if is_swapped else 1]
         wavelengths = to_json([{"mode": mode, "nanometres": own} for mode, own in zip(places, both, strict=True)])
     bands = to_json({"rayleigh": rayleigh, "second_order": second_order, "raman": raman, "raman_shift": raman_shift})
-    return plain.like(_core.Model.hide_scatter(bands, values, wavelengths, modes_json(plain.modes)))
+    return plain.like(_core.hide_scatter(bands, values, wavelengths, modes_json(plain.modes)))

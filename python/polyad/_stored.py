@@ -9,7 +9,6 @@ from polyad._estimator import Estimator, from_options
 from polyad._imputer import Imputer
 from polyad._ksvd import KSVD
 from polyad._linear import METHODS, Linear
-from polyad._monitor import Monitor
 from polyad._multifactor import VARIANTS
 from polyad._nearest import Nearest
 from polyad._pyramid import SpatialPyramid
@@ -21,8 +20,6 @@ def _linear(method: dict[str, Any]) -> Linear:
 
 
 def estimator_of(model: _core.Model, description: dict[str, Any], annotation: str | None) -> Estimator:
-    if description["kind"] == "monitor":
-        return Monitor(model)  # type: ignore[return-value]
     estimator: Estimator
     method = description["method"]
     if description["kind"] == "linear":

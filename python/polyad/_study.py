@@ -83,7 +83,7 @@ def match_components(a: Any, b: Any, *, skip: int | str | Sequence[int | str] = 
             if mode not in skipped and len(second[mode]) == len(other[1]) == len(own[1]):
                 rows = Alignment.of([("row", []), other], [("row", []), own], "the second model", samples=0)
                 second[mode] = rows.apply(second[mode].T).T
-    result: Match = typed(Match, json.loads(_core.Model.factor_match(first, second, skipped)))
+    result: Match = typed(Match, json.loads(_core.factor_match(first, second, skipped)))
     return result
 
 
@@ -207,7 +207,7 @@ def split_half(
     """
     data, modes = _input(x, method, mask, weights)
     number = position_of(mode, modes, data[0].ndim)
-    matched, halves, models = _core.Model.split_half(
+    matched, halves, models = _core.split_half(
         request_of(method, rank, random_state, options), data, modes_json(modes), number
     )
     first, second = map(result_of, models)
@@ -327,5 +327,5 @@ def rank_study(
     data, modes = _input(x, method, mask, weights)
     request, number = request_of(method, None, random_state, options), position_of(mode, modes, data[0].ndim)
     listed = [count(rank, "a rank") for rank in ranks]
-    rows = _core.Model.rank_study(request, data, modes_json(modes), number, listed, count(restarts, "restarts"))
+    rows = _core.rank_study(request, data, modes_json(modes), number, listed, count(restarts, "restarts"))
     return RankStudy(typed(list[Restart], json.loads(rows)))

@@ -59,6 +59,7 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "there is one for a whole run")]
 enum Command {
     /// Render synthetic heads, damage them, learn them and recognise them
     Demo(demo::Arguments),

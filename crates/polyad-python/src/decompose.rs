@@ -1,8 +1,5 @@
 //! Decompositions.
 
-mod components;
-mod monitor;
-
 use numpy::{PyReadonlyArray2, PyReadonlyArrayDyn};
 use polyad::Observed;
 use polyad::decompose::{Start, Transformed};

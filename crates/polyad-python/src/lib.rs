@@ -4,6 +4,7 @@
 
 mod algebra;
 mod align;
+mod components;
 mod convert;
 mod decompose;
 mod entries;
@@ -12,6 +13,7 @@ mod files;
 mod label;
 mod linear;
 mod model;
+mod monitor;
 mod out_of_core;
 mod pictures;
 mod pyramid;
@@ -32,6 +34,10 @@ mod _core {
     #[pymodule_export]
     use crate::align::{align_pictures, procrustes};
     #[pymodule_export]
+    use crate::components::{
+        decompose_slices, factor_match, hide_scatter, padded, placement, rank_study, read_slices, slices_of, split_half,
+    };
+    #[pymodule_export]
     use crate::convert::watch;
     #[pymodule_export]
     use crate::decompose::decompose;
@@ -47,6 +53,8 @@ mod _core {
     use crate::linear::fit_linear;
     #[pymodule_export]
     use crate::model::Model;
+    #[pymodule_export]
+    use crate::monitor::fit_monitor;
     #[pymodule_export]
     use crate::out_of_core::{Kept, decompose_out_of_core, serve, streaming_memory};
     #[pymodule_export]

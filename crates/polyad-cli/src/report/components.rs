@@ -19,6 +19,9 @@ const LOWEST_DRAWN: f64 = -0.5;
 /// One mode: its axis, and the factors that are drawn over each other.
 type Column = (Ruler, Vec<Array2<f64>>);
 
+/// That of a mode, unless it has none.
+type Factor = Option<Array2<f64>>;
+
 /// One row a component, and one column a mode.
 fn grid(columns: &[Column]) -> Markup {
     html! { .panels { @for (number, (ruler, factors)) in columns.iter().enumerate() { div {
@@ -67,7 +70,7 @@ pub fn halves(SplitHalf { matched, models, .. }: &SplitHalf) -> Markup {
         let factors = models[half].fit.model.factors().into_iter();
         factors.map(move |factor| Some(factor?.select(Axis(1), &order)))
     });
-    let compared = |(mode, (first, second)): (usize, (Option<Array2<f64>>, Option<Array2<f64>>))| {
+    let compared = |(mode, (first, second)): (usize, (Factor, Factor))| {
         let (first, second) = (first?, second?);
         let signs = (&first * &second).mapv(|own| if own.is_nan() { 0.0 } else { own }).sum_axis(Axis(0)).signum();
         Some((Ruler::of(&names, mode, first.view()), vec![first, second * signs]))

@@ -12,7 +12,6 @@
 
 mod constraint;
 pub(crate) mod cp;
-pub(crate) mod dense;
 mod fit;
 pub(crate) mod halves;
 pub(crate) mod matching;
@@ -40,6 +39,7 @@ pub use rank::Rank;
 pub use scatter::{Scatter, Wavelengths};
 pub use serve::{serve, serve_sparse};
 pub use start::{Fixed, Start};
+pub(crate) use transform::leverage_among;
 pub(crate) use transform::transform_cp;
 pub use transform::{Multilinear, TransformOptions, Transformed, leverage, transform};
 pub use tucker::{HosvdOptions, HosvdVariant, L1Options, L1Variant, TuckerOptions, hosvd, hosvd_l1, svd_l1, tucker};

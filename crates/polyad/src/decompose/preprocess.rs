@@ -8,8 +8,8 @@ use ndarray::{Array1, ArrayD, ArrayViewD, Axis, Slice, Zip};
 use polyad_linalg::{Real, ordered};
 
 use crate::Result;
-use crate::decompose::dense::{root_mean_square, slice_sizes};
 use crate::error::{ensure, ensure_shape};
+use crate::tensor::dense::{root_mean_square, slice_sizes};
 use crate::tensor::reshaped;
 
 /// A slice that centring leaves smaller than so many rounding errors of its old size never changed.

@@ -6,10 +6,9 @@ use ndarray::{Array1, Array2, ArrayD, ArrayViewD};
 use polyad_linalg::Real;
 use serde::{Deserialize, Serialize};
 
-use super::samples::leverage_among;
 use crate::decompose::{
     CpOptions, Fit, HosvdOptions, L1Options, Loss, Parafac2, Parafac2Options, Preprocessing, Start, TuckerOptions, cp,
-    hosvd, hosvd_l1, leverage, parafac2, svd_l1, tucker, unpadded,
+    hosvd, hosvd_l1, leverage, leverage_among, parafac2, svd_l1, tucker, unpadded,
 };
 use crate::error::{ensure, ensure_shape};
 use crate::label::Mode;

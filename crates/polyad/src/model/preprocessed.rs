@@ -5,10 +5,10 @@ use polyad_linalg::{Real, fused};
 use serde::Deserialize;
 
 use super::{Compiled, Decomposition, Method};
-use crate::decompose::dense::Dense;
 use crate::decompose::{ModeId, Preprocessing, Rank, Start};
 use crate::error::ensure;
 use crate::solve::Observer;
+use crate::tensor::dense::Dense;
 use crate::tensor::in_memory_order;
 use crate::{Error, Observed, Result, Tensor};
 

@@ -5,12 +5,14 @@ use polyad_linalg::{Real, cast, fused, multiply, threads};
 use serde::Serialize;
 
 use super::{Decomposition, Form, Method};
-use crate::decompose::dense::{Dense, root_mean_square};
-use crate::decompose::{Multilinear, Parafac2, TransformOptions, Transformed, transform, transform_cp, unpadded};
+use crate::decompose::{
+    Multilinear, Parafac2, TransformOptions, Transformed, leverage_among, transform, transform_cp, unpadded,
+};
 use crate::error::{ensure, ensure_shape};
 use crate::score::median;
 use crate::score::noise::DEVIATIONS_PER_MEDIAN;
 use crate::solve::{Observer, check};
+use crate::tensor::dense::{Dense, root_mean_square};
 use crate::tensor::{Factored, column_products, ensure_mode, fold, in_memory_order};
 use crate::{Observed, Result};
 
@@ -222,12 +224,6 @@ impl Form {
             }
         }
     }
-}
-
-/// The leverage of each row of `scores` among the `known` ones.
-pub(super) fn leverage_among(known: &Array2<f64>, scores: &Array2<f64>) -> Result<Array1<f64>> {
-    let dual = polyad_linalg::dual_basis(&known.mapv(fused::or_zero))?;
-    Ok((multiply(scores, &polyad_linalg::gram(&dual.t())) * scores).sum_axis(Axis(1)))
 }
 
 /// Samples × rows × columns, cut to so many rows or padded to them with NaN.

@@ -143,7 +143,7 @@ impl Request {
         ensure!(!ranks.is_empty() && restarts > 0, "a study needs at least one rank and one start");
         let data = data.as_ref();
         ensure_mode(mode, data.shape().len())?;
-        let can_split = data.observed_slices(mode).len() >= 2 * FEWEST_IN_A_HALF && data.dense().is_some();
+        let can_split = data.observed_slices(mode).len() >= 2 * FEWEST_IN_A_HALF && data.is_in_memory();
         let mut rows = Vec::new();
         for (done, &rank) in ranks.iter().enumerate() {
             observer.progress(Progress { stage: "studying the ranks", done, total: Some(ranks.len()) });

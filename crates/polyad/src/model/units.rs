@@ -4,9 +4,9 @@ use ndarray::{Array1, Array2, ArrayViewD, Axis};
 use polyad_linalg::{Real, fused, gram, multiply};
 
 use super::{Decomposition, Form};
-use crate::decompose::dense::{root_mean_square, slice_sizes};
 use crate::score::median;
 use crate::solve::Warning;
+use crate::tensor::dense::{root_mean_square, slice_sizes};
 use crate::tensor::{norm, unfolded};
 
 /// Among at least so many slices, one swamps the others if it holds this share of the sum of squares, and the

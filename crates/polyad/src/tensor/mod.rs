@@ -6,6 +6,7 @@ mod algebra;
 pub(crate) mod blocks;
 mod checked;
 mod cp;
+pub(crate) mod dense;
 mod digest;
 mod domain;
 pub(crate) mod draw;

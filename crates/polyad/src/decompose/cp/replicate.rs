@@ -9,12 +9,12 @@ use super::restarts::rough_tolerance;
 use super::search::fit_roughly;
 use super::solver::{Candidate, Solver};
 use super::starts::{best_start, informed_start};
-use crate::decompose::dense::Dense;
 use crate::decompose::halves::{REPLICATES, by_majority};
 use crate::decompose::matching::match_of;
 use crate::decompose::rank::cp_unknowns;
 use crate::solve::Observer;
 use crate::solve::random::{Random, Stream, seeded};
+use crate::tensor::dense::Dense;
 use crate::{Result, Tensor};
 
 /// Two samples seldom tell components apart, so each half needs three.

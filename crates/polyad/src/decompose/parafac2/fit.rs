@@ -37,7 +37,7 @@ pub struct Parafac2Options {
     pub rank: Rank,
     /// The modes that are not negative: 0 is the scores, 1 the profiles, and 2 the loadings.
     pub nonnegative: Vec<usize>,
-    /// The number of random starts. Unset, up to 8 are tried, until two agree.
+    /// The number of random starts. Unset, up to 8 are tried, until two agree or one leaves only noise.
     pub restarts: Option<usize>,
     /// The ceiling of the search for a rank that is left out; 64 if unset.
     pub max_rank: Option<usize>,

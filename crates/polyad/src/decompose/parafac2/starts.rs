@@ -97,7 +97,14 @@ fn noise_variance(slices: &[Slice], kept: f64, rank: usize) -> f64 {
     if freedom > 0 { (all - kept).max(0.0) / freedom as f64 } else { 0.0 }
 }
 
-/// The best of `restarts` starts or, by default, of as many as it takes for two to agree.
+/// What noise of unit variance leaves of the compressed slices under the right model: the degrees of freedom, plus two
+/// of their standard deviations. Each slice has its correlations, and H and C take those of three slices.
+fn loss_of_noise(slices: usize, rank: usize) -> f64 {
+    let freedom = (slices.saturating_sub(3) * rank * (rank - 1) / 2) as f64;
+    freedom + 2.0 * (2.0 * freedom).sqrt()
+}
+
+/// The best of `restarts` starts or, by default, of as many as it takes for two to agree or for one to leave only noise.
 ///
 /// If the scores `may_be_signed`, every other start looks for such. It wins only by more than signs could gain by chance.
 pub fn best_start(
@@ -113,7 +120,9 @@ pub fn best_start(
     let mut small = compressed(slices, &basis, rank)?;
     let (mut white, sizes) = whitened(&small);
     let total: f64 = small.iter().map(|slice| slice.squares).sum();
-    let by_chance = PRICE_OF_A_SIGN * (slices.len() * rank) as f64 * noise_variance(slices, total, rank);
+    let variance = noise_variance(slices, total, rank);
+    let by_chance = PRICE_OF_A_SIGN * (slices.len() * rank) as f64 * variance;
+    let unbeatable = (variance * loss_of_noise(slices.len(), rank)).max(NEGLIGIBLE * total);
     let mut found: Vec<(Candidate, f64)> = Vec::new();
     for attempt in 0..restarts.unwrap_or(MOST_STARTS) {
         let scores = uniform((slices.len(), rank), random) + 1.0;
@@ -130,7 +139,7 @@ pub fn best_start(
         found.sort_by(|(a, price_a), (b, price_b)| (a.loss + price_a).total_cmp(&(b.loss + price_b)));
         let best = found[0].0.loss;
         let agrees = |(other, _): &(Candidate, f64)| (other.loss - best).abs() <= AGREEMENT * best;
-        if restarts.is_none() && (best <= NEGLIGIBLE * total || found[1..].iter().any(agrees)) {
+        if restarts.is_none() && (best <= unbeatable || found[1..].iter().any(agrees)) {
             break;
         }
     }

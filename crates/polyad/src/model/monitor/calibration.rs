@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::statistics::{Reference, Statistics};
 use crate::Result;
-use crate::decompose::dense::Dense;
 use crate::decompose::unpadded;
 use crate::error::ensure;
 use crate::model::{Decomposition, Form};
 use crate::solve::{Observer, Staged};
+use crate::tensor::dense::Dense;
 
 /// Each sample is held out once, among so many folds.
 const FOLDS: usize = 10;

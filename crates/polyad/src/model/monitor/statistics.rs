@@ -5,10 +5,10 @@ use polyad_linalg::{Cholesky, fused, gram, multiply};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::decompose::dense::root_mean_square;
 use crate::model::samples::Explained;
 use crate::model::{Decomposition, Form};
 use crate::solve::Observer;
+use crate::tensor::dense::root_mean_square;
 use crate::tensor::norm;
 
 /// The mean and the deviation of normal samples leave out those beyond so many deviations, in so many rounds.

@@ -3,10 +3,10 @@
 use ndarray::{ArrayD, Axis, CowArray, IxDyn};
 use polyad_linalg::{Real, elements, fused};
 
-use crate::solve::Silent;
-use crate::tensor::pass::{Block, Cut, Pass, Patch, State};
-use crate::tensor::runner::Runner;
-use crate::{Error, Observed, Result, Tensor};
+use super::checked::Place;
+use super::pass::Reading;
+use super::{Observed, Tensor};
+use crate::{Error, Result};
 
 /// An array with NaN in every hole, and its weights.
 pub struct Dense<'a, T> {
@@ -14,29 +14,17 @@ pub struct Dense<'a, T> {
     pub weights: Option<CowArray<'a, T, IxDyn>>,
 }
 
-/// Copies the values and the weights.
-#[derive(serde::Serialize, serde::Deserialize)]
-struct Whole;
-
-impl<T: Real> Pass<T> for Whole {
-    type Summary = (Patch<T>, Option<Patch<T>>);
-
-    fn cut(&self) -> Cut {
-        Cut::Long(Vec::new())
-    }
-
-    fn map(&self, block: &Block<T>, _: &mut State<T>) -> Self::Summary {
-        let weights = block.weights.as_ref().map(|own| Patch::new(block, own.to_owned(), Some));
-        (Patch::new(block, block.values().into_owned(), Some), weights)
-    }
-}
-
 impl<T: Real> Tensor<'_, T> {
-    /// Its values, if it is a dense array in memory.
+    /// Its values, if it is a dense array in memory. They are copied only if a mask or weights hide some.
     pub(crate) fn dense(&self) -> Option<Dense<'_, T>> {
-        let whole = self.is_in_memory().then(|| Runner::around(self, 1.0).run(&Whole, &mut Silent))?;
-        let (values, weights) = whole.ok()?;
-        Some(Dense { values: values.into_array().into(), weights: weights.map(|own| own.into_array().into()) })
+        let Place::Memory(memory) = &self.place else { return None };
+        let values = if memory.mask.is_none() && memory.weights.is_none() {
+            memory.values.view().into()
+        } else {
+            let whole = self.shape().iter().map(|&size| 0..size).collect();
+            memory.block(whole, Reading { scale: 1.0, filled: None }).values().into_owned().into()
+        };
+        Some(Dense { values, weights: memory.weights.as_ref().map(|weights| weights.view().into()) })
     }
 
     /// [`Self::dense`], or a refusal on behalf of `work`.

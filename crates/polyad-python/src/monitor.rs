@@ -8,17 +8,14 @@ use serde_json::json;
 use crate::convert::{Mask, Object, give, observing, parse, raise, with_precision};
 use crate::model::Model;
 
-#[pymethods]
-impl Model {
-    #[staticmethod]
-    fn fit_monitor(request: &str, options: &str, x: Object, mask: Mask, modes: &str) -> PyResult<Model> {
-        let request: Request = parse(request)?;
-        let options: MonitorOptions = parse(options)?;
-        let modes = parse(modes)?;
-        with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| {
-            Ok(Model(Monitor::fit(&request, data, modes, &options, observer)?.into()))
-        }))
-    }
+#[pyfunction]
+pub fn fit_monitor(request: &str, options: &str, x: Object, mask: Mask, modes: &str) -> PyResult<Model> {
+    let request: Request = parse(request)?;
+    let options: MonitorOptions = parse(options)?;
+    let modes = parse(modes)?;
+    with_precision!(x, |T| observing::<T, _>(&x, &mask, |data, observer| {
+        Ok(Model(Monitor::fit(&request, data, modes, &options, observer)?.into()))
+    }))
 }
 
 impl Model {
