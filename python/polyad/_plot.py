@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ class Ruler:
 
     def mark(self, axis: Any) -> None:
         """Gives the ticks and the name to the x or y axis of a plot."""
-        from matplotlib import dates, ticker
+        dates, ticker = import_module("matplotlib.dates"), import_module("matplotlib.ticker")
 
         axis.set_label_text(self.name, parse_math=False)
         if self.labels is not None:
@@ -133,16 +134,11 @@ def plot_components(
         for component, axis in enumerate(axes[:drawn, column]):
             zero_line(axis)
             for number, factor in enumerate(own):
+                style: dict[str, Any] = {"linewidth": 0.7, "alpha": 0.4} if len(own) > 1 else {}
                 if names:
-                    style = (
-                        {"label": names[number], "linestyle": "--" if number else "-"}
-                        if ruler.is_ordered
-                        else {"label": names[number]}
-                    )
-                    ruler.draw(axis, factor[:, component], (BLUE, RED)[number], bars=False, **style)
-                else:
-                    style = {"linewidth": 0.7, "alpha": 0.4} if len(own) > 1 else {}
-                    ruler.draw(axis, factor[:, component], **style)
+                    style = {"label": names[number], "colour": (BLUE, RED)[number], "bars": False}
+                    style |= {"linestyle": "--"} if number and ruler.is_ordered else {}
+                ruler.draw(axis, factor[:, component], **style)
         for axis in axes[drawn:, column]:
             axis.set_axis_off()
         axes[drawn - 1, column].tick_params(labelbottom=True)
