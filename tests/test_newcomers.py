@@ -79,7 +79,7 @@ def test_a_stranger_is_relit_with_their_own_face():
     rng = np.random.default_rng(1)
     faces = 1 + 0.6 * gaussian_filter(rng.standard_normal((14, 1, 20, 20)), (0, 0, 1, 1))
     grid = faces * np.exp(np.linspace(-1, 1, 4)[:, None, None] * np.linspace(-1, 1, 20))
-    model = pa.CSMA().fit(grid[:10].reshape(-1, 20, 20), list(np.ndindex(10, 4)))
+    model = pa.CSMA(robust=False).fit(grid[:10].reshape(-1, 20, 20), list(np.ndindex(10, 4)))
     strangers = grid[10:]
     for known in (None, {1: 0}):
         assert error(model.rerender(strangers[:, 0], {1: 3}, known=known), strangers[:, 3]) < 0.05

@@ -1,7 +1,5 @@
 """Section 6.1: CSMA."""
 
-from itertools import repeat
-
 import numpy as np
 import polyad as pa
 import sets
@@ -80,17 +78,19 @@ def noise(*_):
         yield [name, *(f"{np.mean([psnr(rebuild, *c, seed) for seed in range(REPEATS)]):.0f}" for c in cases.values())]
 
 
-def protocols(data, *, damaged=False):
-    """Each set's name, samples and labels, and which are enrolled. Only the enrolled ones are damaged."""
-    rng = np.random.default_rng(0)
-    for name, (x, y), white in (("PIE", sets.pie(data), 255), ("Yale B", sets.yale(data), 1)):
-        lights = sets.PIE_LIGHTS if name == "PIE" else np.random.default_rng(0).choice(64, 10, replace=False).tolist()
-        lit = np.isin(y[:, -1], lights)
-        if damaged:
-            kept = ~lit | (rng.random(len(y)) > 0.2)
-            x, y, lit = x[kept], y[kept], lit[kept]
-            x[lit] = sets.spoiled(x[lit] * (255 / white), rng) * (white / 255)
-        yield name, x, y, {"enrol": {y.shape[1] - 1: lights if damaged or name == "PIE" else 10}}
+def protocols(data):
+    yield "PIE", *sets.pie(data), {"enrol": {2: sets.PIE_LIGHTS}}
+    yield "Yale B", *sets.yale(data), {"enrol": {1: 10}}
+
+
+def damaged_pie(data):
+    """As in `protocols`, with a fifth of the enrolled pictures absent and the others spoiled."""
+    (x, y), rng = sets.pie(data), np.random.default_rng(0)
+    lit = np.isin(y[:, 2], sets.PIE_LIGHTS)
+    kept = ~lit | (rng.random(len(y)) > 0.2)
+    x, y, lit = x[kept], y[kept], lit[kept]
+    x[lit] = sets.spoiled(x[lit], rng)
+    return "PIE", x, y, {"enrol": {2: sets.PIE_LIGHTS}}
 
 
 def person(outcome):
@@ -102,14 +102,16 @@ def compression(data, out):
     shares, figure = (0.3, 0.5, 0.7, 0.9, 1), Figure(layout="constrained")
     axes = figure.subplots(subplot_kw={"xlabel": "share of the values kept", "ylabel": "people named correctly"})
     yield ["Kept", *(f"{share:.0%}" for share in shares)]
-    clean, damaged = protocols(data), protocols(data, damaged=True)
-    for gallery, (name, x, y, protocol) in [*zip(repeat("clean"), clean), *zip(repeat("damaged"), damaged)]:
-        forms = {"as published": PUBLISHED} | ({"default": {}} if gallery == "clean" else {})
-        for form, options in forms.items():
-            outcomes = pa.evaluate(x, y, [pa.CSMA(compression=share, **options) for share in shares], **protocol)
-            label = f"{name}, {gallery}, {form}"
-            axes.plot(shares, [own.accuracy["factor0"] for own in outcomes.values()], "o-", label=label)
-            yield [label, *map(person, outcomes.values())]
+    pie, yale = protocols(data)
+    for label, (_, x, y, protocol), options in [
+        ("PIE, as published", pie, PUBLISHED),
+        ("PIE, damaged, as published", damaged_pie(data), PUBLISHED),
+        ("PIE, default", pie, {}),
+        ("Yale B, default", yale, {}),
+    ]:
+        outcomes = pa.evaluate(x, y, [pa.CSMA(compression=share, **options) for share in shares], **protocol).values()
+        axes.plot(shares, [own.accuracy["factor0"] for own in outcomes], "o-", label=label)
+        yield [label, *map(person, outcomes)]
     if out:
         axes.legend()
         figure.savefig(out / "figure-6.3.png")
@@ -147,7 +149,7 @@ def damage(data, _):
         "CSMA with no compression": (pa.CSMA, {"compression": 1}),
         "CSMA, default": (pa.CSMA, {"published": False}),
     }
-    galleries = {"clean": next(protocols(data))[1:], "damaged": next(protocols(data, damaged=True))[1:]}
+    galleries = {"clean": next(protocols(data))[1:], "damaged": damaged_pie(data)[1:]}
     ranks = {"rank 30 × 3 × 3": CUT, "uncut": None}
     yield ["", *(f"{gallery}, {form}" for form in ranks for gallery in galleries)]
     for name, (kind, options) in methods.items():

@@ -94,10 +94,12 @@ fn mode_matrices(
     let observer = &mut Staged::new(observer, "finding the mode matrices");
     let compressed = log.sketch(options, gallery.dim()).map(|sketch| sketch.apply(gallery));
     let samples = compressed.as_ref().map_or(gallery.view(), |compressed| compressed.view());
+    let observed = damaged.iter().filter(|value| !value.is_nan()).count() as f64 / damaged.len() as f64;
     let learn = |factor: usize| {
         let mut mode = Mode::svd(samples, factors, factor, options, observer)?;
         let is_l1 = options.basis() == Basis::L1;
-        match mode.rank.filter(|&rank| is_l1 && LEVELS_PER_COMPONENT * rank <= mode.levels()) {
+        let in_a_fibre = (mode.levels() as f64 * mode.present() * observed).round() as usize;
+        match mode.rank.filter(|&rank| is_l1 && LEVELS_PER_COMPONENT * rank <= in_a_fibre) {
             Some(rank) => {
                 // A sample of the values, unlike the sketch, does not smear outliers.
                 let room = (VALUES.min(damaged.len()) / mode.unfolded_samples()).clamp(1, samples.ncols());
@@ -107,7 +109,11 @@ fn mode_matrices(
             }
             None => {
                 if is_l1 {
-                    log.skip(Action::SvdL1, mode.name(), "it needs a rank of at most a third of the levels");
+                    log.skip(
+                        Action::SvdL1,
+                        mode.name(),
+                        "it needs a rank of at most a third of the levels that are observed",
+                    );
                 }
                 mode.log(Action::Svd, log);
             }

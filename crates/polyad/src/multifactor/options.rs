@@ -51,7 +51,8 @@ pub enum Basis {
     /// The singular vectors of the factor's unfolding.
     Svd,
     /// Those of its L1 fit, for a factor that has a rank. In the default chain, the rank must be at most a third of the
-    /// levels; and given ranks, samples that are not pictures are also cleaned by the L1 fit of all factors together.
+    /// levels that are observed; and given ranks, samples that are not pictures are also cleaned by the L1 fit of all
+    /// factors together.
     L1,
     /// The mixes of the singular vectors that are most independent over the levels. It needs many levels.
     Ica,
