@@ -48,7 +48,7 @@ def test_planted_factors_are_recovered_through_damage_under_l1_and_not_under_svd
     truth, y, modes, pixels = planted(16, 14)
     present = np.random.default_rng(1).random(len(y)) < 0.9
     x = damaged(truth, missing=0.2, outliers=0.05)[0][present]
-    options = {"published": True, "rank": 3, "n_components": 6, "alignment": alignment, "compression": compression}
+    options = {"published": True, "rank": 3, "pixel_rank": 6, "alignment": alignment, "compression": compression}
     l1, svd = (pa.CSMA(basis=basis, **options).fit(x, y[present]) for basis in ("l1", "svd"))
     assert l1.report_.compressed == (None if compression else 128)
     for model, least, most in ((l1, 0, 2e-3), (svd, 1e-2, np.inf)):
@@ -109,7 +109,7 @@ def test_mica_finds_independent_factors_and_independent_basis_pictures():
 
 def test_iterative_reduction_reaches_a_fixed_point_that_truncation_does_not():
     tensor = np.random.default_rng(5).standard_normal((9, 8, 7, 10))
-    model = pa.TensorFaces(published=True, rank=[3, 3, 2], n_components=4)
+    model = pa.TensorFaces(published=True, rank=[3, 3, 2], pixel_rank=4)
     model.fit(tensor.reshape(-1, 10), list(np.ndindex(9, 8, 7)))
     truncated = [np.linalg.svd(pa.unfold(tensor, mode))[0][:, :rank] for mode, rank in enumerate([3, 3, 2, 4])]
     found = [*model.mode_matrices_, model.pixel_basis_]
@@ -155,7 +155,7 @@ def test_what_cannot_act_says_why():
     for model, samples, cause in [
         (pa.CSMA("kernel", published=True), x, "cannot take this rule"),
         (pa.CSMA(front_end="gamma", published=True), x, "cannot take this front end"),
-        (pa.CSMA(n_components=3), x, "only a published method"),
+        (pa.CSMA(pixel_rank=3), x, "only a published method"),
         (pa.CSMA(published=True, sketch="gaussian"), holed, "across the gallery's holes"),
     ]:
         with pytest.raises(ValueError, match=cause):
@@ -177,10 +177,10 @@ def test_what_cannot_act_says_why():
 def test_a_published_model_is_saved_whole_and_enrols(tmp_path):
     x, y, *_ = planted(12, 8)
     known = y[:, 0] < 10
-    model = pa.CSMA(published=True, rank=3, n_components=6).fit(x[known], y[known])
+    model = pa.CSMA(published=True, rank=3, pixel_rank=6).fit(x[known], y[known])
     model.save(tmp_path / "model")
     loaded = pa.load(tmp_path / "model")
-    assert (loaded.published, loaded.n_components, loaded.report_.steps) == (True, 6, model.report_.steps)
+    assert (loaded.published, loaded.pixel_rank, loaded.report_.steps) == (True, 6, model.report_.steps)
     assert_array_equal(loaded.decision_function(x), model.decision_function(x))
     assert_array_equal(loaded.pixel_basis_, model.pixel_basis_)
     assert error(loaded.enrol(x[~known], y[~known]).render(y), x) < 1e-3

@@ -40,7 +40,7 @@ def principal(x):
 
 
 ROBUST = {
-    "`CSMA`, as published": modelled(pa.CSMA, published=True, n_components=RANK),
+    "`CSMA`, as published": modelled(pa.CSMA, published=True, pixel_rank=RANK),
     "`CSMA`, default": modelled(pa.CSMA, rule="subspace", front_end="plain"),
     "`hosvd_l1`": lambda x: pa.hosvd_l1(x, RANK).to_tensor(),
     "Robust `tucker`": lambda x: pa.tucker(x, RANK, robust=True).to_tensor(),
@@ -73,7 +73,7 @@ def noise(*_):
         return -10 * np.log10(np.mean((rebuild(x) - truth) ** 2))
 
     plain = {"`PCA`": principal, "`hosvd` (MPCA)": lambda x: pa.hosvd(x, RANK).to_tensor()}
-    plain["`SPMA`, as published"] = modelled(pa.SPMA, published=True, n_components=RANK)
+    plain["`SPMA`, as published"] = modelled(pa.SPMA, published=True, pixel_rank=RANK)
     for name, rebuild in (plain | ROBUST).items():
         yield [name, *(f"{np.mean([psnr(rebuild, *c, seed) for seed in range(REPEATS)]):.0f}" for c in cases.values())]
 

@@ -78,7 +78,7 @@ class Multifactor(Recognizer):
         Whether outliers are replaced before matching.
     published
         Whether to run the paper step by step, and to match by multilinear projection on the plain values.
-    n_components
+    pixel_rank
         If ``published``, the columns of the pixel basis. By default that mode is not cut.
     rank
         The columns of the mode matrices: one number, one for each factor, or a mapping from some factors. Probes are
@@ -132,7 +132,7 @@ class Multifactor(Recognizer):
         width: float | None = None,
         robust: bool | None = None,
         published: bool = False,
-        n_components: int | None = None,
+        pixel_rank: int | None = None,
         rank: Ranks = None,
         basis: Literal["svd", "l1", "ica", "ica_fibres"] | None = None,
         alignment: Literal["none", "procrustes", "stratified"] | None = None,
@@ -147,7 +147,7 @@ class Multifactor(Recognizer):
         self.width = width
         self.robust = robust
         self.published = published
-        self.n_components = n_components
+        self.pixel_rank = pixel_rank
         self.rank = rank
         self.basis = basis
         self.alignment = alignment
@@ -158,8 +158,8 @@ class Multifactor(Recognizer):
 
     def _method(self, names: list[Any]) -> dict[str, Any]:
         given = self.get_params(deep=False) | {"variant": self._variant, "rank": _ranks(self.rank, names)}
-        if (components := given.pop("n_components")) is not None:
-            given["components"] = count(components, "n_components")
+        if (components := given.pop("pixel_rank")) is not None:
+            given["components"] = count(components, "pixel_rank")
         return {"multifactor": options(seed_of(given.pop("random_state")), **given)}
 
     def _adopt(self, model: _core.Model) -> None:
