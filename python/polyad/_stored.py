@@ -34,7 +34,8 @@ def estimator_of(model: _core.Model, description: dict[str, Any], annotation: st
         name, own = options["method"]["name"], options["method"]["options"]
         estimator = from_options(CLASSIFIERS[name.removesuffix("1")], options | own, joint=name != "lcksvd1")
     elif options := method.get("multifactor"):
-        estimator = from_options(VARIANTS[options["variant"]], options, rank=options["rank"] or None)
+        ranks = {"rank": options["rank"] or None, "pixel_rank": options["components"]}
+        estimator = from_options(VARIANTS[options["variant"]], options, **ranks)
     else:
         estimator = Nearest(_linear(method["nearest"]["method"]), front_end=method["nearest"]["front_end"])
     if annotation is not None:
