@@ -258,5 +258,6 @@ pub fn learn(keys: &[Vec<f32>], frame: Frame, learned: Learned, observer: &mut d
     let mut model = Background::assemble(learned, fitted, tolerance)?;
     model.learn_objects(&keys, times.noise)?;
     model.tolerance *= threshold;
+    model.learned.least_contrast *= threshold;
     Ok(model)
 }

@@ -140,8 +140,13 @@ impl Subtractor {
         );
         let key = |key: usize| model::read(data, frames.start + (2 * key + 1) * frames.len() / (2 * new), unit);
         self.keys.extend(threads::collect(0..new, key));
-        let learned =
-            Learned { options: self.options.clone(), frame_shape: shape.to_vec(), unit, shadows: Default::default() };
+        let learned = Learned {
+            options: self.options.clone(),
+            frame_shape: shape.to_vec(),
+            unit,
+            least_contrast: 0.0,
+            shadows: Default::default(),
+        };
         self.model
             .insert(learn::learn(&self.keys, frame, learned, observer)?)
             .separate_into(data, frames, out, observer)

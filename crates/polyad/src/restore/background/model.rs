@@ -40,10 +40,10 @@ const DAMPING: f64 = 1e-4;
 /// One in so many key frames shows how far objects stand out, in at most so many of its pixels.
 const KEY_STEP: usize = 3;
 const MOST_PIXELS: usize = 1 << 13;
-/// Objects are the pixels beyond so many tolerances. No tolerance is below this share of how far they usually stand
-/// out, which keeps halos and reflections out of the mask. That moves the tolerances, so it is repeated.
+/// Objects are the pixels beyond so many tolerances. The least contrast is this share of how far they usually stand
+/// out, which keeps halos and reflections out of the mask. That changes which pixels are objects, so it is repeated.
 const OBJECT_SCORE: f32 = 2.0;
-const OF_CONTRAST: f32 = 0.25;
+const OF_CONTRAST: f32 = 0.2;
 const CONTRAST_ROUNDS: usize = 3;
 
 /// The part of a model that is not arrays.
@@ -52,6 +52,9 @@ pub(crate) struct Learned {
     pub options: BackgroundOptions,
     pub frame_shape: Vec<usize>,
     pub unit: f64,
+    /// No pixel that is nearer than this to its background is foreground.
+    #[serde(default)]
+    pub least_contrast: f32,
     #[serde(default)]
     pub shadows: Shadows,
 }
@@ -170,13 +173,19 @@ impl Background {
                             .map(|(pixel, tolerance)| most(pixel) / tolerance),
                     );
                 }
+                // The square lets an object of the usual contrast keep a high score, however small it is.
+                for (score, tolerance) in scores.iter_mut().zip(tolerance) {
+                    let cap = (*score * tolerance / self.learned.least_contrast).powi(2);
+                    *score = if cap < *score { cap } else { *score };
+                }
             },
         );
         Ok((behind, scores))
     }
 
     fn comparison<'a>(&'a self, values: &'a [f32], behind: &'a [f32]) -> Comparison<'a> {
-        Comparison { frame: self.frame, values, behind, tolerance: self.tolerance.as_slice().expect("in order") }
+        let tolerances = self.tolerance.as_slice().expect("in order");
+        Comparison { frame: self.frame, values, behind, tolerances, least_contrast: self.learned.least_contrast }
     }
 
     /// Learns from the steady key frames how far objects stand out, and which shadows they cast.
@@ -190,8 +199,8 @@ impl Background {
         let contrasts = threads::collect(keys.iter(), sample).into_iter().collect::<Result<Vec<Vec<f32>>>>()?.concat();
         let above =
             |least: f32| contrasts.iter().filter(|&&own| own > OBJECT_SCORE * least).map(|&own| own.into()).collect();
-        let least = (0..CONTRAST_ROUNDS).fold(0.0, |least, _| OF_CONTRAST * median(above(least)) as f32);
-        self.tolerance.mapv_inplace(|tolerance| tolerance.max(least));
+        self.learned.least_contrast =
+            (0..CONTRAST_ROUNDS).fold(0.0, |least, _| or_zero(OF_CONTRAST * median(above(least)) as f32));
 
         let evidence = |key: &&[f32]| {
             self.compare(key).map(|(behind, scores)| Evidence::of(&self.comparison(key, &behind), &scores, noise))

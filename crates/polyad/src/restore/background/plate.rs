@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView1, Axis};
 use polyad_linalg::fused::{or_zero, vectorized};
-use polyad_linalg::{gram, threads};
+use polyad_linalg::{gram, multiply, threads};
 
 use crate::score::median;
 use crate::vision::Frame;
@@ -27,6 +27,8 @@ const VOTING_REACH: f32 = 3.0;
 /// A seam costs up to so much, beside the logarithm of the votes. It costs all of that from this share of the range.
 const SEAM_COST: f32 = 4.0;
 const SHARP_SEAM: f32 = 0.1;
+/// Most views overrule the choice if one of them is within so many times the usual distance of a repeat from the others.
+const TIGHT_MAJORITY: f32 = 2.0;
 /// The cost of a view that is wholly missing.
 const MISSING_COST: f32 = 20.0;
 /// The sweeps of belief propagation in each direction.
@@ -35,6 +37,14 @@ const SWEEPS: usize = 2;
 const CLEAR: f32 = 2.5;
 /// A view whose pattern has this correlation with the chosen one is compared after a change of light.
 const SAME_PATTERN: f32 = 0.9;
+/// A cell sways, as a tree does, if this share of its views are the chosen one moved by up to so many steps. Moving
+/// it must cut their distance, and the cell's contrast, to the third number. A cell has at most so many steps along a side.
+const SWAYING_VIEWS: f64 = 0.1;
+const SWAY_STEPS: isize = 3;
+const SWAY_RESIDUAL: f32 = 0.5;
+const STEPS_PER_SIDE: usize = 16;
+/// Moving a pattern changes it by at most so many times its contrast.
+const MOST_SWAY: f32 = 2.5;
 
 /// The key frames of a clip, and the sizes of its values.
 pub struct Views<'a> {
@@ -74,6 +84,19 @@ fn distances(views: &Array2<f32>) -> Array2<f32> {
     })
 }
 
+/// The value at this position in rising order, or the largest.
+fn ranked(values: ArrayView1<f32>, position: usize) -> f32 {
+    *values.to_vec().select_nth_unstable_by(position.min(values.len() - 1), f32::total_cmp).1
+}
+
+/// The view that most others are near, if they are far from the chosen one and differ by little more than the `noise`.
+fn majority(distances: &Array2<f32>, chosen: usize, noise: f32) -> Option<usize> {
+    let radii = distances.rows().into_iter().map(|row| ranked(row, row.len() / 2));
+    let (centre, radius) = radii.enumerate().min_by(|a, b| a.1.total_cmp(&b.1))?;
+    let is_tight = radius <= TIGHT_MAJORITY * noise;
+    (is_tight && distances[[centre, chosen]] > CLEAR * radius).then_some(centre)
+}
+
 impl Views<'_> {
     /// Key frames × the values of these pixels, with each hole at its value's mean; and each key frame's share of holes.
     fn of(
@@ -107,19 +130,17 @@ impl Views<'_> {
     }
 
     /// For each view of a cell, minus the logarithm of its votes.
-    fn costs(&self, views: &Array2<f32>, missing: &Array1<f32>) -> Array1<f32> {
+    fn costs(&self, views: &Array2<f32>, distances: &Array2<f32>, missing: &Array1<f32>) -> Array1<f32> {
         let contrasts = views.map_axis(Axis(1), |view| {
             self.pattern(view).pow2().mean().unwrap_or(0.0).sqrt() + BASE_CONTRAST * self.range
         });
-        let mut relative = distances(views);
+        let mut relative = distances.clone();
         for ((a, b), distance) in relative.indexed_iter_mut() {
             let unknown = self.range * missing[a].max(missing[b]).powi(2);
             *distance =
                 if a == b { 0.0 } else { 2.0 * (distance.max(self.floor) + unknown) / (contrasts[a] + contrasts[b]) };
         }
-        let repeated =
-            |row: ArrayView1<f32>| *row.to_vec().select_nth_unstable_by(REPEATS.min(row.len() - 1), f32::total_cmp).1;
-        let reach = VOTING_REACH * relative.rows().into_iter().map(repeated).fold(f32::MAX, f32::min);
+        let reach = VOTING_REACH * relative.rows().into_iter().map(|row| ranked(row, REPEATS)).fold(f32::MAX, f32::min);
         let votes = relative.map_axis(Axis(1), |row| {
             row.iter().map(|distance| (1.0 - or_zero(distance / reach)).max(0.0)).sum::<f32>()
         });
@@ -144,6 +165,39 @@ impl Views<'_> {
                 .sqrt()
         };
         views.rows().into_iter().map(distance).collect()
+    }
+
+    /// The usual distance of the views that are the chosen one slightly moved. It is zero unless the cell sways.
+    fn sway(&self, views: &Array2<f32>, (down, across): (Range<usize>, Range<usize>), chosen: usize) -> f32 {
+        let Frame { height, width, channels } = self.frame;
+        let own = views.row(chosen);
+        let step = down.len().div_ceil(STEPS_PER_SIDE) as isize;
+        let moved = |range: &Range<usize>, steps: isize, size: usize| {
+            sampled(range.clone()).map(move |at| at.saturating_add_signed(steps * step).min(size - 1))
+        };
+        let mut changes = Vec::new();
+        for (rows, columns) in (-SWAY_STEPS..=SWAY_STEPS).flat_map(|a| (-SWAY_STEPS..=SWAY_STEPS).map(move |b| (a, b)))
+        {
+            for row in moved(&down, rows, height) {
+                for column in moved(&across, columns, width) {
+                    changes.extend_from_slice(&self.keys[chosen][(row * width + column) * channels..][..channels]);
+                }
+            }
+        }
+        let changes = Array2::from_shape_vec((changes.len() / own.len(), own.len()), changes).expect("whole views");
+        let changes = (changes - own).mapv_into(or_zero);
+        let differences = views - &own;
+        let squares = |rows: &Array2<f32>| rows.map_axis(Axis(1), |row| row.dot(&row));
+        let gains = squares(&changes) - 2.0 * multiply(&differences, &changes.t());
+        let contrast = self.pattern(own).pow2().sum();
+        let is_moved = |&(gains, square): &(ArrayView1<f32>, f32)| {
+            square + gains.fold(0.0, |least, gain| gain.min(least)) < SWAY_RESIDUAL.powi(2) * square.min(contrast)
+                && square < MOST_SWAY.powi(2) * contrast
+        };
+        let distance = |(_, square): (_, f32)| f64::from(square / own.len() as f32).sqrt();
+        let found: Vec<f64> =
+            gains.rows().into_iter().zip(squares(&differences)).filter(is_moved).map(distance).collect();
+        if found.len() as f64 > SWAYING_VIEWS * views.nrows() as f64 { median(found) as f32 } else { 0.0 }
     }
 
     /// The usual distance among the views that are near the chosen one. The group grows until a gap ends it.
@@ -204,13 +258,24 @@ impl Plate {
             let (own, missing) = of_cell(cell);
             let right = (across.end < width).then(|| views.seams(sampled(down.clone()), across.end - 1..=across.end));
             let below = (down.end < height).then(|| views.seams(down.end - 1..=down.end, sampled(across)));
-            (views.costs(&own, &missing), [right, below])
+            let distances = distances(&own);
+            (views.costs(&own, &distances, &missing), ([right, below], distances))
         });
-        let (costs, seams): (Vec<_>, Vec<_>) = field.into_iter().unzip();
-        let chosen = propagate(&costs, &seams, columns);
+        let (costs, (seams, among_views)): (Vec<_>, (Vec<_>, Vec<_>)) = field.into_iter().unzip();
+        let mut chosen = propagate(&costs, &seams, columns);
+        let repeats = chosen.iter().zip(&among_views).map(|(&key, own)| f64::from(ranked(own.row(key), REPEATS)));
+        let noise = views.floor.max(median(repeats.collect()) as f32);
+        for (key, distances) in chosen.iter_mut().zip(&among_views) {
+            *key = majority(distances, *key, noise).unwrap_or(*key);
+        }
 
-        let distances = threads::collect(0..chosen.len(), |cell| views.distances_from(&of_cell(cell).0, chosen[cell]));
-        let usual: Vec<f32> = distances.iter().map(|own| views.usual_distance(own)).collect();
+        let compared = threads::collect(0..chosen.len(), |cell| {
+            let own = of_cell(cell).0;
+            let distances = views.distances_from(&own, chosen[cell]);
+            let usual = views.usual_distance(&distances).max(views.sway(&own, spans(cell), chosen[cell]));
+            (distances, usual)
+        });
+        let (distances, usual): (Vec<_>, Vec<_>) = compared.into_iter().unzip();
         let grid = Frame { height: rows, width: columns, channels: 1 };
         let clear = |(cell, distances): (usize, &Vec<f32>)| {
             // One cell's group may have stopped short, or have swallowed what covers it, so its neighbours have a say.

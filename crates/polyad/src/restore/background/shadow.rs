@@ -26,10 +26,15 @@ pub struct Comparison<'a> {
     pub frame: Frame,
     pub values: &'a [f32],
     pub behind: &'a [f32],
-    pub tolerance: &'a [f32],
+    pub tolerances: &'a [f32],
+    pub least_contrast: f32,
 }
 
 impl Comparison<'_> {
+    fn tolerance(&self, pixel: usize) -> f32 {
+        self.tolerances[pixel].max(self.least_contrast)
+    }
+
     fn brightness(&self, picture: &[f32], pixel: usize) -> f32 {
         picture[pixel * self.frame.channels..][..self.frame.channels].iter().sum::<f32>() / self.frame.channels as f32
     }
@@ -39,7 +44,7 @@ impl Comparison<'_> {
         let share = self.brightness(self.values, pixel) / self.brightness(self.behind, pixel);
         let mut channels = pixel * self.frame.channels..(pixel + 1) * self.frame.channels;
         let keeps_colour =
-            |at: usize| (self.values[at] - share * self.behind[at]).abs() < SAME_COLOUR * self.tolerance[pixel];
+            |at: usize| (self.values[at] - share * self.behind[at]).abs() < SAME_COLOUR * self.tolerance(pixel);
         (share > 0.0 && share < 1.0 && channels.all(keeps_colour)).then_some(share)
     }
 
@@ -105,14 +110,17 @@ impl Shadows {
         if self.0.is_empty() {
             return;
         }
-        for (pixel, score) in scores.iter_mut().enumerate().filter(|(_, score)| **score > 1.0) {
+        let stands_out = |pixel: &usize| scores[*pixel] > 1.0;
+        let is_shadow = |&pixel: &usize| {
             let Some(share) = comparison.darkened(pixel).filter(|&share| self.0.contains(&step_of(share))) else {
-                continue;
+                return false;
             };
-            let mut edges = comparison.sides(pixel).into_iter().flatten().map(|pair| comparison.edges(pair, share));
-            if !edges.any(|(seen, expected)| (seen - expected).abs() > SAME_EDGE * comparison.tolerance[pixel]) {
-                *score = 0.0;
-            }
-        }
+            // The outline of a shadow is an edge of its own, so only the edges inside it are compared.
+            let inside = comparison.sides(pixel).into_iter().flatten().filter(|pair| pair.iter().all(stands_out));
+            let mut edges = inside.map(|pair| comparison.edges(pair, share));
+            !edges.any(|(seen, expected)| (seen - expected).abs() > SAME_EDGE * comparison.tolerance(pixel))
+        };
+        let shadows: Vec<usize> = (0..scores.len()).filter(stands_out).filter(is_shadow).collect();
+        shadows.into_iter().for_each(|pixel| scores[pixel] = 0.0);
     }
 }
