@@ -3,6 +3,8 @@
 //! JPEG codes brightness in blocks of 8 × 8 pixels, so a scratch disturbs every block that it touches, and no other. That
 //! tells ringing from the picture's own texture. Colour is coded more coarsely, and bleeds a few pixels.
 
+use std::collections::BTreeMap;
+
 use ndarray::{Array2, ArrayView2, Axis, Zip, s};
 
 use super::distance::{distances, empty_pixels};
@@ -16,11 +18,12 @@ const BLOCK: usize = 8;
 // The values below were tuned on photographs with scratches, saved at qualities from 50 to 95.
 /// Pixels in touched blocks are compared with others at the same distances from a hole, which are these.
 const COMPARED: std::ops::RangeInclusive<u16> = 2..=5;
-/// There is ringing if they are rougher by this factor, and by so many standard errors. A block's pixels are so alike
-/// that the third number of them count as one.
+/// They are compared within regions of this side, since the picture's own texture varies.
+const REGION: usize = 3 * BLOCK;
+/// There is ringing if they are rougher by this factor, and by so many standard errors, over at least so many regions.
 const ROUGHER: f64 = 1.15;
-const STANDARD_ERRORS: f64 = 3.0;
-const ALIKE: f64 = 8.0;
+const STANDARD_ERRORS: f64 = 4.5;
+const FEWEST_REGIONS: usize = 10;
 /// Roughness is compared in logarithms, after adding this share of the picture's range.
 const LEAST_ROUGHNESS: f64 = 0.004;
 /// The colour of pixels within this distance of a hole is estimated afresh.
@@ -34,8 +37,8 @@ pub struct Surroundings {
     distances: Array2<u16>,
     /// For each block, whether it has a hole.
     touched: Array2<bool>,
-    /// The sizes of the Laplacian at each compared distance: in other blocks, and in touched ones.
-    roughness: Vec<[Vec<f64>; 2]>,
+    /// The sizes of the Laplacian for each region and compared distance: in other blocks, and in touched ones.
+    roughness: BTreeMap<([usize; 2], u16), [Vec<f64>; 2]>,
 }
 
 fn brightness(planes: &Planes) -> Array2<f32> {
@@ -75,7 +78,7 @@ impl Surroundings {
                 .map(|(at, &own)| (at / width, at % width, own))
         };
         where_near(0).for_each(|(row, column, _)| touched[[row / BLOCK, column / BLOCK]] = true);
-        let mut roughness = vec![[Vec::new(), Vec::new()]; COMPARED.len()];
+        let mut roughness = BTreeMap::<_, [Vec<f64>; 2]>::new();
         for (row, column, distance) in where_near(*COMPARED.end()).filter(|own| COMPARED.contains(&own.2)) {
             let at = |down: isize, across: isize| {
                 brightness
@@ -84,33 +87,36 @@ impl Surroundings {
             };
             let laplacian = at(-1, 0) + at(1, 0) + at(0, -1) + at(0, 1) - 4.0 * at(0, 0);
             let kind = usize::from(touched[[row / BLOCK, column / BLOCK]]);
-            roughness[usize::from(distance - COMPARED.start())][kind]
+            roughness.entry(([row / REGION, column / REGION], distance)).or_default()[kind]
                 .extend(laplacian.is_finite().then(|| f64::from(laplacian.abs())));
         }
         Some(Self { brightness, distances, touched, roughness })
     }
 
-    /// Whether the touched blocks are clearly rougher than the others.
+    /// Whether the touched blocks are clearly rougher than the others of their regions.
     pub fn show_ringing(&self) -> bool {
-        let mut excess = 0.0;
-        let mut precision = 0.0;
-        for sizes in self.roughness.iter().filter(|sizes| sizes.iter().all(|own| own.len() > 1)) {
-            let [others, touched] = sizes
-                .each_ref()
-                .map(|own| own.iter().map(|size| (size + LEAST_ROUGHNESS).ln()).collect::<ndarray::Array1<f64>>());
-            let weight = (ALIKE * (others.var(1.0) / others.len() as f64 + touched.var(1.0) / touched.len() as f64)
-                + f64::EPSILON)
-                .recip();
-            excess += weight * (touched.sum() / touched.len() as f64 - others.sum() / others.len() as f64);
-            precision += weight;
+        let mean_log =
+            |sizes: &Vec<f64>| sizes.iter().map(|size| (size + LEAST_ROUGHNESS).ln()).sum::<f64>() / sizes.len() as f64;
+        // For each region, the weighted sum of its differences, and the sum of the weights.
+        let mut regions = BTreeMap::<_, (f64, f64)>::new();
+        for (&(region, _), [others, touched]) in &self.roughness {
+            if !others.is_empty() && !touched.is_empty() {
+                let weight = (others.len() * touched.len()) as f64 / (others.len() + touched.len()) as f64;
+                let (sum, weights) = regions.entry(region).or_default();
+                *sum += weight * (mean_log(touched) - mean_log(others));
+                *weights += weight;
+            }
         }
-        excess > precision * ROUGHER.ln() && excess > STANDARD_ERRORS * precision.sqrt()
+        let weights: f64 = regions.values().map(|own| own.1).sum();
+        let excess = regions.values().map(|own| own.0).sum::<f64>() / weights;
+        let scatter: f64 = regions.values().map(|(sum, weights)| (sum - excess * weights).powi(2)).sum();
+        regions.len() >= FEWEST_REGIONS && excess > ROUGHER.ln().max(STANDARD_ERRORS * scatter.sqrt() / weights)
     }
 
     /// The variance that the touched blocks have beyond the others.
     fn variance(&self) -> f32 {
         let variance = |kind: usize| {
-            let sizes = self.roughness.iter().flat_map(|own| &own[kind]).copied().collect();
+            let sizes = self.roughness.values().flat_map(|own| &own[kind]).copied().collect();
             (DEVIATIONS_PER_MEDIAN * median(sizes)).powi(2) / LAPLACIAN_GAIN
         };
         (variance(1) - variance(0)).max(0.0) as f32
