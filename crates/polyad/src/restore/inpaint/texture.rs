@@ -90,13 +90,24 @@ fn synthesized(
     Zip::from(&mut fewer)
         .and_broadcast(hole)
         .for_each(|value, &hidden| *value = if hidden { f32::NAN } else { *value });
-    patch_match::fill(
-        guess(&fewer, observer)?.view(),
-        hole.clone(),
-        hole | &barred,
-        &mut seeded(seed, Stream::Start),
-        observer,
-    )
+    let start = guess(&fewer, observer)?;
+    let random = &mut seeded(seed, Stream::Start);
+    let filled = patch_match::fill(start.view(), hole.clone(), hole | &barred, random, observer)?;
+    filled.map(|filled| without_seam(filled, hole, observer)).transpose()
+}
+
+/// Spreads the steps at the edge of a hole smoothly over it, as in seamless cloning (Pérez, Gangnet and Blake 2003).
+fn without_seam(filled: Planes, hole: &Array2<bool>, observer: &mut dyn Observer) -> Result<Planes> {
+    let (height, width) = hole.dim();
+    let mut steps = Planes::from_elem(filled.dim(), f32::NAN);
+    for ((row, column), _) in hole.indexed_iter().filter(|(_, is_hidden)| **is_hidden) {
+        let around = Frame { height, width, channels: 1 }.neighbours(row * width + column);
+        if let Some(outside) = around.map(|at| (at / width, at % width)).find(|&at| !hole[at]) {
+            let step = &filled.slice(s![.., outside.0, outside.1]) - &filled.slice(s![.., row, column]);
+            steps.slice_mut(s![.., row, column]).assign(&step);
+        }
+    }
+    Ok(filled + guess(&steps, observer)?)
 }
 
 /// The mean squared difference between the known values and `filled`, where `hole` is true.
