@@ -87,7 +87,7 @@ def test_new_events_may_lack_labels_but_not_bring_their_own(trips):
 
 
 def test_a_table_that_may_be_counts_or_ratings_is_refused(trips, tmp_path):
-    sizes = trips.groupby([trips.start.dt.dayofyear, trips.start.dt.hour.rename("hour"), "station"]).size()
+    sizes = trips.groupby([trips.start.dt.day_of_year, trips.start.dt.hour.rename("hour"), "station"]).size()
     sizes.rename("trips").to_csv(tmp_path / "sizes.csv")
     forms = [sizes, sizes.reset_index(), pa.read(tmp_path / "sizes.csv")]
     for x in forms:
@@ -104,7 +104,7 @@ def test_a_table_that_may_be_counts_or_ratings_is_refused(trips, tmp_path):
 
 def test_a_long_table_of_a_vast_grid_stays_sparse(tmp_path):
     random = np.random.default_rng(0)
-    coords = np.unique(random.integers(0, 1500, (30_000, 3)), axis=0)
+    coords = random.permutation(np.unique(random.integers(0, 1500, (30_000, 3)), axis=0))
     sizes = random.uniform(1, 2, (3, 1500))
     table = pd.DataFrame({name: [f"{name}{own}" for own in coords[:, mode]] for mode, name in enumerate("abc")})
     table["value"] = np.prod([sizes[mode, coords[:, mode]] for mode in range(3)], axis=0)

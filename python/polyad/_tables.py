@@ -64,11 +64,13 @@ def _numbers(column: Any) -> Floats:
 
 
 def _coding(column: Any) -> tuple[str, Any]:
-    """The distinct labels of a column as JSON, and each row's position among them. The empty label is no value."""
+    """The distinct labels of a column as JSON, and each row's position among them. A row without a value has the label NA."""
     codes, index = column.factorize(sort=True)
     levels = index.astype(str).tolist() if index.dtype.kind == "M" else labelled_mode(None, "", index)[1]
-    lacks = codes < 0
-    return to_json(levels + [""] * bool(lacks.any())), np.where(lacks, len(levels), codes).astype(np.uint32)
+    if (lacks := codes < 0).any():
+        levels = levels if "NA" in levels else [*levels, "NA"]
+        codes = np.where(lacks, levels.index("NA"), codes)
+    return to_json(levels), codes.astype(np.uint32)
 
 
 def _like_product(levels: list[Any], name: Any, framed: bool, values: Any) -> Any:
