@@ -43,9 +43,10 @@ impl Request {
         modes: Vec<Mode>,
         observer: &mut dyn Observer,
     ) -> Result<Decomposition> {
-        if data.is_small()
-            || self.needs_every_cell(data.absent()) && cells(data.shape()) <= MOST_CELLS_FOR_DENSE_METHODS
-        {
+        // Expectation maximisation on the list is quicker than a dense Poisson fit, however full a large grid is.
+        let has_em = self.loss == Some(Loss::Poisson) && data.absent() == Absent::Zero;
+        let is_small = if has_em { Sparse::suits_an_array(data.shape(), 0, Absent::Zero) } else { data.is_small() };
+        if is_small || self.needs_every_cell(data.absent()) && cells(data.shape()) <= MOST_CELLS_FOR_DENSE_METHODS {
             return self.fit(&Observed::new(data.to_dense::<T>()?.view())?, modes, observer);
         }
         // Sums over scattered entries gain nothing from single precision, so only the result has it.
