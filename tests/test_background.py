@@ -177,7 +177,7 @@ def test_someone_who_lingers_does_not_become_background():
         frames[number, top : top + 30, left : left + 16], truth[number, top : top + 30, left : left + 16] = coat, True
     result = pa.background(frames + rng.normal(0, 1.5, frames.shape))
     assert pa.f_measure(truth, result.foreground) > 0.93
-    assert np.mean(np.abs(result.background[0] - scene)[truth[0]] < 12) > 0.9
+    assert np.median(np.abs(result.background[0] - scene)[truth[0]]) < 3
 
 
 @pytest.mark.parametrize("is_shadow", [True, False])
