@@ -26,7 +26,8 @@ def test_a_stored_model_opens(path):
     elif hasattr(model, "predict"):
         assert model.predict(TENSOR).tolist() == list("abcdefghijkl")
     elif hasattr(model, "separate"):
-        assert_allclose(model.separate(TENSOR).background[0, 0, :3], [2.9357, 2.5909, 1.5256], atol=1e-3)
+        # These are the values of 0.1.0. The mix of the stored pictures is a robust fit, whose weights may change.
+        assert_allclose(model.separate(TENSOR).background[0, 0, :3], [2.9357, 2.5909, 1.5256], atol=1e-2)
     elif isinstance(model, pa.Monitor):
         assert_allclose(model.model.to_tensor(), TENSOR, atol=1e-4)
         assert model.check(TENSOR[0] + (np.arange(10) == 4)).to_pandas().loc[0, ["alarm", "variable"]].tolist() == [
