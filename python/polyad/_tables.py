@@ -64,7 +64,7 @@ def _numbers(column: Any) -> Floats:
 
 
 def _coding(column: Any) -> tuple[str, Any]:
-    """The distinct labels of a column as JSON, and each row's position among them. A row without a value has the label NA."""
+    """The distinct labels of a column as JSON, and each row's position among them. A hole is labelled NA."""
     codes, index = column.factorize(sort=True)
     levels = index.astype(str).tolist() if index.dtype.kind == "M" else labelled_mode(None, "", index)[1]
     if (lacks := codes < 0).any():
