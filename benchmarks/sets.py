@@ -69,7 +69,8 @@ def clip(data, name):
     if not (data / "clips" / name).is_dir():
         raise FileNotFoundError(2, "absent", data / "clips" / name)
     files = (sorted((data / "clips" / name / part).iterdir()) for part in ("input", "groundtruth"))
-    return [np.array([Image.open(file) for file in own]) for own in files]
+    modes = ("RGB", "L")
+    return [np.array([Image.open(file).convert(mode) for file in own]) for own, mode in zip(files, modes, strict=True)]
 
 
 def highway(data):

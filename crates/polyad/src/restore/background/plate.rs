@@ -78,10 +78,12 @@ fn sampled(range: Range<usize>) -> impl Iterator<Item = usize> + Clone {
 /// The root mean square difference between each pair of rows.
 fn distances(views: &Array2<f32>) -> Array2<f32> {
     let centred = views - &(views.sum_axis(Axis(0)) / views.nrows() as f32);
-    let products = gram(&centred) / views.ncols() as f32;
-    Array2::from_shape_fn(products.dim(), |(a, b)| {
-        (products[[a, a]] + products[[b, b]] - 2.0 * products[[a, b]]).max(0.0).sqrt()
-    })
+    let mut products = gram(&centred) / views.ncols() as f32;
+    let squares = products.diag().to_owned();
+    for (mut row, own) in products.rows_mut().into_iter().zip(&squares) {
+        row.zip_mut_with(&squares, |product, other| *product = (own + other - 2.0 * *product).max(0.0).sqrt());
+    }
+    products
 }
 
 /// The value at this position in rising order, or the largest.
@@ -107,8 +109,9 @@ impl Views<'_> {
         let Frame { width, channels, .. } = self.frame;
         let pixels = rows.flat_map(|row| columns.clone().map(move |column| row * width + column));
         let places: Vec<usize> = pixels.flat_map(|pixel| pixel * channels..(pixel + 1) * channels).collect();
-        let mut views =
-            Array2::from_shape_fn((self.keys.len(), places.len()), |(key, place)| self.keys[key][places[place]]);
+        let mut values = Vec::with_capacity(self.keys.len() * places.len());
+        self.keys.iter().for_each(|key| values.extend(places.iter().map(|&place| key[place])));
+        let mut views = Array2::from_shape_vec((self.keys.len(), places.len()), values).expect("a row for each key");
         let missing = views
             .map_axis(Axis(1), |view| view.iter().filter(|value| value.is_nan()).count() as f32 / view.len() as f32);
         if missing.sum() > 0.0 {
@@ -123,10 +126,13 @@ impl Views<'_> {
 
     /// A view less the mean of each of its channels.
     fn pattern(&self, view: ArrayView1<f32>) -> Array1<f32> {
-        let pixels = view
-            .into_shape_with_order((view.len() / self.frame.channels, self.frame.channels))
-            .expect("a row is contiguous");
-        (&pixels - &(pixels.sum_axis(Axis(0)) / pixels.nrows() as f32)).into_flat()
+        let channels = self.frame.channels;
+        let mut pattern = view.to_vec();
+        for channel in 0..channels {
+            let mean = pattern[channel..].iter().step_by(channels).sum::<f32>() / (view.len() / channels) as f32;
+            pattern[channel..].iter_mut().step_by(channels).for_each(|value| *value -= mean);
+        }
+        pattern.into()
     }
 
     /// For each view of a cell, minus the logarithm of its votes.
@@ -149,6 +155,7 @@ impl Views<'_> {
 
     /// For each pair of key frames, the cost of a seam between them along these pixels.
     fn seams(&self, rows: impl Iterator<Item = usize>, columns: impl Iterator<Item = usize> + Clone) -> Array2<f32> {
+        // The costs are read as one slice. They are symmetric, so its order does not matter.
         distances(&self.of(rows, columns).0)
             .mapv_into(|distance| SEAM_COST * (distance / (SHARP_SEAM * self.range)).min(1.0))
     }
@@ -229,7 +236,9 @@ fn propagate(costs: &[Array1<f32>], seams: &[[Option<Array2<f32>>; 2]], columns:
             vectorized(
                 #[inline(always)]
                 || {
-                    for (cost, seam) in own.iter().zip(seam.as_slice().expect("in C order").chunks_exact(own.len())) {
+                    for (cost, seam) in
+                        own.iter().zip(seam.as_slice_memory_order().expect("contiguous").chunks_exact(own.len()))
+                    {
                         least
                             .iter_mut()
                             .zip(seam)
