@@ -107,6 +107,7 @@ fn model_descriptions() {
             Ok(Model::Decomposition(model)) => model.transform(&probes, 0, None, &mut Silent).map(drop),
             Ok(Model::Linear(model)) => model.transform(&probes, &mut Silent).map(drop),
             Ok(Model::Imputer(model)) => model.apply(samples.view(), None, &mut Silent).map(drop),
+            Ok(Model::Monitor(model)) => model.check(&probes, &mut Silent).map(drop),
             Ok(Model::Ksvd(model)) => model.transform(&probes, &mut Silent).map(drop),
             Ok(Model::Background(model)) => model.separate(&probes, &mut Silent).map(drop),
             Ok(Model::Pyramid(model)) => {
