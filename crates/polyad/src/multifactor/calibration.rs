@@ -201,6 +201,8 @@ mod tests {
         let contests: Vec<Contest> =
             normal((2000, 2), &mut seeded(0, Stream::Synthetic)).outer_iter().map(contest).collect();
         let [slope, offset] = boundary(&contests).unwrap().unwrap();
-        assert!((slope - 0.5).abs() < 0.03 && (offset - 0.3).abs() < 0.1);
+        assert!((slope - 0.5).abs() < 0.03, "the slope is {slope}");
+        // The priority of the other levels moves the boundary a little in their favour.
+        assert!((0.1..0.3).contains(&offset), "the offset is {offset}");
     }
 }
